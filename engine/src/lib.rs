@@ -1,0 +1,1 @@
+//! A multi-core UDP game server engine under a plain tick loop.

@@ -1,0 +1,3 @@
+//! The `drumfire` program.
+
+fn main() {}
