@@ -1,0 +1,238 @@
+//! Which datagrams have arrived: the replay window, and the source of acknowledgements and NAKs.
+//!
+//! Only the exceptions are stored. Every number from the floor to the newest was received, unless
+//! a mark says otherwise.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use super::congestion::rtt::Rtt;
+use super::time::Time;
+use super::wire::ack::{Ack, MAX_RUNS, Run, Status};
+use super::wire::header::Urgency;
+
+/// How long [`Urgency::Soon`] may wait: just over a 30 Hz tick, so that the ack rides with the game.
+pub const ACK_DELAY: Duration = Duration::from_millis(35);
+/// Bounds what the peer must remember when it asks for no acknowledgements.
+const MAX_UNACKNOWLEDGED: u32 = 32;
+/// A gap is forgotten, and its datagrams refused, after this long or behind so many newer marks.
+const MARK_LIFE: Duration = Duration::from_secs(3);
+const MAX_MARKS: usize = 1024;
+/// A mark goes out in this many acknowledgements, against their loss.
+const REPORTS: u8 = 6;
+const MAX_RUN: u64 = (1 << 19) - 1;
+const MAX_PATIENCE: u32 = 16;
+/// So many gaps in a row that never filled end the patience, as in RFC 8985.
+const LOSSES_TO_FORGET: u32 = 16;
+
+/// How much of a datagram was taken in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Taken {
+    All,
+    /// An unreliable message of it may not reach the game.
+    Partly,
+    /// Reliable data of it was not stored, so it must be reported lost.
+    Refused,
+}
+
+#[derive(Debug)]
+pub struct Arrivals {
+    /// One past the newest number received.
+    next: u64,
+    /// Numbers below this are too old to tell from replays.
+    floor: u64,
+    newest_at: Time,
+    marks: VecDeque<Mark>,
+    unacknowledged: u32,
+    ack_due: Time,
+    nak_due: Time,
+    /// The wait before a NAK, in quarters of the least RTT.
+    patience: u32,
+    patience_raised: Time,
+    losses_in_a_row: u32,
+    /// Datagrams that arrived after their NAK, not yet told to the peer.
+    pub recovered: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Mark {
+    start: u64,
+    end: u64,
+    since: Time,
+    status: Status,
+    /// Whether the datagrams are yet to come, so that they are no replays.
+    open: bool,
+    reports: u8,
+}
+
+impl Arrivals {
+    pub fn new(first_number: u64) -> Arrivals {
+        Arrivals {
+            next: first_number,
+            floor: first_number,
+            newest_at: Time::ZERO,
+            marks: VecDeque::new(),
+            unacknowledged: 0,
+            ack_due: Time::NEVER,
+            nak_due: Time::NEVER,
+            patience: 0,
+            patience_raised: Time::ZERO,
+            losses_in_a_row: 0,
+            recovered: 0,
+        }
+    }
+
+    pub fn expected(&self) -> u64 {
+        self.next
+    }
+
+    pub fn is_new(&self, number: u64) -> bool {
+        number >= self.next || self.gap_holding(number).is_some()
+    }
+
+    /// The first number from `from` on that has not arrived.
+    pub fn first_gap(&self, from: u64) -> u64 {
+        let later = self.marks.range(self.marks.partition_point(|mark| mark.end <= from)..);
+        later.into_iter().find(|mark| mark.open).map_or(self.next, |mark| mark.start.max(from))
+    }
+
+    fn gap_holding(&self, number: u64) -> Option<usize> {
+        let index = self.marks.partition_point(|mark| mark.end <= number);
+        self.marks.get(index).is_some_and(|mark| mark.open && mark.start <= number).then_some(index)
+    }
+
+    /// Notes an authentic datagram that [`is_new`](Self::is_new).
+    pub fn record(&mut self, number: u64, taken: Taken, urgency: Urgency, now: Time, rtt: &Rtt) {
+        let place = match self.gap_holding(number) {
+            Some(index) => self.fill(index, number, now, rtt),
+            None => self.advance(number, now, rtt),
+        };
+        if taken != Taken::All {
+            let status = if taken == Taken::Partly { Status::Partly } else { Status::Lost };
+            let (start, end) = (number, number + 1);
+            self.marks
+                .insert(place, Mark { start, end, since: now, status, open: false, reports: 0 });
+        }
+        self.forget(now);
+        self.unacknowledged += 1;
+        if urgency == Urgency::Prompt || self.unacknowledged >= MAX_UNACKNOWLEDGED {
+            self.ack_due = Time::ZERO;
+        } else if urgency == Urgency::Soon {
+            self.ack_due = self.ack_due.min(now + ACK_DELAY);
+        }
+    }
+
+    fn advance(&mut self, number: u64, now: Time, rtt: &Rtt) -> usize {
+        if number > self.next {
+            let (start, end, status) = (self.next, number, Status::Missing);
+            self.marks.push_back(Mark { start, end, since: now, status, open: true, reports: 0 });
+            self.nak_due = self.nak_due.min(now + self.wait(rtt));
+        }
+        (self.next, self.newest_at) = (number + 1, now);
+        self.marks.len()
+    }
+
+    /// Takes `number` out of its gap, and returns where a mark for it would go.
+    fn fill(&mut self, index: usize, number: u64, now: Time, rtt: &Rtt) -> usize {
+        let gap = self.marks.remove(index).expect("the caller found the gap");
+        self.losses_in_a_row = 0;
+        if gap.status == Status::Lost {
+            self.recovered = self.recovered.saturating_add(1);
+            if now - self.patience_raised >= rtt.smoothed() {
+                self.patience = (self.patience + 1).min(MAX_PATIENCE);
+                self.patience_raised = now;
+            }
+        }
+        if number + 1 < gap.end {
+            self.marks.insert(index, Mark { start: number + 1, ..gap });
+        }
+        if gap.start < number {
+            self.marks.insert(index, Mark { end: number, ..gap });
+        }
+        index + usize::from(gap.start < number)
+    }
+
+    /// How long a gap may be mere reordering.
+    fn wait(&self, rtt: &Rtt) -> Duration {
+        let step = (rtt.least() / 4).max(Duration::from_millis(1));
+        (step * self.patience).min(rtt.smoothed().max(Duration::from_millis(10)))
+    }
+
+    pub fn forget(&mut self, now: Time) {
+        while let Some(oldest) = self.marks.front()
+            && (self.marks.len() > MAX_MARKS || now - oldest.since > MARK_LIFE)
+        {
+            self.floor = oldest.end;
+            self.marks.pop_front();
+        }
+    }
+
+    /// Turns the gaps that have waited long enough into NAKs.
+    pub fn detect_losses(&mut self, now: Time, rtt: &Rtt) {
+        if now < self.nak_due {
+            return;
+        }
+        let wait = self.wait(rtt);
+        self.nak_due = Time::NEVER;
+        for mark in self.marks.iter_mut().filter(|mark| mark.status == Status::Missing) {
+            if mark.since + wait > now {
+                self.nak_due = self.nak_due.min(mark.since + wait);
+                continue;
+            }
+            mark.status = Status::Lost;
+            self.ack_due = Time::ZERO;
+            self.losses_in_a_row += 1;
+        }
+        if self.losses_in_a_row > LOSSES_TO_FORGET {
+            (self.patience, self.losses_in_a_row) = (0, 0);
+        }
+    }
+
+    pub fn is_ack_due(&self, now: Time) -> bool {
+        self.ack_due <= now
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.unacknowledged > 0
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.ack_due.min(self.nak_due)
+    }
+
+    /// Writes an acknowledgement if it fits in `room`. It reaches down to the oldest mark that is
+    /// still worth reporting, and through the received run below that.
+    pub fn write_ack(&mut self, out: &mut Vec<u8>, room: usize, now: Time) -> bool {
+        let recent = self.marks.len().saturating_sub(MAX_RUNS / 2 - 1);
+        let spent = self.marks.range(recent..).take_while(|mark| mark.reports >= REPORTS).count();
+        // The first run must hold the newest number, even if its mark has been reported enough.
+        let holds_newest = self.marks.back().is_some_and(|mark| mark.end == self.next);
+        let first = (recent + spent).min(self.marks.len() - usize::from(holds_newest));
+        let bottom = first.checked_sub(1).map_or(self.floor, |below| self.marks[below].end);
+
+        let mut runs = [Run { status: Status::Received, len: 0 }; MAX_RUNS];
+        let (mut count, mut top) = (0, self.next);
+        let marked = self.marks.range(first..).rev();
+        let edges =
+            marked.flat_map(|mark| [(Status::Received, mark.end), (mark.status, mark.start)]);
+        for (status, edge) in edges.chain([(Status::Received, bottom)]) {
+            if top > edge {
+                runs[count] = Run { status, len: (top - edge).min(MAX_RUN) };
+                count += 1;
+            }
+            if top - edge > MAX_RUN {
+                break;
+            }
+            top = edge;
+        }
+        if count > 0 && !Ack::write(out, room, self.next - 1, now - self.newest_at, &runs[..count])
+        {
+            return false;
+        }
+        // Marks above an undecided gap stay in the report, or it would stop short of that gap.
+        let decided = self.marks.range_mut(first..).take_while(|it| it.status != Status::Missing);
+        decided.for_each(|mark| mark.reports = mark.reports.saturating_add(1));
+        (self.unacknowledged, self.ack_due) = (0, Time::NEVER);
+        true
+    }
+}

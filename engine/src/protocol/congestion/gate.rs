@@ -1,0 +1,305 @@
+//! The half of congestion control that runs on the shard: pacing, the limit on bytes in flight,
+//! slow start and the back-off after a timeout. All that keeps a connection safe is here, so
+//! traffic goes on, and still backs off, if the controller stalls.
+
+use std::time::Duration;
+
+use super::rtt::Rtt;
+use super::{Algorithm, Allowance, Feedback, Tally, Verdict};
+use crate::protocol::flight::{Flight, Settled};
+use crate::protocol::time::Time;
+
+/// The smallest window of `udt`, in datagrams: its minimum rate while acknowledgements come.
+pub const MIN_PACKETS: u32 = 4;
+/// A queue this long is acted on even when the game, not the gate, sets the pace.
+pub const BLOAT: Duration = Duration::from_millis(100);
+
+const FIRST_PACKETS: u32 = 32;
+const CLASSIC_FIRST_PACKETS: u32 = 2;
+/// The pacer's tick: a sender may run this far ahead of its rate, and save up as much again.
+const TICK: Duration = Duration::from_millis(1);
+/// How far light traffic may pass the pacer and the window, in datagrams.
+const OVERDRAFT: u32 = 12;
+const PAIR_INTERVAL: u8 = 16;
+/// How long a loss marks a path as lossy.
+const LOSS_MEMORY: Duration = Duration::from_secs(60);
+
+/// What may be sent right now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passage {
+    Open,
+    /// Only channels with little queued, so that a snapshot never waits behind a download.
+    LightOnly,
+    Closed,
+}
+
+#[derive(Debug)]
+pub struct Gate {
+    algorithm: Algorithm,
+    mtu: u32,
+    max_window: u32,
+    allowance: Allowance,
+    next_send: Time,
+    epoch: u32,
+    slow_start: Option<SlowStart>,
+    /// Datagrams before this number left while more were waiting.
+    backlogged_to: u64,
+    bytes_since_prompt: u32,
+    datagrams_since_pair: u8,
+    capacity: u32,
+    arrival: u32,
+    /// The share of datagrams lost lately, out of 65,536.
+    loss: u32,
+    lossy_until: Time,
+    tally: Option<Tally>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct SlowStart {
+    sent_bytes: u32,
+    /// Since when every RTT sample has shown a queue.
+    queued_since: Option<Time>,
+}
+
+impl Gate {
+    pub fn new(algorithm: Algorithm, mtu: u32, max_window: u32) -> Gate {
+        let classic = algorithm == Algorithm::UdtClassic;
+        let packets = if classic { CLASSIC_FIRST_PACKETS } else { FIRST_PACKETS };
+        Gate {
+            algorithm,
+            mtu,
+            max_window,
+            allowance: Allowance { rate: 0, window: (packets * mtu).min(max_window) },
+            next_send: Time::ZERO,
+            epoch: 0,
+            slow_start: Some(SlowStart::default()),
+            backlogged_to: 0,
+            bytes_since_prompt: 0,
+            datagrams_since_pair: 0,
+            capacity: if classic { mtu } else { 0 },
+            arrival: if classic { mtu } else { 0 },
+            loss: 0,
+            lossy_until: Time::ZERO,
+            tally: None,
+        }
+    }
+
+    /// Forgets all that was learned of a path that is no longer in use.
+    pub fn restart(&mut self) {
+        *self =
+            Gate { epoch: self.epoch + 1, ..Gate::new(self.algorithm, self.mtu, self.max_window) };
+    }
+
+    pub fn is_classic(&self) -> bool {
+        self.algorithm == Algorithm::UdtClassic
+    }
+
+    fn time_for(&self, bytes: u32) -> Duration {
+        let nanos = (u64::from(bytes) * 1_000_000_000).checked_div(self.allowance.rate);
+        Duration::from_nanos(nanos.unwrap_or(0))
+    }
+
+    pub fn passage(&self, now: Time, in_flight: usize) -> Passage {
+        let window = self.allowance.window as usize;
+        if in_flight < window && self.next_send <= now + TICK {
+            return Passage::Open;
+        }
+        let overdraft = (OVERDRAFT * self.mtu).max(self.allowance.window / 4);
+        let within = in_flight < window + overdraft as usize
+            && self.next_send <= now + TICK + self.time_for(overdraft);
+        if within && !self.is_classic() { Passage::LightOnly } else { Passage::Closed }
+    }
+
+    /// When the pacer next opens; never, if it takes an acknowledgement to open the window.
+    pub fn opens_at(&self, in_flight: usize) -> Time {
+        if in_flight < self.allowance.window as usize { self.next_send - TICK } else { Time::NEVER }
+    }
+
+    /// Notes that data is waiting and may not go.
+    pub fn blocked(&mut self, flight: &Flight) {
+        // A burst that only the pacer spreads out says nothing about the window.
+        if self.is_classic() || flight.bytes() >= self.allowance.window as usize / 2 {
+            self.backlogged_to = flight.next_number();
+        }
+    }
+
+    /// Whether the gate has set the pace within the last window or so.
+    pub fn is_backlogged(&self, flight: &Flight) -> bool {
+        let in_flight = (flight.bytes() / self.mtu as usize) as u64;
+        self.backlogged_to > 0 && self.backlogged_to + in_flight >= flight.next_number()
+    }
+
+    /// Whether to ask the peer for its measurements.
+    pub fn measures(&self, flight: &Flight) -> bool {
+        self.is_classic() || self.is_backlogged(flight)
+    }
+
+    /// Whether the next two datagrams, which the caller has data for, should be a packet pair.
+    pub fn take_pair(&mut self, flight: &Flight) -> bool {
+        let due = self.datagrams_since_pair >= PAIR_INTERVAL && self.measures(flight);
+        if due {
+            self.datagrams_since_pair = 0;
+        }
+        due
+    }
+
+    /// Charges a datagram, and returns whether it should be acknowledged at once to keep the
+    /// window turning: about sixteen times a window, once a good part of it is in use.
+    pub fn sent(&mut self, now: Time, size: usize, in_flight: usize) -> bool {
+        let (size, window) = (size as u32, self.allowance.window);
+        let mut credit = TICK;
+        if let Some(slow_start) = &mut self.slow_start {
+            slow_start.sent_bytes = slow_start.sent_bytes.saturating_add(size);
+            credit = credit.max(self.time_for(FIRST_PACKETS / 2 * self.mtu));
+        }
+        self.next_send = self.next_send.max(now - credit) + self.time_for(size);
+        self.datagrams_since_pair = self.datagrams_since_pair.saturating_add(1);
+        self.bytes_since_prompt = self.bytes_since_prompt.saturating_add(size);
+        let prompt = in_flight as u32 + size > window / 3 && self.bytes_since_prompt >= window / 16;
+        if prompt {
+            self.bytes_since_prompt = 0;
+        }
+        prompt
+    }
+
+    pub fn acknowledged(&mut self, now: Time, settled: &Settled, rtt: &Rtt) {
+        self.weigh_loss(now, settled);
+        let backlogged = settled.newest < self.backlogged_to + u64::from(settled.received);
+        if self.slow_start.is_some() {
+            return match self.algorithm {
+                Algorithm::Udt => self.slow_start_udt(now, settled, rtt, backlogged),
+                Algorithm::UdtClassic => self.slow_start_classic(settled),
+            };
+        }
+        let rising = settled.rtt.is_some_and(|sample| sample > rtt.least() + BLOAT);
+        if backlogged || rising || settled.lost_bytes > 0 || self.tally.is_some() {
+            let tally = self.tally.get_or_insert_default();
+            tally.backlogged |= backlogged;
+            tally.received_bytes = tally.received_bytes.saturating_add(settled.received_bytes);
+            tally.lost_bytes = tally.lost_bytes.saturating_add(settled.lost_bytes);
+            tally.lost = tally.lost.saturating_add(settled.lost);
+            tally.naks += u32::from(settled.lost_bytes > 0);
+            tally.newest_acked = tally.newest_acked.max(settled.newest);
+            tally.newest_lost = tally.newest_lost.max(settled.newest_lost);
+            if let Some(sample) = settled.rtt {
+                let (low, high) = tally.rtt_range.unwrap_or((sample, sample));
+                tally.rtt_range = Some((low.min(sample), high.max(sample)));
+            }
+        }
+    }
+
+    fn weigh_loss(&mut self, now: Time, settled: &Settled) {
+        let total = u64::from(settled.received + settled.lost);
+        let change = (i64::from(settled.lost) << 16) - i64::from(self.loss) * total as i64;
+        self.loss = (i64::from(self.loss) + change.div_euclid(total.max(128) as i64)) as u32;
+        if settled.lost > 0 {
+            self.lossy_until = now + LOSS_MEMORY;
+        }
+    }
+
+    /// Doubles the window each round trip that it is full, until a queue or heavy loss shows.
+    fn slow_start_udt(&mut self, now: Time, settled: &Settled, rtt: &Rtt, backlogged: bool) {
+        let Some(slow_start) = &mut self.slow_start else { return };
+        let (queue, lasting) = match backlogged {
+            true => ((rtt.least() / 8).clamp(4 * TICK, 12 * TICK), 4 * TICK),
+            false => (BLOAT, 2 * BLOAT),
+        };
+        if let Some(sample) = settled.rtt {
+            let queued = sample > rtt.least() + queue;
+            slow_start.queued_since = queued.then(|| slow_start.queued_since.unwrap_or(now));
+        }
+        let queued = slow_start.queued_since.is_some_and(|since| now - since >= lasting);
+        let mut window = self.allowance.window;
+        if queued || (backlogged && settled.lost > 0 && self.loss() > 0.12) {
+            // The signal is a round trip old, and the window has doubled since.
+            window = (window / 2).max(MIN_PACKETS * self.mtu);
+            (self.slow_start, self.epoch) = (None, self.epoch + 1);
+        } else if backlogged {
+            window = window.saturating_add(settled.received_bytes).min(self.max_window);
+        }
+        let rate = 2_000_000_000 * u64::from(window) / rtt.smoothed().as_nanos().max(1000) as u64;
+        self.allowance = Allowance { rate, window };
+    }
+
+    fn slow_start_classic(&mut self, settled: &Settled) {
+        let sent = self.slow_start.map_or(0, |slow_start| slow_start.sent_bytes);
+        self.allowance.window = sent.max(CLASSIC_FIRST_PACKETS * self.mtu).min(self.max_window);
+        if settled.lost_bytes > 0 || sent >= self.max_window {
+            self.allowance.rate = self.arrival.max(1).into();
+            (self.slow_start, self.epoch) = (None, self.epoch + 1);
+        }
+    }
+
+    /// Takes the peer's B and AS.
+    pub fn measured(&mut self, capacity: u32, arrival: u32) {
+        let smoothed = (u64::from(self.capacity) * 7 + u64::from(capacity)) / 8;
+        self.capacity = if self.capacity == 0 { capacity } else { smoothed as u32 };
+        self.arrival = arrival;
+    }
+
+    /// Takes back so many reports of loss.
+    pub fn recovered(&mut self, count: u32) {
+        self.loss = self.loss.saturating_sub(count.saturating_mul((1 << 16) / 128));
+        if self.slow_start.is_none() {
+            let tally = self.tally.get_or_insert_default();
+            tally.recovered = tally.recovered.saturating_add(count);
+        }
+    }
+
+    /// Backs off because nothing was acknowledged for a whole timeout.
+    pub fn timed_out(&mut self) {
+        (self.epoch, self.tally) = (self.epoch + 1, None);
+        if !self.is_classic() {
+            self.allowance.window = MIN_PACKETS * self.mtu;
+            self.slow_start = Some(SlowStart::default());
+        }
+        self.allowance.rate = self.allowance.rate.div_ceil(2);
+    }
+
+    pub fn has_feedback(&self) -> bool {
+        self.tally.is_some()
+    }
+
+    pub fn take_feedback(&mut self, flight: &Flight, rtt: &Rtt) -> Option<Feedback> {
+        Some(Feedback {
+            tally: self.tally.take()?,
+            epoch: self.epoch,
+            current: self.allowance,
+            mtu: self.mtu,
+            max_window: self.max_window,
+            smoothed_rtt: rtt.smoothed(),
+            least_rtt: rtt.least(),
+            capacity: self.capacity,
+            arrival: self.arrival,
+            in_flight: flight.bytes() as u32,
+            newest_sent: flight.next_number().saturating_sub(1),
+        })
+    }
+
+    /// Adopts the law's verdict, unless the gate has acted on its own since that feedback.
+    pub fn obey(&mut self, verdict: Verdict) {
+        if verdict.epoch == self.epoch {
+            let Allowance { rate, window } = verdict.allowance;
+            self.allowance = Allowance { rate, window: window.min(self.max_window) };
+        }
+    }
+
+    pub fn loss(&self) -> f32 {
+        self.loss as f32 / 65536.0
+    }
+
+    /// Whether spare room is worth spending on repeats: the path loses datagrams, and not to a queue.
+    pub fn favours_repeats(&self, now: Time, flight: &Flight, rtt: &Rtt) -> bool {
+        now < self.lossy_until
+            && !self.is_classic()
+            && !self.is_backlogged(flight)
+            && rtt.smoothed() < rtt.least() + BLOAT
+    }
+
+    /// The bytes a second that the connection may send.
+    pub fn rate(&self, rtt: &Rtt) -> u64 {
+        let by_window = u64::from(self.allowance.window) * 1_000_000_000;
+        let by_window = by_window / rtt.smoothed().as_nanos().max(1) as u64;
+        if self.allowance.rate == 0 { by_window } else { by_window.min(self.allowance.rate) }
+    }
+}

@@ -1,0 +1,135 @@
+//! Congestion control, in two halves. The [`Gate`](gate::Gate) sits in the connection and enforces
+//! a rate and a window. The [`Law`] sits off the packet path, hears [`Feedback`] at most once a
+//! [`SYN`], and answers with a [`Verdict`].
+
+pub mod classic;
+pub mod gate;
+pub mod meter;
+pub mod rtt;
+pub mod udt;
+
+use std::time::Duration;
+
+use super::counters::{Counter, Counters};
+use super::time::Time;
+
+/// The period of every rate law.
+pub const SYN: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Algorithm {
+    Udt,
+    UdtClassic,
+}
+
+/// What a connection saw since its last report.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Feedback {
+    /// Changes whenever the gate sets its own rate and window, which the law must then adopt.
+    pub epoch: u32,
+    pub current: Allowance,
+    pub mtu: u32,
+    pub max_window: u32,
+    pub smoothed_rtt: Duration,
+    pub least_rtt: Duration,
+    /// The link's capacity (B) and the arrival rate (AS) in bytes a second; zero if unknown.
+    pub capacity: u32,
+    pub arrival: u32,
+    pub in_flight: u32,
+    pub newest_sent: u64,
+    pub tally: Tally,
+}
+
+/// The part of [`Feedback`] that adds up acknowledgement by acknowledgement.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// Whether the gate, and not the game, set the pace of these datagrams.
+    pub backlogged: bool,
+    pub received_bytes: u32,
+    pub lost_bytes: u32,
+    pub lost: u32,
+    /// Datagrams that arrived after their NAK.
+    pub recovered: u32,
+    /// Reports of loss, however many datagrams each named.
+    pub naks: u32,
+    pub newest_acked: u64,
+    pub newest_lost: u64,
+    /// The least and greatest RTT sample.
+    pub rtt_range: Option<(Duration, Duration)>,
+}
+
+/// How fast a connection may send.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Allowance {
+    /// Bytes a second; zero for no pacing.
+    pub rate: u64,
+    /// Bytes in flight.
+    pub window: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub epoch: u32,
+    pub allowance: Allowance,
+}
+
+/// One connection's rate law.
+#[derive(Debug)]
+pub struct Law {
+    epoch: u32,
+    kind: Kind,
+}
+
+#[derive(Debug)]
+enum Kind {
+    Udt(udt::Udt),
+    Classic(classic::Classic),
+}
+
+impl Law {
+    pub fn new(algorithm: Algorithm, now: Time, first: &Feedback, seed: u64) -> Law {
+        let kind = match algorithm {
+            Algorithm::Udt => Kind::Udt(udt::Udt::new(now, first)),
+            Algorithm::UdtClassic => Kind::Classic(classic::Classic::new(first.current.rate, seed)),
+        };
+        Law { epoch: first.epoch, kind }
+    }
+
+    pub fn update(&mut self, now: Time, feedback: &Feedback, counters: &mut Counters) -> Verdict {
+        let adopt = std::mem::replace(&mut self.epoch, feedback.epoch) != feedback.epoch;
+        let cuts = &mut counters[Counter::CongestionCuts];
+        let allowance = match &mut self.kind {
+            Kind::Udt(law) => {
+                if adopt {
+                    *law = udt::Udt::new(now, feedback);
+                }
+                law.update(now, feedback, cuts)
+            }
+            Kind::Classic(law) => {
+                if adopt {
+                    law.adopt(feedback.current.rate);
+                }
+                law.update(feedback, cuts)
+            }
+        };
+        counters[Counter::CongestionUpdates] += 1;
+        Verdict { epoch: feedback.epoch, allowance }
+    }
+}
+
+/// When the update after the one due at `due` is due: a SYN later, or a SYN from now if that is past.
+pub fn next_update(due: Time, now: Time) -> Time {
+    if due + SYN > now { due + SYN } else { now + SYN }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn updates_keep_their_cadence_unless_a_whole_syn_late() {
+        let at = |millis| Time::ZERO + Duration::from_millis(millis);
+        assert_eq!(next_update(at(100), at(103)), at(110));
+        assert_eq!(next_update(at(100), at(125)), at(135));
+    }
+}

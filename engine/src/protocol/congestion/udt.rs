@@ -1,0 +1,191 @@
+//! `udt`: UDT's cadence, pairs and pacing, with a law made for games.
+//!
+//! The window grows until a few milliseconds of queue build up, and is then cut by just enough to
+//! drain them. That keeps the link full and the delay low, refreshes the least RTT, and brings
+//! several transfers to equal shares. Loss without a queue is taken for noise unless it is heavy.
+//! A queue that cuts do not drain belongs to somebody else, and is then competed for by loss.
+
+use std::time::Duration;
+
+use super::gate::{BLOAT, MIN_PACKETS};
+use super::{Allowance, Feedback, SYN};
+use crate::protocol::time::Time;
+
+/// The queueing delay that prompts a cut, in seconds, on top of the path's own jitter.
+const TARGET: f64 = 0.006;
+/// How far below the empty-queue window a cut goes, so that the queue really empties.
+const MARGIN: f64 = 0.97;
+/// Room above the ack clock, so that pacing smooths the flow and the window limits it.
+const PACING_GAIN: f64 = 1.25;
+/// Loss above this share is congestion, queue or no queue. It is averaged over so many datagrams.
+const HEAVY_LOSS: f64 = 0.15;
+const LOSS_MEMORY: f64 = 256.0;
+/// So many cuts in a row that leave the queue standing show that it is not ours.
+const FUTILE_CUTS: u32 = 3;
+/// How often a competing flow yields again, to see whether the other is still there.
+const RECHECK: Duration = Duration::from_secs(10);
+/// The least RTT is taken over the last one to two of these, so that it follows a new route.
+const BASE_PERIOD: Duration = Duration::from_secs(15);
+
+/// Times are in seconds and sizes in bytes.
+#[derive(Debug)]
+pub struct Udt {
+    window: f64,
+    mode: Mode,
+    /// The least RTT of the last period and of this one.
+    bases: [f64; 2],
+    base_due: Time,
+    /// How much samples within one SYN differ: delay that is no queue.
+    jitter: f64,
+    loss: f64,
+    /// Since when every sample has shown a queue over the target.
+    queued_since: Option<Time>,
+    /// Round trips since any queue was seen.
+    calm_rounds: f64,
+    /// Acknowledgements up to this number tell of the time before the last cut.
+    cut_at: u64,
+    /// The window before a cut for loss, and how many of those losses may yet prove false.
+    undo: Option<(f64, u32)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Mode {
+    /// `before` is the window before the first of the `cuts` that have not drained the queue.
+    Yielding {
+        cuts: u32,
+        before: f64,
+    },
+    Competing {
+        until: Time,
+        deepest_queue: f64,
+    },
+}
+
+const YIELDING: Mode = Mode::Yielding { cuts: 0, before: 0.0 };
+
+impl Udt {
+    pub fn new(now: Time, first: &Feedback) -> Udt {
+        Udt {
+            window: first.current.window.into(),
+            mode: YIELDING,
+            bases: [first.least_rtt.as_secs_f64(); 2],
+            base_due: now + BASE_PERIOD,
+            jitter: 0.0,
+            loss: 0.0,
+            queued_since: None,
+            calm_rounds: 0.0,
+            cut_at: first.newest_sent,
+            undo: None,
+        }
+    }
+
+    pub fn update(&mut self, now: Time, feedback: &Feedback, cuts: &mut u64) -> Allowance {
+        self.weigh_loss(feedback);
+        if let Some((low, high)) = feedback.tally.rtt_range {
+            let queue = self.measure_queue(now, low.as_secs_f64(), high.as_secs_f64());
+            let before = self.window;
+            if feedback.tally.newest_acked <= self.cut_at {
+                self.queued_since = None;
+            } else if feedback.tally.backlogged {
+                self.steer(now, feedback, queue);
+            } else if queue > BLOAT.as_secs_f64() && matches!(self.mode, Mode::Yielding { .. }) {
+                // The game fills the link without filling the window: bring the window to bear.
+                self.window = self.window.min(feedback.in_flight.into());
+            }
+            let least = f64::from(MIN_PACKETS * feedback.mtu);
+            self.window = self.window.min(feedback.max_window.into()).max(least);
+            *cuts += u64::from(self.window < before);
+        }
+        let rate = PACING_GAIN * self.window / feedback.smoothed_rtt.as_secs_f64().max(1e-6);
+        Allowance { rate: rate as u64, window: self.window as u32 }
+    }
+
+    fn base(&self) -> f64 {
+        self.bases[0].min(self.bases[1]).max(1e-6)
+    }
+
+    fn measure_queue(&mut self, now: Time, low: f64, high: f64) -> f64 {
+        if now >= self.base_due {
+            (self.bases, self.base_due) = ([self.bases[1], low], now + BASE_PERIOD);
+        }
+        self.bases[1] = self.bases[1].min(low);
+        self.jitter += ((high - low).min(4.0 * TARGET) - self.jitter) / 32.0;
+        low - self.base()
+    }
+
+    fn weigh_loss(&mut self, feedback: &Feedback) {
+        let (tally, mtu) = (&feedback.tally, f64::from(feedback.mtu));
+        let lost = f64::from(tally.lost_bytes) / mtu;
+        let settled = f64::from(tally.received_bytes) / mtu + lost;
+        let real = lost - f64::from(tally.recovered).min(LOSS_MEMORY);
+        self.loss = (self.loss + (real - self.loss * settled) / settled.max(LOSS_MEMORY)).max(0.0);
+        if let Some((before, doubted)) = &mut self.undo {
+            *doubted = doubted.saturating_add(tally.lost).saturating_sub(tally.recovered);
+            if *doubted == 0 {
+                (self.window, self.undo) = (self.window.max(*before), None);
+            }
+        }
+    }
+
+    fn steer(&mut self, now: Time, feedback: &Feedback, queue: f64) {
+        let target = TARGET + 2.0 * self.jitter;
+        let drained = MARGIN * self.base() / (self.base() + queue);
+        let lost = feedback.tally.lost_bytes > 0 && feedback.tally.newest_lost > self.cut_at;
+        self.queued_since = (queue > target).then(|| self.queued_since.unwrap_or(now));
+        let standing = self.queued_since.is_some_and(|since| now - since >= SYN);
+        if queue < target / 2.0 {
+            self.mode = YIELDING;
+        }
+        match self.mode {
+            _ if lost && self.loss > HEAVY_LOSS => {
+                self.cut_for_loss(feedback, drained.min(1.0 - self.loss));
+            }
+            Mode::Yielding { cuts: FUTILE_CUTS.., before } if standing => {
+                self.window = self.window.max(before);
+                self.mode = Mode::Competing { until: now + RECHECK, deepest_queue: queue };
+            }
+            Mode::Yielding { cuts, before } if standing => {
+                let before = if cuts == 0 { self.window } else { before };
+                self.mode = Mode::Yielding { cuts: cuts + 1, before };
+                self.cut(feedback, drained);
+            }
+            // A buffer too shallow for the target overflows first.
+            Mode::Yielding { .. } if lost && queue > target / 4.0 => {
+                self.cut_for_loss(feedback, drained)
+            }
+            Mode::Yielding { .. } => self.grow(feedback, queue < target / 4.0),
+            Mode::Competing { until, .. } if now >= until => self.mode = YIELDING,
+            Mode::Competing { deepest_queue, .. } if lost && queue > 0.7 * deepest_queue => {
+                self.cut_for_loss(feedback, drained.clamp(0.5, 0.8));
+            }
+            Mode::Competing { until, deepest_queue } => {
+                self.mode = Mode::Competing { until, deepest_queue: deepest_queue.max(queue) };
+                self.grow(feedback, false);
+            }
+        }
+    }
+
+    fn cut(&mut self, feedback: &Feedback, factor: f64) {
+        self.window *= factor;
+        (self.cut_at, self.calm_rounds, self.undo) = (feedback.newest_sent, 0.0, None);
+    }
+
+    fn cut_for_loss(&mut self, feedback: &Feedback, factor: f64) {
+        let before = self.window;
+        self.cut(feedback, factor);
+        self.undo = Some((before, feedback.tally.lost));
+    }
+
+    /// One datagram a round trip; once the queue has stayed empty, a part of the spare capacity
+    /// that the pairs show. What the peer claims can add no more than a quarter of what it acknowledged.
+    fn grow(&mut self, feedback: &Feedback, calm: bool) {
+        let rounds = (f64::from(feedback.tally.received_bytes) / self.window).min(1.0);
+        self.calm_rounds = if calm { self.calm_rounds + rounds } else { 0.0 };
+        let spare = f64::from(feedback.capacity) * self.base() - self.window;
+        let by_pairs = if self.calm_rounds > 3.0 { spare / 4.0 } else { 0.0 };
+        // Pairs can mislead, or be missing: a long calm is evidence too.
+        let by_calm = self.window * (self.calm_rounds - 6.0) / 64.0;
+        let step = by_pairs.max(by_calm).min(self.window / 4.0).max(feedback.mtu.into());
+        self.window += step * rounds;
+    }
+}

@@ -1,0 +1,123 @@
+//! How a connection ends: flush what is queued, tell the peer why, then tell the game.
+
+use super::{Connection, Side};
+use crate::protocol::context::Context;
+use crate::protocol::mail::Notice;
+use crate::protocol::reason::Reason;
+use crate::protocol::time::Time;
+
+/// A peer forgets the connection as soon as it has acknowledged the close, so if that
+/// acknowledgement is lost no other comes.
+const TRIES: u8 = 8;
+/// The tries that go out back to back when the deadline cuts the flush short.
+const LAST_TRIES: u8 = 2;
+
+#[derive(Debug)]
+pub struct Ending {
+    pub reason: Reason,
+    pub data_left: bool,
+    /// Whether the peer's messages still go to the game.
+    pub listens: bool,
+    deadline: Time,
+    /// When the close is next sent; `None` while flushing.
+    announce: Option<Time>,
+    tries_left: u8,
+}
+
+impl Ending {
+    pub fn is_due(&self, now: Time) -> bool {
+        self.announce.is_some_and(|due| due <= now)
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.deadline.min(self.announce.unwrap_or(Time::NEVER))
+    }
+}
+
+impl Connection {
+    /// Closes once the reliable data has been acknowledged, or the deadline has passed.
+    pub fn close(&mut self, reason: Reason, cx: &mut Context<'_>) {
+        if self.is_ending() {
+            return;
+        }
+        let deadline = cx.now + cx.rules.close_deadline;
+        let ending = Ending {
+            reason,
+            data_left: false,
+            listens: true,
+            deadline,
+            announce: None,
+            tries_left: TRIES,
+        };
+        self.ending = Some(Box::new(ending));
+        if !self.is_welcomed() {
+            self.stop_flushing(cx);
+        }
+    }
+
+    /// Closes at once, and lets go of all that is held in either direction.
+    pub fn abort(&mut self, reason: Reason, cx: &mut Context<'_>) {
+        self.close(reason, cx);
+        self.stop_flushing(cx);
+        self.incoming.discard(cx);
+        self.ending.iter_mut().for_each(|ending| ending.listens = false);
+    }
+
+    pub(super) fn takes_messages(&self) -> bool {
+        !self.finished && self.ending.as_ref().is_none_or(|ending| ending.announce.is_none())
+    }
+
+    fn stop_flushing(&mut self, cx: &mut Context<'_>) {
+        if let Some(ending) = self.ending.as_mut().filter(|ending| ending.announce.is_none()) {
+            ending.announce = Some(cx.now);
+            ending.data_left |= self.outgoing.holds_reliable();
+        }
+        // The game hears nothing, not even a receipt, of a player whom it never let in.
+        let heard = cx.mail.entries.len();
+        self.outgoing.discard(cx);
+        if !self.is_welcomed() {
+            cx.mail.entries.truncate(heard);
+        }
+    }
+
+    pub(super) fn advance_ending(&mut self, cx: &mut Context<'_>) {
+        let Some(ending) = &mut self.ending else { return };
+        let overdue = cx.now >= ending.deadline;
+        if overdue {
+            ending.tries_left = ending.tries_left.min(LAST_TRIES);
+            ending.announce = ending.announce.map(|_| cx.now);
+        }
+        let flushed = !self.outgoing.holds_reliable() && self.outgoing.ready() == 0;
+        if ending.announce.is_none() && (overdue || flushed) {
+            self.stop_flushing(cx);
+        }
+    }
+
+    /// Notes that the close has been sent once more.
+    pub(super) fn announced(&mut self, cx: &mut Context<'_>) {
+        let again = cx.now + self.probe_interval();
+        let Some(ending) = &mut self.ending else { return };
+        ending.tries_left -= 1;
+        ending.announce = Some(if cx.now >= ending.deadline { cx.now } else { again });
+        if ending.tries_left == 0 {
+            self.finish(Reason::TimedOut, false, cx);
+        }
+    }
+
+    /// Tells the game. A reason of our own, if we were already closing, stands before `reason`.
+    pub(super) fn finish(&mut self, reason: Reason, peer_left_data: bool, cx: &mut Context<'_>) {
+        if self.finished {
+            return;
+        }
+        self.abort(reason, cx);
+        let outgoing = &mut self.outgoing;
+        self.flight.abandon(|cargo, status| outgoing.settle(cargo, status, cx));
+        let ending =
+            self.ending.take().expect("abort leaves an ending on an unfinished connection");
+        self.finished = true;
+        if self.is_welcomed() || self.side == Side::Client {
+            let (reason, data_left) = (Box::new(ending.reason), ending.data_left || peer_left_data);
+            cx.mail.notice(self.player, Notice::Disconnected { reason, data_left });
+        }
+    }
+}

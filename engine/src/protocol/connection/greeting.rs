@@ -1,0 +1,115 @@
+//! The first exchange behind encryption: the client's join data, the game's vetting, and the
+//! server's welcome. Each is the one message of its direction on the greeting channel.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Connection, Side};
+use crate::protocol::arrivals::Taken;
+use crate::protocol::channel::Channel;
+use crate::protocol::context::Context;
+use crate::protocol::handshake::ticket::Ticket;
+use crate::protocol::mail::Notice;
+use crate::protocol::outgoing::Parcel;
+use crate::protocol::player::Join;
+use crate::protocol::reason::{Reason, Refusal, Violation};
+use crate::protocol::time::Time;
+use crate::protocol::wire::bytes::{Reader, sized_len};
+use crate::protocol::wire::header::Urgency;
+use crate::protocol::wire::item::Segment;
+
+#[derive(Debug)]
+pub struct Greeting {
+    ticket: Option<Ticket>,
+    received: Vec<u8>,
+    /// Set while the game is vetting.
+    join: Option<Arc<Join>>,
+    deadline: Time,
+}
+
+impl Greeting {
+    pub fn new(ticket: Option<Ticket>, deadline: Time) -> Greeting {
+        Greeting { ticket, received: Vec::new(), join: None, deadline }
+    }
+
+    /// Why to end the connection, if the greeting has taken too long.
+    pub fn overdue(&self, now: Time) -> Option<Reason> {
+        let reason =
+            || if self.join.is_some() { Reason::Refused(Refusal::Busy) } else { Reason::Stalled };
+        (now >= self.deadline).then(reason)
+    }
+}
+
+impl Connection {
+    /// Sends this side's greeting.
+    pub fn greet(&mut self, data: &Bytes, cx: &mut Context<'_>) {
+        let (channel, range) = (Channel::GREETING, 0..data.len());
+        self.outgoing.push(&Parcel { channel, key: 0, receipt: None, buffer: data, range }, cx);
+        // An early RTT sample makes every timer right from the start.
+        self.ping = Urgency::Prompt;
+    }
+
+    /// Lets in a player whom the game has vetted. Does nothing for any other.
+    pub fn accept(&mut self, cx: &mut Context<'_>) {
+        let join = self.greeting.as_mut().and_then(|greeting| greeting.join.take());
+        if let Some(join) = join.filter(|_| !self.is_ending()) {
+            self.welcome(join, cx);
+        }
+    }
+
+    fn welcome(&mut self, join: Arc<Join>, cx: &mut Context<'_>) {
+        self.greeting = None;
+        cx.mail.notice(self.player, Notice::Connected(join));
+        if self.side == Side::Server {
+            self.greet(&Bytes::new(), cx);
+        }
+    }
+
+    /// Whether the game's data may be taken in. Data from the server that overtakes its welcome
+    /// stands for the welcome.
+    #[inline]
+    pub(super) fn expects_data(&mut self, cx: &mut Context<'_>) -> bool {
+        if self.greeting.is_some() && self.side == Side::Client && !self.is_ending() {
+            let join = Join { address: self.path.route.address(), data: Vec::new(), ticket: None };
+            self.welcome(Arc::new(join), cx);
+        }
+        self.greeting.is_none()
+            && !self.finished
+            && self.ending.as_ref().is_none_or(|it| it.listens)
+    }
+
+    pub(super) fn take_greeting(
+        &mut self,
+        segment: Segment<'_>,
+        cx: &mut Context<'_>,
+    ) -> Result<Taken, Violation> {
+        if self.side == Side::Client {
+            self.expects_data(cx);
+        }
+        let ending = self.is_ending();
+        let Some(greeting) = self.greeting.as_mut().filter(|it| it.join.is_none() && !ending)
+        else {
+            return Ok(Taken::All);
+        };
+        if segment.offset != greeting.received.len() as u64 {
+            let early = segment.offset > greeting.received.len() as u64;
+            return Ok(if early { Taken::Refused } else { Taken::All });
+        }
+        greeting.received.extend_from_slice(segment.data);
+        if greeting.received.len() > sized_len(Join::MAX_DATA) {
+            return Err(Violation);
+        }
+        if let Some(data) = Reader(&greeting.received).sized() {
+            let (address, ticket) = (self.path.route.address(), greeting.ticket.take());
+            let join = Arc::new(Join { address, data: data.to_vec(), ticket });
+            if cx.rules.vet_joins {
+                cx.mail.notice(self.player, Notice::Joining(join.clone()));
+                greeting.join = Some(join);
+            } else {
+                self.welcome(join, cx);
+            }
+        }
+        Ok(Taken::All)
+    }
+}

@@ -1,0 +1,204 @@
+//! Taking a datagram in: the checks, cheapest first, then each item.
+
+use std::time::Duration;
+
+use super::{Connection, Side};
+use crate::protocol::arrivals::Taken;
+use crate::protocol::channel::Channel;
+use crate::protocol::congestion::meter::{Arrival, Meter};
+use crate::protocol::congestion::rtt::Rtt;
+use crate::protocol::context::Context;
+use crate::protocol::counters::{Counter, Counters};
+use crate::protocol::flight::Cargo;
+use crate::protocol::incoming::{Incoming, Origin};
+use crate::protocol::outgoing::Outgoing;
+use crate::protocol::player::Route;
+use crate::protocol::reason::{Reason, Violation};
+use crate::protocol::time::Time;
+use crate::protocol::wire::ack::{Ack, Status};
+use crate::protocol::wire::bytes::Reader;
+use crate::protocol::wire::header::{Header, OVERHEAD, Urgency, expand};
+use crate::protocol::wire::item::Item;
+
+/// An authentic datagram that has not been seen before.
+#[derive(Debug)]
+pub struct Opened<'a> {
+    header: Header,
+    number: u64,
+    items: &'a [u8],
+}
+
+impl Connection {
+    /// Authenticates and decrypts in place, or counts why not.
+    pub fn open<'a>(
+        &mut self,
+        header: Header,
+        datagram: &'a mut [u8],
+        counters: &mut Counters,
+    ) -> Option<Opened<'a>> {
+        let number = expand(header.number, self.arrivals.expected());
+        let cause = if header.connection != self.id || self.finished {
+            Counter::DroppedUnknown
+        } else if datagram.len() > self.max_datagram.into() {
+            Counter::DroppedOversized
+        } else if !self.arrivals.is_new(number) {
+            Counter::DroppedDuplicate
+        } else if let Some(items) = self.opener.open(number, datagram) {
+            return Some(Opened { header, number, items });
+        } else {
+            Counter::DroppedForged
+        };
+        counters[cause] += 1;
+        None
+    }
+
+    pub fn take(&mut self, opened: Opened<'_>, route: Route, arrived: Time, cx: &mut Context<'_>) {
+        let Opened { header, number, items } = opened;
+        let size = items.len() + OVERHEAD;
+        if self.side == Side::Server
+            && !self.police.admits(size, self.max_datagram.into(), arrived, cx.rules)
+        {
+            return cx.count(Counter::DroppedRateLimit);
+        }
+        if number < self.arrivals.expected() {
+            cx.count(Counter::Reordered);
+        } else if self.side == Side::Server {
+            self.path.heard(route, size, cx.now, &mut cx.commons.entropy);
+        }
+        (self.timers.last_heard, self.timers.exp_count) = (self.timers.last_heard.max(arrived), 1);
+        if header.measure {
+            let new = || Box::new(Meter::new(self.peer_algorithm, self.max_datagram.into()));
+            self.meter.get_or_insert_with(new).arrived(Arrival {
+                at: arrived,
+                number,
+                size,
+                pair: header.pair,
+            });
+        }
+        let taken =
+            self.take_items(items, number, route, arrived, cx).unwrap_or_else(|Violation| {
+                cx.count(Counter::Violations);
+                self.abort(Reason::ProtocolViolation, cx);
+                Taken::Refused
+            });
+        let urgency = if self.finished { Urgency::Prompt } else { header.urgency };
+        self.arrivals.record(number, taken, urgency, arrived, &self.rtt);
+    }
+
+    fn take_items(
+        &mut self,
+        items: &[u8],
+        number: u64,
+        route: Route,
+        arrived: Time,
+        cx: &mut Context<'_>,
+    ) -> Result<Taken, Violation> {
+        let (mut reader, mut taken) = (Reader(items), Taken::All);
+        let mut origin = Origin { number, place: 0, arrived };
+        while !reader.is_empty() {
+            origin.place += 1;
+            let item = Item::read(&mut reader).ok_or(Violation)?;
+            taken = taken.max(self.take_item(item, origin, route, cx)?);
+        }
+        Ok(taken)
+    }
+
+    #[inline]
+    fn take_item(
+        &mut self,
+        item: Item<'_>,
+        origin: Origin,
+        route: Route,
+        cx: &mut Context<'_>,
+    ) -> Result<Taken, Violation> {
+        let gapless = |this: &Self, cx: &Context<'_>| {
+            cx.rules.hold.is_zero() || this.incoming.is_gapless(origin.number, &this.arrivals)
+        };
+        match item {
+            Item::Segment(segment) if segment.channel == Channel::GREETING => {
+                return self.take_greeting(segment, cx);
+            }
+            Item::Segment(_) | Item::Message { .. } | Item::Fragment(..)
+                if !self.expects_data(cx) =>
+            {
+                return Ok(Taken::Refused);
+            }
+            Item::Segment(segment) => return self.incoming.segment(segment, origin, cx),
+            Item::Message { channel, key, data } => {
+                return self.incoming.message((channel, key), data, origin, gapless(self, cx), cx);
+            }
+            Item::Fragment(piece, data) => {
+                return self.incoming.fragment(piece, data, origin, gapless(self, cx), cx);
+            }
+            Item::Ack(ack) => self.take_ack(&ack, origin.arrived, cx)?,
+            Item::Rates { capacity, arrival } => self.gate.measured(capacity, arrival),
+            Item::Recovered(count) => {
+                cx.commons.counters[Counter::FalseNaks] += u64::from(count.min(u16::MAX.into()));
+                self.gate.recovered(count);
+            }
+            Item::Credit { channel, limit } => self.outgoing.credit(channel, limit),
+            Item::Close(close) => self.finish(Reason::from_wire(&close), close.data_left, cx),
+            Item::Challenge(token) => self.path.response = Some(token),
+            Item::Response(token) => self.take_response(route, token, cx),
+            Item::Clock(micros) => {
+                self.remote_clock.sample(Duration::from_micros(micros), origin.arrived)
+            }
+            Item::Skipped => {}
+        }
+        Ok(Taken::All)
+    }
+
+    fn take_ack(
+        &mut self,
+        ack: &Ack<'_>,
+        arrived: Time,
+        cx: &mut Context<'_>,
+    ) -> Result<(), Violation> {
+        let (outgoing, incoming, mut closed) = (&mut self.outgoing, &mut self.incoming, false);
+        let settled = self.flight.acknowledge(ack, arrived, |cargo, status| {
+            closed |= cargo == Cargo::Close && status != Status::Lost;
+            settle(cargo, status, outgoing, incoming, cx);
+        })?;
+        if let Some(sample) = settled.rtt {
+            self.rtt.sample(sample);
+        }
+        if settled.received > 0 {
+            self.timers.last_progress = arrived;
+        }
+        if settled.received + settled.lost > 0 {
+            self.timers.awaiting_since = self.timers.awaiting_since.max(arrived);
+            cx.commons.counters[Counter::Lost] += u64::from(settled.lost);
+            self.gate.acknowledged(arrived, &settled, &self.rtt);
+        }
+        if closed {
+            self.finish(Reason::Shutdown, false, cx);
+        }
+        Ok(())
+    }
+
+    fn take_response(&mut self, route: Route, token: u64, cx: &mut Context<'_>) {
+        let Some(old) = self.path.answered(route, token) else { return };
+        cx.count(Counter::Roams);
+        // A new port is a NAT's doing; a new address is another network.
+        if old.remote.ip() != route.remote.ip() {
+            self.rtt = Rtt::default();
+            self.gate.restart();
+        }
+        // The answer names all that went to the old address in vain.
+        self.ping = Urgency::Prompt;
+    }
+}
+
+/// Passes the fate of a datagram's cargo to whichever half of the connection sent it.
+pub fn settle(
+    cargo: Cargo,
+    status: Status,
+    outgoing: &mut Outgoing,
+    incoming: &mut Incoming,
+    cx: &mut Context<'_>,
+) {
+    match cargo {
+        Cargo::Credit(channel) if status == Status::Lost => incoming.credit_lost(channel),
+        _ => outgoing.settle(cargo, status, cx),
+    }
+}

@@ -1,0 +1,145 @@
+//! What a connection does because time has passed.
+
+use std::time::Duration;
+
+use super::{Connection, Side};
+use crate::protocol::arrivals::ACK_DELAY;
+use crate::protocol::congestion::SYN;
+use crate::protocol::context::{Context, Rules};
+use crate::protocol::counters::Counter;
+use crate::protocol::reason::Reason;
+use crate::protocol::time::Time;
+use crate::protocol::wire::header::Urgency;
+
+const MAX_PROBE_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub struct Timers {
+    pub last_heard: Time,
+    /// When a datagram that asks for an acknowledgement last left.
+    pub last_asked: Time,
+    /// When the peer last acknowledged something new.
+    pub last_progress: Time,
+    /// What the retransmission timeout counts from.
+    pub awaiting_since: Time,
+    /// UDT's ExpCount: 1, plus the timeouts since anything arrived.
+    pub exp_count: u32,
+    next_check: Time,
+    keepalive: Duration,
+}
+
+impl Timers {
+    /// `timeout` is the shorter of the two ends'.
+    pub fn new(now: Time, timeout: Duration) -> Timers {
+        let keepalive = (timeout / 10).clamp(2 * SYN, Duration::from_secs(1));
+        Timers {
+            last_heard: now,
+            last_asked: now,
+            last_progress: now,
+            awaiting_since: now,
+            exp_count: 1,
+            next_check: now + keepalive,
+            keepalive,
+        }
+    }
+}
+
+impl Connection {
+    /// Runs the timers that are due. Gaps are looked for here, after a whole batch has been taken in.
+    pub fn advance(&mut self, cx: &mut Context<'_>) {
+        if self.finished {
+            return;
+        }
+        self.arrivals.detect_losses(cx.now, &self.rtt);
+        self.incoming.advance(&self.arrivals, cx);
+        self.outgoing.expire(cx);
+        if cx.now >= self.retransmission_deadline() {
+            self.retransmit(cx);
+        }
+        if cx.now >= self.timers.next_check {
+            self.check(cx);
+        }
+        self.advance_ending(cx);
+    }
+
+    /// When [`advance`](Self::advance) or [`transmit`](Self::transmit) next has something to do.
+    pub fn deadline(&self, rules: &Rules) -> Time {
+        if self.finished {
+            return Time::NEVER;
+        }
+        if self.incoming.owes_credit() {
+            return Time::ZERO;
+        }
+        let mut deadline = self.timers.next_check.min(self.retransmission_deadline());
+        deadline = deadline.min(self.arrivals.deadline()).min(self.incoming.deadline(rules.hold));
+        if self.outgoing.ready() > 0 {
+            deadline = deadline.min(self.outgoing.deadline());
+            if self.may_send_data() {
+                deadline = deadline.min(self.gate.opens_at(self.flight.bytes()));
+            }
+        }
+        self.ending.as_ref().map_or(deadline, |ending| deadline.min(ending.deadline()))
+    }
+
+    /// By when a datagram that asked for a prompt acknowledgement should have had it.
+    pub(super) fn probe_interval(&self) -> Duration {
+        self.rtt.patience() + SYN
+    }
+
+    fn retransmission_deadline(&self) -> Time {
+        if !self.flight.awaits_ack() {
+            return Time::NEVER;
+        }
+        let interval = match self.timers.exp_count {
+            count if self.gate.is_classic() => self.rtt.rto(count),
+            1 => self.rtt.patience() + ACK_DELAY + SYN / 2,
+            count => self.rtt.rto(count - 1).min(MAX_PROBE_INTERVAL.max(self.probe_interval())),
+        };
+        self.timers.awaiting_since + interval
+    }
+
+    /// `udt` takes the first silence for a lost tail, and probes without slowing down: the answer
+    /// names what is missing. `udt-classic` queues everything again and halves its rate.
+    fn retransmit(&mut self, cx: &mut Context<'_>) {
+        cx.count(Counter::Probes);
+        if self.gate.is_classic() {
+            let (outgoing, incoming) = (&mut self.outgoing, &mut self.incoming);
+            self.flight.abandon(|cargo, status| {
+                super::receive::settle(cargo, status, outgoing, incoming, cx)
+            });
+        }
+        if self.gate.is_classic() || self.timers.exp_count > 1 {
+            self.gate.timed_out();
+        }
+        self.timers.exp_count += 1;
+        self.timers.awaiting_since = cx.now;
+        (self.ping, self.probe) = (Urgency::Prompt, true);
+    }
+
+    /// The slow round: timeouts, the keepalive, and returning memory.
+    fn check(&mut self, cx: &mut Context<'_>) {
+        let (now, timeout, keepalive) = (cx.now, cx.rules.terms.timeout, self.timers.keepalive);
+        if now - self.timers.last_heard >= timeout {
+            cx.count(Counter::Timeouts);
+            return self.finish(Reason::TimedOut, false, cx);
+        }
+        if now - self.timers.last_progress >= timeout + 4 * keepalive {
+            self.abort(Reason::Stalled, cx);
+        }
+        // The server decides how long vetting may take.
+        let greeting = self.greeting.as_ref().filter(|_| self.side == Side::Server);
+        if let Some(reason) = greeting.and_then(|greeting| greeting.overdue(now)) {
+            self.abort(reason, cx);
+        }
+        if now - self.timers.last_asked >= keepalive * 3 / 4 {
+            self.ping = self.ping.max(Urgency::Lazy);
+        }
+        self.clock_due = self.side == Side::Server;
+        self.arrivals.forget(now);
+        self.flight.tidy();
+        self.outgoing.tidy();
+        // Rounding lets the checks of many idle players share a wake-up.
+        let next = (now + keepalive * 31 / 32).round_up(keepalive / 32);
+        self.timers.next_check = next.min(self.timers.last_heard + timeout);
+    }
+}

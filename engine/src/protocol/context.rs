@@ -1,0 +1,109 @@
+//! What a connection borrows from its owner for the length of one call.
+
+use std::time::Duration;
+
+use super::channel::{Channel, Channels};
+use super::counters::{Counter, Counters};
+use super::entropy::Entropy;
+use super::incoming::reassembly::Spares;
+use super::mail::Mail;
+use super::time::Time;
+use super::wire::handshake::{Identity, Terms};
+
+/// The settings that the protocol obeys.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub identity: Identity,
+    /// What we tell the peer about ourselves.
+    pub terms: Terms,
+    pub channels: Channels,
+    pub close_deadline: Duration,
+    pub vet_joins: bool,
+    pub sorting: bool,
+    pub hold: Duration,
+    pub max_keys: usize,
+    pub max_window: u32,
+    pub player_fragment_bytes: usize,
+    pub datagrams_per_second: u64,
+    pub bytes_per_second: u64,
+    /// The first datagram number of each direction: zero, but in tests of the wrap.
+    pub first_number: u64,
+}
+
+/// The memory that peers make one shard or client hold, in bytes.
+#[derive(Debug, Default)]
+pub struct Memory {
+    /// Reliable data that is out of order or part of an unfinished message.
+    pub streams: usize,
+    /// Unfinished unreliable messages, and sequenced ones on hold.
+    pub fragments: usize,
+    /// Mail that the game has not finished with.
+    pub unpolled: usize,
+    /// The bound on `streams` and `unpolled` together.
+    pub limit: usize,
+    pub fragment_limit: usize,
+}
+
+impl Memory {
+    pub fn is_exhausted(&self) -> bool {
+        self.streams + self.unpolled > self.limit
+    }
+}
+
+/// Bytes that left a channel's send queue, and go back to its budget.
+#[derive(Clone, Copy, Debug)]
+pub struct Refund {
+    pub channel: Channel,
+    pub bytes: usize,
+    /// Whether they belong to a large message, which is charged to the server once for all players.
+    pub shared: bool,
+}
+
+/// What all the connections of one thread share.
+#[derive(Debug)]
+pub struct Commons {
+    pub counters: Counters,
+    pub memory: Memory,
+    pub entropy: Entropy,
+    pub spares: Spares,
+    /// The last call's refunds; the owner drains them.
+    pub refunds: Vec<Refund>,
+}
+
+impl Commons {
+    pub fn new(limit: usize, fragment_limit: usize, entropy: Entropy) -> Commons {
+        Commons {
+            counters: Counters::default(),
+            memory: Memory { limit, fragment_limit, ..Memory::default() },
+            entropy,
+            spares: Spares::default(),
+            refunds: Vec::new(),
+        }
+    }
+}
+
+/// The arguments of every call into a connection.
+#[derive(Debug)]
+pub struct Context<'a> {
+    pub now: Time,
+    pub rules: &'a Rules,
+    pub commons: &'a mut Commons,
+    /// Where this player's events go.
+    pub mail: &'a mut Mail,
+    /// How heavy `mail` may get before unreliable messages are dropped.
+    pub mail_limit: usize,
+}
+
+impl Context<'_> {
+    pub fn count(&mut self, counter: Counter) {
+        self.commons.counters[counter] += 1;
+    }
+
+    pub fn refund(&mut self, channel: Channel, bytes: usize, shared: bool) {
+        match self.commons.refunds.last_mut() {
+            Some(last) if last.channel == channel && last.shared == shared => last.bytes += bytes,
+            _ if channel == Channel::GREETING => {}
+            _ => self.commons.refunds.push(Refund { channel, bytes, shared }),
+        }
+    }
+}

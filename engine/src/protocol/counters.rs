@@ -1,0 +1,102 @@
+//! Everything that is counted. Each thread counts into plain integers of its own.
+
+use std::ops::{Index, IndexMut};
+
+macro_rules! counters {
+    ($($variant:ident $name:literal $help:literal,)*) => {
+        /// One kind of thing that happens.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Counter { $(#[doc = $help] $variant,)* }
+
+        impl Counter {
+            pub const ALL: &[Counter] = &[$(Counter::$variant,)*];
+
+            /// Names that begin `dropped_` are datagrams dropped, by cause.
+            pub fn name(self) -> &'static str {
+                match self { $(Counter::$variant => $name,)* }
+            }
+
+            #[cfg(feature = "internals")]
+            pub fn help(self) -> &'static str {
+                match self { $(Counter::$variant => $help,)* }
+            }
+        }
+    };
+}
+
+counters! {
+    DatagramsReceived "datagrams_received" "Datagrams read from the sockets.",
+    BytesReceived "bytes_received" "Bytes read from the sockets.",
+    DatagramsSent "datagrams_sent" "Datagrams written to the sockets.",
+    BytesSent "bytes_sent" "Bytes written to the sockets.",
+    ReceiveCalls "receive_calls" "System calls that read at least one datagram.",
+    SendCalls "send_calls" "System calls that wrote datagrams.",
+    GsoFallbacks "gso_fallbacks" "Times that the host rejected segmentation offload.",
+    MessagesReceived "messages_received" "Messages put in an inbox.",
+    MessagesSent "messages_sent" "Messages queued for a player.",
+    Joins "joins" "Players let in by the engine.",
+    Leaves "leaves" "Players gone, for any reason.",
+    Timeouts "timeouts" "Connections that fell silent.",
+    Violations "protocol_violations" "Connections closed for breaking the protocol.",
+    MemoryEvictions "memory_evictions" "Players closed to free memory.",
+    Refusals "refusals" "Handshakes refused with a cause.",
+    Handshakes "handshakes" "Key exchanges performed.",
+    HandshakesAbandoned "handshakes_abandoned" "Key exchanges that no data followed.",
+    Roams "roams" "Connections that moved to a new address.",
+    DroppedMalformed "dropped_malformed" "Datagrams that are too short or not of this protocol.",
+    DroppedOversized "dropped_oversized" "Datagrams over the size limit.",
+    DroppedUnknown "dropped_unknown_connection" "Datagrams for no known connection.",
+    DroppedForged "dropped_forged" "Datagrams that failed authentication.",
+    DroppedDuplicate "dropped_duplicate" "Datagrams that were duplicated, replayed or too old.",
+    DroppedCookie "dropped_bad_cookie" "Handshakes with a wrong or expired cookie.",
+    DroppedRateLimit "dropped_rate_limit" "Datagrams over a connection's rate limit.",
+    DroppedShardQueue "dropped_shard_queue" "Datagrams that met a full queue to their shard.",
+    DroppedSendQueue "dropped_send_queue" "Handshake replies that met a full send queue.",
+    DroppedSendError "dropped_send_error" "Datagrams that the host would not send.",
+    DroppedKernel "dropped_kernel" "Datagrams that met a full socket buffer.",
+    Reordered "reordered" "Datagrams that arrived after a later one.",
+    Saved "saved" "Late sequenced messages that sorting put back in order.",
+    Stale "stale" "Sequenced messages older than one that the game was already handed.",
+    KeyResets "key_resets" "Times that a channel reached limits.max_keys.",
+    InboxOverflows "inbox_overflows" "Unreliable messages dropped at a full inbox.",
+    MemoryRefusals "memory_refusals" "Reliable segments left unacknowledged for lack of memory.",
+    SendsRefused "sends_refused" "Sends that returned Full.",
+    Expired "messages_expired" "Unreliable messages that waited too long to be sent.",
+    Superseded "messages_superseded" "Reliable-latest messages replaced before being sent.",
+    Lost "datagrams_lost" "Datagrams sent that the peer reported lost.",
+    FalseNaks "false_naks" "Datagrams reported lost that then arrived.",
+    Resends "resends" "Reliable segments sent again after a loss.",
+    Repeats "repeats" "Reliable segments repeated in spare room on a lossy path.",
+    Probes "retransmission_timeouts" "Times that no acknowledgement came in time.",
+    FragmentsSent "fragments_sent" "Pieces of unreliable messages sent.",
+    FragmentsReceived "fragments_received" "Pieces of unreliable messages received.",
+    FragmentsRejected "fragments_rejected" "Pieces that conflicted or were over a memory budget.",
+    Reassembled "fragmented_delivered" "Unreliable messages put back together.",
+    ReassemblyExpired "fragmented_expired" "Unreliable messages discarded incomplete.",
+    FragmentingAbandoned "fragmented_abandoned" "Unreliable messages that could not be sent in time.",
+    CongestionUpdates "congestion_updates" "Steps of a connection's rate law.",
+    CongestionCuts "congestion_cuts" "Times that a rate law slowed a connection.",
+}
+
+/// A value for every [`Counter`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Counters(pub [u64; Counter::ALL.len()]);
+
+impl Default for Counters {
+    fn default() -> Counters {
+        Counters([0; Counter::ALL.len()])
+    }
+}
+
+impl Index<Counter> for Counters {
+    type Output = u64;
+    fn index(&self, counter: Counter) -> &u64 {
+        &self.0[counter as usize]
+    }
+}
+
+impl IndexMut<Counter> for Counters {
+    fn index_mut(&mut self, counter: Counter) -> &mut u64 {
+        &mut self.0[counter as usize]
+    }
+}

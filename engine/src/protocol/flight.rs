@@ -1,0 +1,199 @@
+//! The datagrams that were sent and not yet accounted for, and what each of them carried.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::channel::Channel;
+use super::reason::Violation;
+use super::time::Time;
+use super::wire::ack::{Ack, Status};
+use super::wire::header::{Urgency, expand};
+
+/// Past this many, the oldest record counts as lost, so a peer that never acknowledges costs little.
+const MAX_RECORDS: usize = 1 << 16;
+pub const MAX_CARGO: usize = u8::MAX as usize;
+
+/// Something in a datagram whose fate matters to the sender.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cargo {
+    Segment {
+        channel: Channel,
+        serial: u64,
+    },
+    Credit(Channel),
+    /// An unreliable message that asked for a receipt.
+    Receipt(u64),
+    /// A fragment of such a message, known by its first fragment's datagram.
+    Piece {
+        anchor: u64,
+    },
+    Close,
+}
+
+#[derive(Debug)]
+pub struct Flight {
+    /// The number of `records[0]`.
+    base: u64,
+    records: VecDeque<Record>,
+    cargo: VecDeque<Cargo>,
+    /// The serial of `cargo[0]`.
+    cargo_base: u32,
+    /// The serial of the first cargo of the datagram being written.
+    cargo_mark: u32,
+    /// Bytes under congestion control.
+    bytes: usize,
+    /// Unsettled datagrams that asked for an acknowledgement in bounded time.
+    urgent: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Record {
+    sent: Time,
+    first_cargo: u32,
+    size: u16,
+    cargo_count: u8,
+    /// `None` once settled.
+    urgency: Option<Urgency>,
+}
+
+/// What one acknowledgement settled.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settled {
+    pub rtt: Option<Duration>,
+    pub newest: u64,
+    pub received: u32,
+    pub received_bytes: u32,
+    pub lost: u32,
+    pub lost_bytes: u32,
+    pub newest_lost: u64,
+}
+
+impl Flight {
+    pub fn new(first_number: u64) -> Flight {
+        Flight {
+            base: first_number,
+            records: VecDeque::new(),
+            cargo: VecDeque::new(),
+            cargo_base: 0,
+            cargo_mark: 0,
+            bytes: 0,
+            urgent: 0,
+        }
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.base + self.records.len() as u64
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn awaits_ack(&self) -> bool {
+        self.urgent > 0
+    }
+
+    /// Notes something that the datagram being written carries.
+    pub fn load(&mut self, cargo: Cargo) {
+        self.cargo.push_back(cargo);
+    }
+
+    /// How much the datagram being written carries.
+    pub fn loaded(&self) -> usize {
+        self.cargo.len() - self.cargo_mark.wrapping_sub(self.cargo_base) as usize
+    }
+
+    pub fn sent(&mut self, now: Time, size: usize, urgency: Urgency) {
+        let (first_cargo, cargo_count) = (self.cargo_mark, self.loaded() as u8);
+        self.cargo_mark = first_cargo.wrapping_add(cargo_count.into());
+        let size = if urgency == Urgency::None { 0 } else { size as u16 };
+        self.bytes += usize::from(size);
+        self.urgent += u32::from(urgency >= Urgency::Soon);
+        let record = Record { sent: now, first_cargo, size, cargo_count, urgency: Some(urgency) };
+        self.records.push_back(record);
+    }
+
+    /// Applies an acknowledgement, telling `fate` of each cargo that it settles.
+    pub fn acknowledge(
+        &mut self,
+        ack: &Ack<'_>,
+        arrived: Time,
+        mut fate: impl FnMut(Cargo, Status),
+    ) -> Result<Settled, Violation> {
+        let newest = expand(ack.newest, self.next_number());
+        let covered: u64 = ack.runs().map(|run| run.len).sum();
+        let bottom = (newest + 1).checked_sub(covered).ok_or(Violation)?;
+        if newest >= self.next_number() {
+            return Err(Violation);
+        }
+        let record = newest.checked_sub(self.base).map(|index| self.records[index as usize]);
+        let elapsed = record.filter(|it| it.urgency.is_some()).map(|it| arrived - it.sent);
+        let rtt = elapsed.and_then(|elapsed| elapsed.checked_sub(ack.delay));
+        let mut settled = Settled { rtt, newest, ..Settled::default() };
+
+        // What the peer no longer reports on cannot be confirmed.
+        self.settle(self.base..bottom, Status::Lost, &mut settled, &mut fate);
+        let mut top = newest + 1;
+        for run in ack.runs() {
+            if run.status != Status::Missing {
+                self.settle(top - run.len..top, run.status, &mut settled, &mut fate);
+            }
+            top -= run.len;
+        }
+        Ok(settled)
+    }
+
+    /// Gives up on everything in flight.
+    pub fn abandon(&mut self, mut fate: impl FnMut(Cargo, Status)) {
+        let all = self.base..self.next_number();
+        self.settle(all, Status::Lost, &mut Settled::default(), &mut fate);
+    }
+
+    /// Gives up on the oldest datagrams if there are too many.
+    pub fn bound(&mut self, mut fate: impl FnMut(Cargo, Status)) {
+        if self.records.len() >= MAX_RECORDS {
+            self.settle(self.base..self.base + 1, Status::Lost, &mut Settled::default(), &mut fate);
+        }
+    }
+
+    fn settle(
+        &mut self,
+        numbers: Range<u64>,
+        status: Status,
+        settled: &mut Settled,
+        fate: &mut impl FnMut(Cargo, Status),
+    ) {
+        for number in numbers.start.max(self.base)..numbers.end {
+            let record = &mut self.records[(number - self.base) as usize];
+            let Some(urgency) = record.urgency.take() else { continue };
+            self.bytes -= usize::from(record.size);
+            self.urgent -= u32::from(urgency >= Urgency::Soon);
+            if status == Status::Lost {
+                settled.lost += 1;
+                settled.lost_bytes += u32::from(record.size);
+                settled.newest_lost = settled.newest_lost.max(number);
+            } else {
+                settled.received += 1;
+                settled.received_bytes += u32::from(record.size);
+            }
+            let first = record.first_cargo.wrapping_sub(self.cargo_base) as usize;
+            (first..first + usize::from(record.cargo_count))
+                .for_each(|i| fate(self.cargo[i], status));
+        }
+        while let Some(&Record { urgency: None, cargo_count, .. }) = self.records.front() {
+            self.records.pop_front();
+            self.base += 1;
+            if cargo_count > 0 {
+                self.cargo.drain(..usize::from(cargo_count));
+                self.cargo_base = self.cargo_base.wrapping_add(cargo_count.into());
+            }
+        }
+    }
+
+    /// Returns the memory of a burst that is over.
+    pub fn tidy(&mut self) {
+        super::slab::trim(&mut self.records);
+        super::slab::trim(&mut self.cargo);
+    }
+}

@@ -1,0 +1,169 @@
+//! The client's side of the handshake. Only the client ever resends.
+
+use std::time::Duration;
+
+use snow::HandshakeState;
+
+use super::noise::{self, Proof};
+use super::secrets::{PublicKey, equal};
+use super::ticket::Pass;
+use super::{Session, cookie};
+use crate::protocol::context::Rules;
+use crate::protocol::entropy::Entropy;
+use crate::protocol::reason::{Reason, Refusal};
+use crate::protocol::time::Time;
+use crate::protocol::wire::MIN_DATAGRAM;
+use crate::protocol::wire::bytes::Reader;
+use crate::protocol::wire::handshake::{
+    Cookie, HELLO_LEN, Handshake, Nonce, Step, Terms, prologue,
+};
+
+const RESEND: Duration = Duration::from_millis(200);
+/// Every so many unanswered initiates a hello goes too, to learn whether small datagrams get through.
+const INITIATES_PER_HELLO: u32 = 4;
+
+/// What a client brings to the handshake.
+#[derive(Clone, Debug, Default)]
+pub struct Credentials {
+    pub pass: Option<Pass>,
+    pub pinned: Option<PublicKey>,
+}
+
+#[derive(Debug)]
+pub struct Dialer {
+    credentials: Credentials,
+    nonce: Nonce,
+    exchange: Option<Exchange>,
+    next_send: Time,
+    sends: u32,
+    give_up: Time,
+    /// What the evidence so far says, should the deadline pass.
+    failure: Reason,
+}
+
+#[derive(Debug)]
+struct Exchange {
+    noise: HandshakeState,
+    /// Padded to the datagram limit, so that the handshake tries the path at full size.
+    initiate: Vec<u8>,
+    began: Time,
+}
+
+impl Dialer {
+    pub fn new(
+        credentials: Credentials,
+        now: Time,
+        timeout: Duration,
+        entropy: &mut Entropy,
+    ) -> Dialer {
+        let (nonce, give_up, failure) = (entropy.bytes(), now + timeout, Reason::Unreachable);
+        Dialer { credentials, nonce, exchange: None, next_send: now, sends: 0, give_up, failure }
+    }
+
+    /// Whether a server is there.
+    pub fn is_answered(&self) -> bool {
+        self.exchange.is_some()
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.next_send.min(self.give_up)
+    }
+
+    /// Why the handshake failed, once it is too late for it.
+    pub fn failure(&self, now: Time) -> Option<Reason> {
+        (now >= self.give_up).then(|| self.failure.clone())
+    }
+
+    /// Appends a datagram to `out` if one is due.
+    pub fn transmit(&mut self, out: &mut Vec<u8>, now: Time, rules: &Rules) -> bool {
+        if now < self.next_send {
+            return false;
+        }
+        self.exchange.take_if(|exchange| now - exchange.began > cookie::LIFETIME * 2 / 3);
+        (self.next_send, self.sends) = (now + RESEND, self.sends + 1);
+        match &self.exchange {
+            Some(exchange) if !self.sends.is_multiple_of(INITIATES_PER_HELLO + 1) => {
+                out.extend_from_slice(&exchange.initiate);
+            }
+            _ => {
+                let step = Step::Hello {
+                    identity: rules.identity,
+                    ticketed: self.credentials.pass.is_some(),
+                };
+                Handshake { nonce: self.nonce, step }.write(out, HELLO_LEN);
+            }
+        }
+        true
+    }
+
+    /// Takes a datagram, and returns the outcome if it decides one.
+    pub fn receive(
+        &mut self,
+        datagram: &[u8],
+        now: Time,
+        rules: &Rules,
+        entropy: &mut Entropy,
+    ) -> Option<Result<Session, Reason>> {
+        let answer =
+            Handshake::read(datagram).filter(|answer| equal(&answer.nonce, &self.nonce))?;
+        let busy = Reason::Refused(Refusal::Busy);
+        match (answer.step, &self.exchange) {
+            (Step::Cookie { cookie, max_datagram }, None) => {
+                let size =
+                    usize::from(max_datagram.min(rules.terms.max_datagram)).max(MIN_DATAGRAM);
+                self.exchange = Some(self.initiate(cookie, size, now, rules, entropy)?);
+                (self.next_send, self.sends) = (now, 0);
+            }
+            (Step::Cookie { .. }, Some(exchange))
+                if self.sends > INITIATES_PER_HELLO && self.failure != busy =>
+            {
+                self.failure = Reason::DatagramTooLarge { size: exchange.initiate.len() };
+            }
+            (Step::Accept { noise }, Some(_)) => return self.finish(noise),
+            (Step::Refuse(Refusal::Busy), _) => self.failure = busy,
+            (Step::Refuse(refusal), _) => return Some(Err(Reason::Refused(refusal))),
+            _ => {}
+        }
+        None
+    }
+
+    fn initiate(
+        &self,
+        cookie: Cookie,
+        size: usize,
+        now: Time,
+        rules: &Rules,
+        entropy: &mut Entropy,
+    ) -> Option<Exchange> {
+        let (pass, identity) = (self.credentials.pass.as_ref(), rules.identity);
+        let ticket = pass.map_or(&[][..], |pass| &pass.sealed);
+        let proof = pass.map_or(Proof::Nothing, |pass| Proof::TicketSecret(&pass.secret));
+        let mut state =
+            noise::begin(true, proof, &prologue(self.nonce, identity, cookie, ticket), entropy);
+        let (mut terms, mut initiate) = (Vec::new(), Vec::new());
+        Terms { max_datagram: size as u16, ..rules.terms }.write(&mut terms);
+        let noise = &noise::write(&mut state, &terms)?;
+        let step = Step::Initiate { identity, cookie, ticket, noise };
+        Handshake { nonce: self.nonce, step }.write(&mut initiate, size);
+        Some(Exchange { noise: state, initiate, began: now })
+    }
+
+    fn finish(&mut self, message: &[u8]) -> Option<Result<Session, Reason>> {
+        let exchange = self.exchange.as_mut()?;
+        let payload = noise::read(&mut exchange.noise, message)?;
+        if self
+            .credentials
+            .pinned
+            .is_some_and(|key| exchange.noise.get_remote_static() != Some(&key.0))
+        {
+            return Some(Err(Reason::WrongServerKey));
+        }
+        let mut reader = Reader(&payload);
+        let (Some(connection), Some(peer)) = (reader.u32(), Terms::read(&mut reader)) else {
+            return Some(Err(Reason::ProtocolViolation));
+        };
+        let (sending, receiving) = noise::split(&mut exchange.noise);
+        let max_datagram = peer.max_datagram.min(exchange.initiate.len() as u16);
+        Some(Ok(Session { connection, sending, receiving, peer, max_datagram, ticket: None }))
+    }
+}

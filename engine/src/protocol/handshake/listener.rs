@@ -1,0 +1,321 @@
+//! The server's side of the handshake, one per shard. It keeps nothing for an address that has not
+//! proved itself, answers no datagram with a longer one, and never resends.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::time::Duration;
+
+use super::Session;
+use super::cookie::{CookieKey, LIFETIME};
+use super::noise::{self, Proof};
+use super::secrets::ServerKey;
+use super::ticket::{self, Serial, Ticket, TicketKey};
+use crate::protocol::context::{Commons, Rules};
+use crate::protocol::counters::Counter;
+use crate::protocol::entropy::Entropy;
+use crate::protocol::keys::Secret;
+use crate::protocol::player::Route;
+use crate::protocol::reason::Refusal;
+use crate::protocol::time::Time;
+use crate::protocol::wire::bytes::Reader;
+use crate::protocol::wire::handshake::{Cookie, Handshake, Identity, Nonce, Step, Terms, prologue};
+
+/// Past this many unexpired spent tickets on one shard, further ones are refused as busy.
+const MAX_SPENT: usize = 1 << 20;
+/// Key exchanges that may be saved up, so that a few players joining together wait for nothing.
+const BURST: u32 = 4;
+
+/// Whom a server lets in. All its shards have the same.
+#[derive(Clone, Debug)]
+pub struct Door {
+    pub cookies: CookieKey,
+    pub key: ServerKey,
+    pub ticket_keys: Vec<TicketKey>,
+    pub audience: String,
+    pub tickets_required: bool,
+    /// One shard's ration: the time between key exchanges, and how many may wait for theirs.
+    pub interval: Duration,
+    pub max_waiting: usize,
+}
+
+/// The state of the world outside the protocol.
+#[derive(Clone, Copy, Debug)]
+pub struct Conditions {
+    pub now: Time,
+    pub unix_seconds: u64,
+    /// Why nobody is let in just now.
+    pub closed: Option<Refusal>,
+}
+
+#[derive(Debug)]
+pub struct Listener {
+    door: Door,
+    waiting: VecDeque<Candidate>,
+    next_exchange: Time,
+    /// The initiates of the last cookie lifetime, with the connection each was given.
+    seen: HashMap<Cookie, Option<u32>>,
+    seen_order: VecDeque<(Time, Cookie)>,
+    /// By expiry in Unix seconds, which a ticket's serial cannot be parted from.
+    spent: BTreeSet<(u64, Serial)>,
+}
+
+/// An initiate from a proven address that waits for its key exchange.
+struct Candidate {
+    route: Route,
+    nonce: Nonce,
+    cookie: Cookie,
+    size: usize,
+    prologue: Vec<u8>,
+    noise: Vec<u8>,
+    ticket: Option<(Ticket, Secret, Serial)>,
+}
+
+impl std::fmt::Debug for Candidate {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Candidate").field("route", &self.route).finish_non_exhaustive()
+    }
+}
+
+/// A finished key exchange that no data has confirmed yet.
+#[derive(Debug)]
+pub struct HalfOpen {
+    pub session: Session,
+    pub route: Route,
+    cookie: Cookie,
+    nonce: Nonce,
+    noise: Vec<u8>,
+    serial: Option<Serial>,
+}
+
+impl HalfOpen {
+    /// Appends the accept, at full size to try the path in this direction too.
+    pub fn write_accept(&self, out: &mut Vec<u8>) {
+        let step = Step::Accept { noise: &self.noise };
+        Handshake { nonce: self.nonce, step }.write(out, self.session.max_datagram.into());
+    }
+
+    /// Whether the accept answers this repeat of its initiate.
+    pub fn answers(&self, initiate: &Handshake<'_>, size: usize) -> bool {
+        let same = matches!(initiate.step, Step::Initiate { cookie, .. } if cookie == self.cookie);
+        same && size >= self.session.max_datagram.into()
+    }
+}
+
+/// What became of a handshake datagram.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reaction {
+    Reply(Step<'static>),
+    /// It repeats the initiate that was given this connection id.
+    Repeat(u32),
+    Queued,
+    Dropped(Counter),
+}
+
+impl Listener {
+    pub fn new(door: Door) -> Listener {
+        let (waiting, seen, seen_order, spent) = Default::default();
+        Listener { door, waiting, next_exchange: Time::ZERO, seen, seen_order, spent }
+    }
+
+    /// A number that is the same for every datagram of one handshake, and for every handshake with
+    /// one ticket. Picking the shard by it lets each shard keep its spent tickets alone.
+    pub fn affinity(handshake: &Handshake<'_>) -> usize {
+        let ticket = match handshake.step {
+            Step::Initiate { ticket, .. } => ticket::serial(ticket),
+            _ => None,
+        };
+        let bytes = ticket.map_or([handshake.nonce[0], handshake.nonce[1]], |it| [it[0], it[1]]);
+        u16::from_le_bytes(bytes).into()
+    }
+
+    pub fn receive(
+        &mut self,
+        handshake: &Handshake<'_>,
+        size: usize,
+        route: Route,
+        at: Conditions,
+        rules: &Rules,
+    ) -> Reaction {
+        let refuse = |refusal| Reaction::Reply(Step::Refuse(refusal));
+        match handshake.step {
+            Step::ForeignHello => refuse(Refusal::WireVersion),
+            Step::Hello { identity, ticketed } => match self.check(identity, ticketed, at, rules) {
+                Ok(()) => Reaction::Reply(Step::Cookie {
+                    cookie: self.door.cookies.make(route.remote, &handshake.nonce, at.now),
+                    max_datagram: rules.terms.max_datagram,
+                }),
+                Err(refusal) => refuse(refusal),
+            },
+            Step::Initiate { identity, cookie, ticket, noise } => {
+                if !self.door.cookies.verifies(&cookie, route.remote, &handshake.nonce, at.now) {
+                    return Reaction::Dropped(Counter::DroppedCookie);
+                }
+                if let Some(given) = self.seen.get(&cookie) {
+                    return given
+                        .map_or(Reaction::Dropped(Counter::DroppedDuplicate), Reaction::Repeat);
+                }
+                let checked = self.check(identity, !ticket.is_empty(), at, rules);
+                match checked.and_then(|()| self.check_ticket(ticket, at)) {
+                    Ok(_) if self.waiting.len() >= self.door.max_waiting => refuse(Refusal::Busy),
+                    Ok(opened) => {
+                        let (nonce, noise) = (handshake.nonce, noise.to_vec());
+                        let prologue = prologue(nonce, identity, cookie, ticket);
+                        self.seen.insert(cookie, None);
+                        self.waiting.push_back(Candidate {
+                            route,
+                            nonce,
+                            cookie,
+                            size,
+                            prologue,
+                            noise,
+                            ticket: opened,
+                        });
+                        Reaction::Queued
+                    }
+                    Err(refusal) => refuse(refusal),
+                }
+            }
+            _ => Reaction::Dropped(Counter::DroppedMalformed),
+        }
+    }
+
+    fn check(
+        &self,
+        theirs: Identity,
+        ticketed: bool,
+        at: Conditions,
+        rules: &Rules,
+    ) -> Result<(), Refusal> {
+        let ours = rules.identity;
+        let faults = [
+            (theirs.game != ours.game, Refusal::Game),
+            (theirs.game_version != ours.game_version, Refusal::GameVersion),
+            (theirs.channels != ours.channels, Refusal::Channels),
+            (self.door.tickets_required && !ticketed, Refusal::TicketRequired),
+        ];
+        faults
+            .into_iter()
+            .find_map(|(fault, refusal)| fault.then_some(refusal))
+            .or(at.closed)
+            .map_or(Ok(()), Err)
+    }
+
+    fn check_ticket(
+        &self,
+        sealed: &[u8],
+        at: Conditions,
+    ) -> Result<Option<(Ticket, Secret, Serial)>, Refusal> {
+        if sealed.is_empty() {
+            return Ok(None);
+        }
+        let opened = self.door.ticket_keys.iter().find_map(|key| key.open(sealed));
+        let ((ticket, secret), serial) =
+            opened.zip(ticket::serial(sealed)).ok_or(Refusal::TicketInvalid)?;
+        if ticket.audience() != self.door.audience {
+            return Err(Refusal::TicketAudience);
+        }
+        self.check_unspent(&ticket, serial, at)?;
+        Ok(Some((ticket, secret, serial)))
+    }
+
+    fn check_unspent(
+        &self,
+        ticket: &Ticket,
+        serial: Serial,
+        at: Conditions,
+    ) -> Result<(), Refusal> {
+        if at.unix_seconds >= ticket.expires {
+            Err(Refusal::TicketExpired)
+        } else if self.spent.contains(&(ticket.expires, serial)) {
+            Err(Refusal::TicketUsed)
+        } else if self.spent.len() >= MAX_SPENT {
+            Err(Refusal::Busy)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// When the next key exchange may run.
+    pub fn deadline(&self) -> Time {
+        if self.waiting.is_empty() { Time::NEVER } else { self.next_exchange }
+    }
+
+    /// Runs the key exchange that has waited longest, for a connection of this id. If it fails because
+    /// the client lacks its ticket's secret, returns whom to tell.
+    pub fn exchange(
+        &mut self,
+        connection: u32,
+        now: Time,
+        rules: &Rules,
+        commons: &mut Commons,
+    ) -> Result<HalfOpen, Option<(Route, Nonce)>> {
+        let candidate = self.waiting.pop_front().ok_or(None)?;
+        self.next_exchange =
+            self.next_exchange.max(now - self.door.interval * BURST) + self.door.interval;
+        commons.counters[Counter::Handshakes] += 1;
+        let (route, nonce, cookie) = (candidate.route, candidate.nonce, candidate.cookie);
+        let ticketed = candidate.ticket.is_some();
+        if let Some(half_open) = self.respond(candidate, connection, rules, &mut commons.entropy) {
+            self.seen.insert(cookie, Some(connection));
+            self.seen_order.push_back((now + LIFETIME, cookie));
+            return Ok(half_open);
+        }
+        // The cookie stays usable, so that a damaged copy cannot block the real initiate.
+        self.seen.remove(&cookie);
+        commons.counters[Counter::DroppedForged] += 1;
+        Err(ticketed.then_some((route, nonce)))
+    }
+
+    fn respond(
+        &self,
+        candidate: Candidate,
+        connection: u32,
+        rules: &Rules,
+        entropy: &mut Entropy,
+    ) -> Option<HalfOpen> {
+        let Candidate { route, nonce, cookie, size, prologue, noise, ticket } = candidate;
+        let proof = ticket
+            .as_ref()
+            .map_or(Proof::ServerKey(&self.door.key.0), |it| Proof::TicketSecret(&it.1));
+        let mut state = noise::begin(false, proof, &prologue, entropy);
+        let peer = Terms::read(&mut Reader(&noise::read(&mut state, &noise)?))?;
+        let max_datagram = peer.max_datagram.min(rules.terms.max_datagram);
+        let mut payload = connection.to_be_bytes().to_vec();
+        Terms { max_datagram, ..rules.terms }.write(&mut payload);
+        let noise = (size >= max_datagram.into()).then(|| noise::write(&mut state, &payload))??;
+        let (receiving, sending) = noise::split(&mut state);
+        let (ticket, serial) = ticket.map(|(ticket, _, serial)| (ticket, serial)).unzip();
+        let session = Session { connection, sending, receiving, peer, max_datagram, ticket };
+        Some(HalfOpen { session, route, cookie, nonce, noise, serial })
+    }
+
+    /// Spends the ticket of a connection that has just sent authentic data, which an onlooker with
+    /// a copy of the ticket cannot do.
+    pub fn spend(&mut self, half_open: &HalfOpen, at: Conditions) -> Result<(), Refusal> {
+        if let Some((ticket, serial)) = half_open.session.ticket.as_ref().zip(half_open.serial) {
+            self.check_unspent(ticket, serial, at)?;
+            self.spent.insert((ticket.expires, serial));
+        }
+        Ok(())
+    }
+
+    /// How many initiates wait for their key exchange.
+    pub fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    /// Forgets the cookies and the tickets that have expired.
+    pub fn forget(&mut self, at: Conditions) {
+        while let Some(&(_, cookie)) =
+            self.seen_order.front().filter(|(expiry, _)| *expiry <= at.now)
+        {
+            self.seen.remove(&cookie);
+            self.seen_order.pop_front();
+        }
+        if self.seen.is_empty() {
+            (self.seen, self.seen_order) = Default::default();
+        }
+        while self.spent.first().is_some_and(|(expiry, _)| *expiry <= at.unix_seconds) {
+            self.spent.pop_first();
+        }
+    }
+}

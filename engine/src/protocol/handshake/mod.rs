@@ -1,0 +1,31 @@
+//! From a first datagram to keys: a stateless cookie proves the address, then Noise agrees on keys.
+
+pub mod cookie;
+pub mod dialer;
+pub mod listener;
+mod noise;
+pub mod secrets;
+pub mod ticket;
+
+use std::fmt;
+
+use self::ticket::Ticket;
+use super::keys::Secret;
+use super::wire::handshake::Terms;
+
+/// What a handshake yields.
+pub struct Session {
+    pub connection: u32,
+    pub sending: Secret,
+    pub receiving: Secret,
+    pub peer: Terms,
+    /// The lower of the two ends' limits, which the handshake's own datagrams have tried.
+    pub max_datagram: u16,
+    pub ticket: Option<Ticket>,
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("connection", &self.connection).finish_non_exhaustive()
+    }
+}

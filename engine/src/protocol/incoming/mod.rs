@@ -1,0 +1,284 @@
+//! What a connection does with the messages that arrive: reliable streams are put in order,
+//! fragments are joined, and sequenced messages are stamped for the frame's sorting.
+
+pub mod reassembly;
+mod reliable;
+mod sequence;
+
+use std::collections::VecDeque;
+
+use self::reassembly::{Progress, Reassembly};
+use self::reliable::Stream;
+use self::sequence::Sequence;
+use super::arrivals::{Arrivals, Taken};
+use super::channel::{Channel, Delivery};
+use super::context::Context;
+use super::counters::Counter;
+use super::flight::Cargo;
+use super::mail::Stamp;
+use super::outgoing::packet::Packet;
+use super::player::PlayerId;
+use super::reason::Violation;
+use super::time::Time;
+use super::wire::item::{Item, Piece, Segment};
+
+/// A datagram has fewer items than this many bits count.
+const PLACE_BITS: u32 = 11;
+/// What a message on hold takes besides its bytes.
+const HELD_ENTRY: usize = size_of::<Held>();
+
+/// Where and when an item came.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    pub number: u64,
+    /// The item's place in its datagram, from 1.
+    pub place: u16,
+    pub arrived: Time,
+}
+
+impl Origin {
+    fn order(&self) -> u64 {
+        self.number << PLACE_BITS | u64::from(self.place)
+    }
+
+    fn stamp(&self, player: PlayerId, channel: Channel, key: u32) -> Stamp {
+        let (arrived, order) = (self.arrived, self.order());
+        Stamp { player, arrived, order, previous: 0, key, channel, sequenced: false }
+    }
+}
+
+#[derive(Debug)]
+pub struct Incoming {
+    player: PlayerId,
+    /// The highest order of any message handed on.
+    newest: u64,
+    streams: Vec<Stream>,
+    sequences: Vec<Sequence>,
+    reassembly: Reassembly,
+    /// Sequenced messages that wait for a gap before them to fill, in order.
+    held: VecDeque<Held>,
+    /// Gaps before this number have filled or were given up.
+    held_from: u64,
+}
+
+#[derive(Debug)]
+struct Held {
+    stamp: Stamp,
+    data: Vec<u8>,
+}
+
+impl Incoming {
+    pub fn new(player: PlayerId) -> Incoming {
+        Incoming {
+            player,
+            newest: 0,
+            streams: Vec::new(),
+            sequences: Vec::new(),
+            reassembly: Reassembly::default(),
+            held: VecDeque::new(),
+            held_from: 0,
+        }
+    }
+
+    pub fn segment(
+        &mut self,
+        segment: Segment<'_>,
+        origin: Origin,
+        cx: &mut Context<'_>,
+    ) -> Result<Taken, Violation> {
+        let known = self.streams.iter().position(|stream| stream.channel == segment.channel);
+        let index = match known {
+            Some(index) => index,
+            None => {
+                let spec = cx.rules.channels.get(segment.channel);
+                let delivery = spec
+                    .map(|spec| spec.delivery)
+                    .filter(|it| it.is_reliable())
+                    .ok_or(Violation)?;
+                self.streams.reserve_exact(1);
+                self.streams.push(Stream::new(
+                    segment.channel,
+                    delivery == Delivery::Reliable,
+                    cx.rules,
+                ));
+                self.streams.len() - 1
+            }
+        };
+        let stamp = origin.stamp(self.player, segment.channel, 0);
+        self.note_order(stamp.order, cx);
+        self.streams[index].receive(segment, stamp, cx)
+    }
+
+    /// `gapless` says that no datagram before this one is missing.
+    pub fn message(
+        &mut self,
+        (channel, key): (Channel, u32),
+        data: &[u8],
+        origin: Origin,
+        gapless: bool,
+        cx: &mut Context<'_>,
+    ) -> Result<Taken, Violation> {
+        let mut stamp = origin.stamp(self.player, channel, key);
+        stamp.sequenced = match cx.rules.channels.get(channel).map(|spec| spec.delivery) {
+            Some(Delivery::Unreliable) => false,
+            Some(Delivery::Sequenced) => true,
+            _ => return Err(Violation),
+        };
+        if cx.mail.weight() >= cx.mail_limit {
+            cx.count(Counter::InboxOverflows);
+            return Ok(Taken::Partly);
+        }
+        let may_hold = stamp.sequenced && cx.rules.sorting && !cx.rules.hold.is_zero();
+        if may_hold && !(gapless && self.held.is_empty()) && self.hold(stamp, data, cx) {
+            return Ok(Taken::All);
+        }
+        Ok(self.hand_over(stamp, data, cx))
+    }
+
+    pub fn fragment(
+        &mut self,
+        piece: Piece,
+        data: &[u8],
+        origin: Origin,
+        gapless: bool,
+        cx: &mut Context<'_>,
+    ) -> Result<Taken, Violation> {
+        match self.reassembly.add(piece, data, origin, cx) {
+            Progress::Incomplete(taken) => Ok(taken),
+            Progress::Complete(whole) => {
+                let origin = Origin { arrived: origin.arrived, ..whole.first };
+                let taken =
+                    self.message((whole.channel, whole.key), &whole.data, origin, gapless, cx);
+                cx.commons.spares.keep_buffer(whole.data);
+                taken
+            }
+        }
+    }
+
+    /// Tells the frame's sorting if something that was sent later has gone before.
+    fn note_order(&mut self, order: u64, cx: &mut Context<'_>) {
+        if order < self.newest
+            && cx.rules.sorting
+            && cx.mail.disordered.last() != Some(&self.player)
+        {
+            cx.mail.disordered.push(self.player);
+        }
+        self.newest = self.newest.max(order);
+    }
+
+    /// Whether a late sequenced message is saved or stale depends on when the game polls, which
+    /// the shard cannot know. So its datagram is acknowledged only in part, and its receipt can
+    /// never be wrong.
+    fn hand_over(&mut self, mut stamp: Stamp, data: &[u8], cx: &mut Context<'_>) -> Taken {
+        if stamp.sequenced {
+            stamp.previous = self.sequence(stamp.channel).advance(stamp.key, stamp.order, cx);
+        }
+        let late = stamp.order <= stamp.previous;
+        if late && !cx.rules.sorting {
+            cx.count(Counter::Stale);
+        } else {
+            self.note_order(stamp.order, cx);
+            cx.count(Counter::MessagesReceived);
+            cx.mail.message(stamp, data);
+        }
+        if late { Taken::Partly } else { Taken::All }
+    }
+
+    fn sequence(&mut self, channel: Channel) -> &mut Sequence {
+        let index =
+            self.sequences.iter().position(|it| it.channel == channel).unwrap_or_else(|| {
+                self.sequences.reserve_exact(1);
+                self.sequences.push(Sequence::new(channel));
+                self.sequences.len() - 1
+            });
+        &mut self.sequences[index]
+    }
+
+    /// A held message counts as delivered, so only one that nothing has overtaken is held.
+    fn hold(&mut self, stamp: Stamp, data: &[u8], cx: &mut Context<'_>) -> bool {
+        if stamp.order < self.sequence(stamp.channel).newest() {
+            return false;
+        }
+        if !self.reassembly.charge(HELD_ENTRY + data.len(), cx) {
+            self.release_to(stamp.order, cx);
+            return false;
+        }
+        let mut buffer = cx.commons.spares.buffer();
+        buffer.extend_from_slice(data);
+        let place = self.held.partition_point(|held| held.stamp.order < stamp.order);
+        self.held.insert(place, Held { stamp, data: buffer });
+        true
+    }
+
+    fn release_to(&mut self, order: u64, cx: &mut Context<'_>) {
+        while self.held.front().is_some_and(|first| first.stamp.order <= order) {
+            let Some(Held { stamp, data }) = self.held.pop_front() else { return };
+            self.held_from = self.held_from.max(stamp.order >> PLACE_BITS);
+            self.reassembly.refund(HELD_ENTRY + data.len(), cx);
+            self.hand_over(stamp, &data, cx);
+            cx.commons.spares.keep_buffer(data);
+        }
+    }
+
+    /// Whether any datagram before `number` is missing and still waited for.
+    pub fn is_gapless(&self, number: u64, arrivals: &Arrivals) -> bool {
+        arrivals.first_gap(self.held_from) >= number
+    }
+
+    /// Lets go of the held messages whose gaps have filled or whose time is up, and of fragments
+    /// that have expired.
+    pub fn advance(&mut self, arrivals: &Arrivals, cx: &mut Context<'_>) {
+        self.reassembly.expire(cx.now, cx);
+        if self.held.is_empty() {
+            return;
+        }
+        let (now, hold) = (cx.now, cx.rules.hold);
+        if let Some(due) = self.held.iter().rfind(|held| held.stamp.arrived + hold <= now) {
+            self.release_to(due.stamp.order, cx);
+        }
+        self.release_to(arrivals.first_gap(self.held_from) << PLACE_BITS, cx);
+    }
+
+    pub fn deadline(&self, hold: std::time::Duration) -> Time {
+        let held = self.held.iter().map(|held| held.stamp.arrived + hold);
+        held.fold(self.reassembly.deadline(), Time::min)
+    }
+
+    /// The game is done with so many bytes of a channel's messages.
+    pub fn polled(&mut self, channel: Channel, bytes: u64, window: u32) {
+        if let Some(stream) = self.streams.iter_mut().find(|stream| stream.channel == channel) {
+            stream.polled(bytes, window);
+        }
+    }
+
+    pub fn credit_lost(&mut self, channel: Channel) {
+        let lost = self.streams.iter_mut().filter(|stream| stream.channel == channel);
+        lost.for_each(|stream| stream.owes_credit = true);
+    }
+
+    pub fn owes_credit(&self) -> bool {
+        self.streams.iter().any(|stream| stream.owes_credit)
+    }
+
+    pub fn write_credits(&mut self, packet: &mut Packet<'_>) {
+        for stream in self.streams.iter_mut().filter(|stream| stream.owes_credit) {
+            if packet.try_put(&Item::Credit { channel: stream.channel, limit: stream.limit }) {
+                packet.load(Cargo::Credit(stream.channel));
+                stream.owes_credit = false;
+            }
+        }
+    }
+
+    /// The bytes of unfinished reliable data that the peer makes us hold.
+    pub fn stream_bytes(&self) -> usize {
+        self.streams.iter().map(Stream::bytes).sum()
+    }
+
+    /// Hands over what was on hold, and drops what can no longer be completed.
+    pub fn discard(&mut self, cx: &mut Context<'_>) {
+        self.release_to(u64::MAX, cx);
+        self.reassembly.expire(Time::NEVER, cx);
+        cx.commons.memory.streams -= self.stream_bytes();
+        self.streams.clear();
+    }
+}

@@ -1,0 +1,244 @@
+//! Joins the fragments of unreliable messages.
+//!
+//! A message is known by its anchor: the full number of the datagram with its first fragment.
+//! Anchors never repeat, so pieces of different messages cannot be mixed.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::Origin;
+use crate::protocol::arrivals::Taken;
+use crate::protocol::channel::Channel;
+use crate::protocol::context::Context;
+use crate::protocol::counters::Counter;
+use crate::protocol::time::Time;
+use crate::protocol::wire::item::{MAX_FRAGMENTS, Piece};
+
+/// An incomplete message is discarded this long after its earliest piece arrived.
+pub const EXPIRY: Duration = Duration::from_secs(1);
+/// What an incomplete message is charged besides its bytes, so that tiny ones are bounded too.
+const PARTIAL_ENTRY: usize = 512;
+const MAX_SPARES: usize = 64;
+
+#[derive(Debug, Default)]
+pub struct Reassembly {
+    /// In the order of their deadlines.
+    partials: VecDeque<Partial>,
+    /// What this player holds of the fragment budgets.
+    bytes: usize,
+    /// One past the highest anchor that was given up. A piece before it may be of such a message.
+    discarded_to: u64,
+}
+
+#[derive(Debug)]
+struct Partial {
+    anchor: u64,
+    deadline: Time,
+    head: Option<Head>,
+    /// Each piece's distance from the anchor, and its place in `data`.
+    pieces: Pieces,
+    data: Vec<u8>,
+}
+
+type Pieces = Vec<(u8, Range<u32>)>;
+
+#[derive(Clone, Copy, Debug)]
+struct Head {
+    count: u8,
+    channel: Channel,
+    key: u32,
+    origin: Origin,
+}
+
+#[derive(Debug)]
+pub enum Progress {
+    Incomplete(Taken),
+    Complete(Whole),
+}
+
+#[derive(Debug)]
+pub struct Whole {
+    pub channel: Channel,
+    pub key: u32,
+    pub first: Origin,
+    pub data: Vec<u8>,
+}
+
+impl Reassembly {
+    pub fn add(
+        &mut self,
+        piece: Piece,
+        data: &[u8],
+        origin: Origin,
+        cx: &mut Context<'_>,
+    ) -> Progress {
+        cx.count(Counter::FragmentsReceived);
+        self.expire(origin.arrived, cx);
+        let (distance, head) = match piece {
+            Piece::First { count, channel, key } => (0, Some(Head { count, channel, key, origin })),
+            Piece::Later { distance } => (distance, None),
+        };
+        let anchor = origin.number.checked_sub(distance.into());
+        let stored = anchor.and_then(|anchor| self.store(anchor, distance, head, data, origin, cx));
+        let Some(index) = stored else {
+            cx.count(Counter::FragmentsRejected);
+            return Progress::Incomplete(Taken::Partly);
+        };
+        let partial = &self.partials[index];
+        match partial.head {
+            Some(head) if partial.pieces.len() == usize::from(head.count) => {
+                cx.count(Counter::Reassembled);
+                let data = self.remove(index, cx).join(cx);
+                Progress::Complete(Whole {
+                    channel: head.channel,
+                    key: head.key,
+                    first: head.origin,
+                    data,
+                })
+            }
+            // Had its other pieces been discarded, a full acknowledgement of this one would tell
+            // the sender that the message was delivered.
+            _ if partial.anchor < self.discarded_to => Progress::Incomplete(Taken::Partly),
+            _ => Progress::Incomplete(Taken::All),
+        }
+    }
+
+    /// Returns the index of the piece's message, unless the piece conflicts or there is no room.
+    fn store(
+        &mut self,
+        anchor: u64,
+        distance: u8,
+        head: Option<Head>,
+        data: &[u8],
+        origin: Origin,
+        cx: &mut Context<'_>,
+    ) -> Option<usize> {
+        self.make_room(PARTIAL_ENTRY + data.len(), anchor, cx);
+        let known = self.partials.iter().rposition(|partial| partial.anchor == anchor);
+        if known.is_none() && self.charge(PARTIAL_ENTRY, cx) {
+            let (pieces, data) = (cx.commons.spares.pieces(), cx.commons.spares.buffer());
+            let deadline = origin.arrived + EXPIRY;
+            self.partials.push_back(Partial { anchor, deadline, head: None, pieces, data });
+        }
+        let last =
+            self.partials.len().checked_sub(1).filter(|last| self.partials[*last].anchor == anchor);
+        let index = known.or(last)?;
+        let partial = &self.partials[index];
+        let count = head.or(partial.head).map_or(MAX_FRAGMENTS, |head| head.count.into());
+        let conflicts = count > MAX_FRAGMENTS
+            || partial.pieces.len() >= count
+            || partial.pieces.iter().any(|piece| piece.0 == distance);
+        if conflicts || !self.charge(data.len(), cx) {
+            self.discard(index, cx);
+            return None;
+        }
+        let partial = &mut self.partials[index];
+        let start = partial.data.len() as u32;
+        partial.data.extend_from_slice(data);
+        partial.pieces.push((distance, start..partial.data.len() as u32));
+        partial.head = partial.head.or(head);
+        Some(index)
+    }
+
+    /// At the player's budget, the oldest incomplete messages give way: they are the least likely
+    /// to complete.
+    fn make_room(&mut self, bytes: usize, spared: u64, cx: &mut Context<'_>) {
+        while self.bytes + bytes > cx.rules.player_fragment_bytes
+            && let Some(oldest) = self.partials.iter().position(|partial| partial.anchor != spared)
+        {
+            self.discard(oldest, cx);
+        }
+    }
+
+    /// Takes from both budgets, if they allow. The last quarter of the server's is kept for players
+    /// who hold little, so that a few hoarders cannot shut out the rest.
+    pub fn charge(&mut self, bytes: usize, cx: &mut Context<'_>) -> bool {
+        let (own, memory) = (self.bytes + bytes, &mut cx.commons.memory);
+        let modest = own <= cx.rules.player_fragment_bytes / 16;
+        let limit = if modest { memory.fragment_limit } else { memory.fragment_limit / 4 * 3 };
+        let allowed = own <= cx.rules.player_fragment_bytes && memory.fragments + bytes <= limit;
+        if allowed {
+            self.bytes = own;
+            memory.fragments += bytes;
+        }
+        allowed
+    }
+
+    pub fn refund(&mut self, bytes: usize, cx: &mut Context<'_>) {
+        self.bytes -= bytes;
+        cx.commons.memory.fragments -= bytes;
+    }
+
+    fn remove(&mut self, index: usize, cx: &mut Context<'_>) -> Partial {
+        let partial = self.partials.remove(index).expect("callers pass an index that they found");
+        self.refund(PARTIAL_ENTRY + partial.data.len(), cx);
+        partial
+    }
+
+    fn discard(&mut self, index: usize, cx: &mut Context<'_>) {
+        let partial = self.remove(index, cx);
+        self.discarded_to = self.discarded_to.max(partial.anchor + 1);
+        cx.count(Counter::ReassemblyExpired);
+        cx.commons.spares.keep_buffer(partial.data);
+        cx.commons.spares.keep_pieces(partial.pieces);
+    }
+
+    pub fn deadline(&self) -> Time {
+        self.partials.front().map_or(Time::NEVER, |oldest| oldest.deadline)
+    }
+
+    pub fn expire(&mut self, now: Time, cx: &mut Context<'_>) {
+        while self.partials.front().is_some_and(|oldest| oldest.deadline <= now) {
+            self.discard(0, cx);
+        }
+    }
+}
+
+impl Partial {
+    fn join(mut self, cx: &mut Context<'_>) -> Vec<u8> {
+        let spares = &mut cx.commons.spares;
+        if !self.pieces.is_sorted_by_key(|piece| piece.0) {
+            self.pieces.sort_unstable_by_key(|piece| piece.0);
+            let mut ordered = spares.buffer();
+            for (_, place) in &self.pieces {
+                ordered.extend_from_slice(&self.data[place.start as usize..place.end as usize]);
+            }
+            spares.keep_buffer(std::mem::replace(&mut self.data, ordered));
+        }
+        spares.keep_pieces(self.pieces);
+        self.data
+    }
+}
+
+/// Buffers that a thread's connections share, so that steady reassembly does not allocate.
+#[derive(Debug, Default)]
+pub struct Spares {
+    buffers: Vec<Vec<u8>>,
+    pieces: Vec<Pieces>,
+}
+
+impl Spares {
+    pub fn buffer(&mut self) -> Vec<u8> {
+        self.buffers.pop().unwrap_or_default()
+    }
+
+    fn pieces(&mut self) -> Pieces {
+        self.pieces.pop().unwrap_or_default()
+    }
+
+    /// A buffer much larger than its last use is let go: the budgets count bytes, not capacity.
+    pub fn keep_buffer(&mut self, mut buffer: Vec<u8>) {
+        if self.buffers.len() < MAX_SPARES && buffer.capacity() <= (8 << 10).max(buffer.len() * 4) {
+            buffer.clear();
+            self.buffers.push(buffer);
+        }
+    }
+
+    fn keep_pieces(&mut self, mut pieces: Pieces) {
+        if self.pieces.len() < MAX_SPARES {
+            pieces.clear();
+            self.pieces.push(pieces);
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! A batch of events on its way from connections to the game.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::channel::Channel;
+use super::player::{Join, PlayerId};
+use super::reason::Reason;
+use super::slab::{Slab, Span, is_bloated};
+use super::time::Time;
+
+/// Events of any number of players, in the order they happened.
+#[derive(Debug, Default)]
+pub struct Mail {
+    pub entries: Vec<Entry>,
+    /// Reliable bytes that peers may send again once the game is done with this mail.
+    pub credits: Vec<Credit>,
+    /// Players with a message that belongs before an earlier entry.
+    pub disordered: Vec<PlayerId>,
+    /// Players who came to or went from the inbox, in order.
+    pub membership: Vec<(PlayerId, Membership)>,
+    /// Which shard takes this mail back.
+    pub shard: usize,
+    slab: Slab,
+    large: Vec<Bytes>,
+    weight: usize,
+}
+
+#[derive(Debug)]
+pub enum Entry {
+    Message(Stamp, Place),
+    Notice(PlayerId, Notice),
+}
+
+/// Everything about a message but its bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    pub player: PlayerId,
+    pub arrived: Time,
+    /// Its place in the order of sending: the datagram's number, then the place within it.
+    pub order: u64,
+    /// For a sequenced message, the newest order that its key had before it.
+    pub previous: u64,
+    pub key: u32,
+    pub channel: Channel,
+    pub sequenced: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Place {
+    Slab(Span),
+    Large(u32),
+}
+
+#[derive(Debug)]
+pub enum Notice {
+    Joining(Arc<Join>),
+    Connected(Arc<Join>),
+    Receipt { tag: u64, delivered: bool },
+    Writable(Channel),
+    Entered,
+    Left,
+    Disconnected { reason: Box<Reason>, data_left: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Membership {
+    Came,
+    MovedOn,
+    Gone,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Credit {
+    pub player: PlayerId,
+    pub channel: Channel,
+    pub bytes: u64,
+}
+
+impl Mail {
+    #[inline]
+    pub fn message(&mut self, stamp: Stamp, data: &[u8]) {
+        self.weight += size_of::<Entry>() + data.len();
+        self.entries.push(Entry::Message(stamp, Place::Slab(self.slab.push(data))));
+    }
+
+    /// Adds a message that already has an allocation of its own.
+    pub fn large_message(&mut self, stamp: Stamp, data: Bytes) {
+        self.weight += size_of::<Entry>() + data.len();
+        self.entries.push(Entry::Message(stamp, Place::Large(self.large.len() as u32)));
+        self.large.push(data);
+    }
+
+    pub fn notice(&mut self, player: PlayerId, notice: Notice) {
+        self.weight += size_of::<Entry>();
+        match &notice {
+            Notice::Joining(join) => self.weight += size_of::<Join>() + join.data.len(),
+            Notice::Connected(join) => {
+                self.weight += size_of::<Join>() + join.data.len();
+                self.membership.push((player, Membership::Came));
+            }
+            Notice::Entered => self.membership.push((player, Membership::Came)),
+            Notice::Left => self.membership.push((player, Membership::MovedOn)),
+            Notice::Disconnected { .. } => self.membership.push((player, Membership::Gone)),
+            Notice::Receipt { .. } | Notice::Writable(_) => {}
+        }
+        self.entries.push(Entry::Notice(player, notice));
+    }
+
+    /// Settles a message's receipt, if it asked for one.
+    pub fn receipt(&mut self, player: PlayerId, tag: Option<u64>, delivered: bool) {
+        if let Some(tag) = tag {
+            self.notice(player, Notice::Receipt { tag, delivered });
+        }
+    }
+
+    pub fn credit(&mut self, player: PlayerId, channel: Channel, bytes: u64) {
+        match self.credits.last_mut() {
+            Some(last) if last.player == player && last.channel == channel => last.bytes += bytes,
+            _ => self.credits.push(Credit { player, channel, bytes }),
+        }
+    }
+
+    /// The memory that the events take, in bytes.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    /// Ends writing; the messages can be read from here on.
+    pub fn seal(&mut self) {
+        self.slab.seal();
+    }
+
+    #[inline]
+    pub fn data(&self, place: Place) -> &[u8] {
+        match place {
+            Place::Slab(span) => &self.slab.sealed()[span.range()],
+            Place::Large(index) => &self.large[index as usize],
+        }
+    }
+
+    /// A counted reference to `data`, if it lies in this mail.
+    pub fn share(&self, data: &[u8]) -> Option<Bytes> {
+        let wanted = data.as_ptr_range();
+        std::iter::once(self.slab.sealed()).chain(&self.large).find_map(|buffer| {
+            let held = buffer.as_ptr_range();
+            (held.start <= wanted.start && wanted.end <= held.end).then(|| buffer.slice_ref(data))
+        })
+    }
+
+    pub fn recycle(&mut self) {
+        let entry = size_of::<Entry>();
+        if is_bloated(self.entries.capacity() * entry, self.entries.len() * entry) {
+            self.entries = Vec::new();
+        }
+        self.entries.clear();
+        self.credits.clear();
+        self.disordered.clear();
+        self.membership.clear();
+        self.large.clear();
+        self.slab.recycle();
+        self.weight = 0;
+    }
+}

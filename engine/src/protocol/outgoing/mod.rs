@@ -1,0 +1,295 @@
+//! What a connection has yet to send: a lane for each channel in use, and the choice among them.
+
+mod latest;
+pub mod packet;
+mod reliable;
+mod unreliable;
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use self::packet::Packet;
+use self::reliable::Stream;
+use self::unreliable::{Queue, Watches};
+use super::channel::{Channel, Delivery};
+use super::congestion::gate::Passage;
+use super::context::{Context, Refund, Rules};
+use super::flight::Cargo;
+use super::player::PlayerId;
+use super::time::Time;
+use super::wire::ack::Status;
+use super::wire::bytes::sized_len;
+
+/// A message over this size has an allocation of its own, shared by all whom it is sent to.
+/// Smaller ones travel in batches, and are cheaper to copy than to count references to.
+pub const INLINE_LIMIT: usize = 1024;
+/// A lane with no more than this queued may pass a gate that is closed to bulk data.
+const LIGHT_BYTES: usize = 8 << 10;
+/// What an unreliable message's place in its queue takes.
+const QUEUE_ENTRY: usize = 80;
+
+/// What a message takes from its channel's budget.
+#[inline]
+pub fn cost(reliable: bool, len: usize) -> usize {
+    if reliable { sized_len(len) } else { QUEUE_ENTRY + len }
+}
+
+/// A message handed to a connection: a part of `buffer`.
+#[derive(Clone, Debug)]
+pub struct Parcel<'a> {
+    pub channel: Channel,
+    pub key: u32,
+    pub receipt: Option<u64>,
+    pub buffer: &'a Bytes,
+    pub range: Range<usize>,
+}
+
+impl Parcel<'_> {
+    #[inline]
+    fn data(&self) -> &[u8] {
+        &self.buffer[self.range.clone()]
+    }
+
+    /// What to give back if the message is dropped whole.
+    pub fn refund(&self, rules: &Rules) -> Refund {
+        let (channel, len) = (self.channel, self.range.len());
+        Refund {
+            channel,
+            bytes: cost(rules.channels.is_reliable(channel), len),
+            shared: len > INLINE_LIMIT,
+        }
+    }
+
+    fn share(&self) -> Bytes {
+        self.buffer.slice(self.range.clone())
+    }
+}
+
+/// Whose lane it is.
+#[derive(Clone, Copy, Debug)]
+struct Owner {
+    player: PlayerId,
+    channel: Channel,
+}
+
+#[derive(Debug)]
+pub struct Outgoing {
+    player: PlayerId,
+    /// The first credit of each stream.
+    peer_window: u32,
+    lanes: Vec<Lane>,
+    watches: Watches,
+}
+
+#[derive(Debug)]
+struct Lane {
+    channel: Channel,
+    priority: i8,
+    weight: u8,
+    /// Bytes sent, over weight. Of the lanes of one priority, the least served goes next.
+    served: u64,
+    kind: Kind,
+}
+
+#[derive(Debug)]
+enum Kind {
+    Unreliable(Queue),
+    Reliable(Box<Stream>),
+}
+
+impl Lane {
+    /// The bytes that could go now.
+    #[inline]
+    fn ready(&self) -> usize {
+        match &self.kind {
+            Kind::Unreliable(queue) => queue.bytes(),
+            Kind::Reliable(stream) => stream.ready(),
+        }
+    }
+
+    fn is_fragmenting(&self) -> bool {
+        matches!(&self.kind, Kind::Unreliable(queue) if queue.is_fragmenting())
+    }
+}
+
+impl Outgoing {
+    pub fn new(player: PlayerId, peer_window: u32) -> Outgoing {
+        Outgoing { player, peer_window, lanes: Vec::new(), watches: Watches::default() }
+    }
+
+    /// The caller has checked the channel and the size, and charged the budget.
+    #[inline]
+    pub fn push(&mut self, parcel: &Parcel<'_>, cx: &mut Context<'_>) {
+        let known = self.lanes.iter().position(|lane| lane.channel == parcel.channel);
+        let index = known.unwrap_or_else(|| self.add_lane(parcel.channel, cx));
+        if self.lanes[index].ready() == 0 {
+            // A lane that wakes starts level with its rivals: no debt, and no savings.
+            let priority = self.lanes[index].priority;
+            let rivals =
+                self.lanes.iter().filter(|lane| lane.priority == priority && lane.ready() > 0);
+            self.lanes[index].served = rivals.map(|lane| lane.served).min().unwrap_or(0);
+        }
+        match &mut self.lanes[index].kind {
+            Kind::Unreliable(queue) => queue.push(parcel, cx),
+            Kind::Reliable(stream) => stream.push(parcel, cx),
+        }
+    }
+
+    fn add_lane(&mut self, channel: Channel, cx: &Context<'_>) -> usize {
+        let spec = cx.rules.channels.get(channel).expect("`send` checked the channel");
+        let owner = Owner { player: self.player, channel };
+        let kind = if spec.delivery.is_reliable() {
+            let latest = spec.delivery == Delivery::ReliableLatest;
+            Kind::Reliable(Box::new(Stream::new(owner, self.peer_window, latest)))
+        } else {
+            Kind::Unreliable(Queue::new(owner))
+        };
+        self.lanes.reserve_exact(1);
+        self.lanes.push(Lane {
+            channel,
+            priority: spec.priority,
+            weight: spec.weight,
+            served: 0,
+            kind,
+        });
+        self.lanes.len() - 1
+    }
+
+    /// The bytes that could go now if the gate were open.
+    pub fn ready(&self) -> usize {
+        self.lanes.iter().map(Lane::ready).sum()
+    }
+
+    /// Whether a lane has something that this passage lets through.
+    pub fn may_send(&self, passage: Passage) -> bool {
+        self.lanes.iter().any(|lane| admits(passage, lane))
+    }
+
+    /// Fills the datagram: by priority, then a message that is half sent, then the least served.
+    pub fn fill(&mut self, packet: &mut Packet<'_>, passage: Passage, cx: &mut Context<'_>) {
+        let mut tried = 0u128;
+        loop {
+            let untried = self.lanes.iter_mut().filter(|lane| tried >> lane.channel.0 & 1 == 0);
+            let next = untried.filter(|lane| admits(passage, lane)).min_by_key(|lane| {
+                (
+                    std::cmp::Reverse((lane.priority, lane.is_fragmenting())),
+                    lane.served,
+                    lane.ready(),
+                )
+            });
+            let Some(lane) = next else { return };
+            tried |= 1 << lane.channel.0;
+            let before = packet.out.len();
+            match &mut lane.kind {
+                Kind::Unreliable(queue) => queue.write(packet, &mut self.watches, cx),
+                Kind::Reliable(stream) => stream.write(packet, cx),
+            }
+            lane.served +=
+                u64::from((packet.out.len() - before) as u32 * 256 / u32::from(lane.weight));
+        }
+    }
+
+    /// Repeats small unacknowledged messages in the room that is left.
+    pub fn repeat(&mut self, packet: &mut Packet<'_>, cx: &mut Context<'_>) {
+        self.streams().for_each(|stream| stream.repeat(packet, cx));
+    }
+
+    /// Sends the oldest unacknowledged data again, since no word of it has come.
+    pub fn probe(&mut self, packet: &mut Packet<'_>, cx: &mut Context<'_>) {
+        self.streams().for_each(|stream| stream.probe(packet, cx));
+    }
+
+    fn streams(&mut self) -> impl Iterator<Item = &mut Stream> {
+        self.lanes.iter_mut().filter_map(|lane| match &mut lane.kind {
+            Kind::Reliable(stream) => Some(&mut **stream),
+            Kind::Unreliable(_) => None,
+        })
+    }
+
+    fn stream(&mut self, channel: Channel) -> Option<&mut Stream> {
+        self.streams().find(|stream| stream.channel() == channel)
+    }
+
+    pub fn settle(&mut self, cargo: Cargo, status: Status, cx: &mut Context<'_>) {
+        match cargo {
+            Cargo::Segment { channel, serial } => {
+                if let Some(stream) = self.stream(channel) {
+                    stream.settle(serial, status != Status::Lost, cx);
+                }
+            }
+            Cargo::Receipt(tag) => {
+                cx.mail.receipt(self.player, Some(tag), status == Status::Received)
+            }
+            Cargo::Piece { anchor } => {
+                self.watches.settle(self.player, anchor, status == Status::Received, cx);
+            }
+            Cargo::Credit(_) | Cargo::Close => {}
+        }
+    }
+
+    pub fn credit(&mut self, channel: Channel, limit: u64) {
+        if let Some(stream) = self.stream(channel) {
+            stream.credit(limit);
+        }
+    }
+
+    /// Drops the unreliable messages that have waited too long.
+    pub fn expire(&mut self, cx: &mut Context<'_>) {
+        for lane in &mut self.lanes {
+            if let Kind::Unreliable(queue) = &mut lane.kind {
+                queue.expire(cx.now, &mut self.watches, cx);
+            }
+        }
+    }
+
+    pub fn deadline(&self) -> Time {
+        let deadlines = self.lanes.iter().map(|lane| match &lane.kind {
+            Kind::Unreliable(queue) => queue.deadline(),
+            Kind::Reliable(_) => Time::NEVER,
+        });
+        deadlines.min().unwrap_or(Time::NEVER)
+    }
+
+    /// Whether any of the game's reliable data is unacknowledged.
+    pub fn holds_reliable(&self) -> bool {
+        let mut games = self.lanes.iter().filter(|lane| lane.channel != Channel::GREETING);
+        games.any(|lane| matches!(&lane.kind, Kind::Reliable(stream) if !stream.is_idle()))
+    }
+
+    /// Drops everything, with its refunds and its unconfirmed receipts.
+    pub fn discard(&mut self, cx: &mut Context<'_>) {
+        for lane in std::mem::take(&mut self.lanes) {
+            match lane.kind {
+                Kind::Unreliable(mut queue) => {
+                    queue.expire(Time::NEVER, &mut self.watches, cx);
+                }
+                Kind::Reliable(stream) => stream.discard(cx),
+            }
+        }
+        self.watches.discard(self.player, cx);
+    }
+
+    /// Returns the memory of bursts that are over, and of the greeting.
+    pub fn tidy(&mut self) {
+        self.lanes.retain_mut(|lane| match &mut lane.kind {
+            Kind::Unreliable(queue) => {
+                queue.tidy();
+                true
+            }
+            Kind::Reliable(stream) => {
+                stream.tidy();
+                lane.channel != Channel::GREETING || !stream.is_idle()
+            }
+        });
+    }
+}
+
+#[inline]
+fn admits(passage: Passage, lane: &Lane) -> bool {
+    match passage {
+        Passage::Open => lane.ready() > 0,
+        Passage::LightOnly => (1..=LIGHT_BYTES).contains(&lane.ready()),
+        Passage::Closed => false,
+    }
+}

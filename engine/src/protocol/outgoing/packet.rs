@@ -1,0 +1,69 @@
+//! The datagram being filled.
+
+use crate::protocol::flight::{Cargo, Flight, MAX_CARGO};
+use crate::protocol::wire::header::{HEADER, Header, TAG, Urgency};
+use crate::protocol::wire::item::Item;
+
+/// Appends one datagram to a buffer that may hold others before it.
+#[derive(Debug)]
+pub struct Packet<'a> {
+    pub out: &'a mut Vec<u8>,
+    start: usize,
+    /// Where the items must end, to leave room for the tag.
+    end: usize,
+    flight: &'a mut Flight,
+    pub number: u64,
+    pub urgency: Urgency,
+    pub has_first_fragment: bool,
+}
+
+impl<'a> Packet<'a> {
+    pub fn begin(
+        out: &'a mut Vec<u8>,
+        flight: &'a mut Flight,
+        connection: u32,
+        limit: usize,
+    ) -> Self {
+        let (start, number) = (out.len(), flight.next_number());
+        out.reserve(limit);
+        Header::begin(out, connection, number);
+        let (end, urgency) = (start + limit - TAG, Urgency::None);
+        Packet { out, start, end, flight, number, urgency, has_first_fragment: false }
+    }
+
+    #[inline]
+    pub fn room(&self) -> usize {
+        if self.flight.loaded() < MAX_CARGO { self.end - self.out.len() } else { 0 }
+    }
+
+    /// The room of an empty datagram.
+    pub fn capacity(&self) -> usize {
+        self.end - self.start - HEADER
+    }
+
+    /// Adds the item if it fits.
+    pub fn try_put(&mut self, item: &Item<'_>) -> bool {
+        let (before, room) = (self.out.len(), self.room());
+        item.write(self.out);
+        let fits = self.out.len() - before <= room;
+        if !fits {
+            self.out.truncate(before);
+        }
+        fits
+    }
+
+    pub fn ask(&mut self, urgency: Urgency) {
+        self.urgency = self.urgency.max(urgency);
+    }
+
+    /// Notes something whose fate the sender must learn in good time.
+    pub fn load(&mut self, cargo: Cargo) {
+        self.flight.load(cargo);
+        self.ask(Urgency::Soon);
+    }
+
+    /// Fills the datagram to its limit with zeros, which read as padding.
+    pub fn pad(&mut self) {
+        self.out.resize(self.end, 0);
+    }
+}

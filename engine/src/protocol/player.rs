@@ -1,0 +1,103 @@
+//! Who a player is: their id, their address, and what they brought when joining.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use super::handshake::ticket::Ticket;
+
+/// Names one player's connection. A server never uses an id twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PlayerId(u64);
+
+impl PlayerId {
+    /// Whom a client's events come from.
+    pub const SERVER: PlayerId = PlayerId(0);
+
+    pub(crate) const SEAT_BITS: u32 = 22;
+
+    /// `generation` starts at 1, so that no player's id is zero.
+    pub(crate) fn new(generation: u64, shard: usize, seat: usize) -> PlayerId {
+        PlayerId((generation << 8 | shard as u64) << Self::SEAT_BITS | seat as u64)
+    }
+
+    pub(crate) fn shard(self) -> usize {
+        (self.0 >> Self::SEAT_BITS) as u8 as usize
+    }
+
+    pub(crate) fn seat(self) -> usize {
+        self.0 as usize & ((1 << Self::SEAT_BITS) - 1)
+    }
+
+    /// The id as a number, to store or to pass to another language.
+    pub fn to_bits(self) -> u64 {
+        self.0
+    }
+
+    /// The reverse of [`to_bits`](Self::to_bits). Any other number names a player who is gone.
+    pub fn from_bits(bits: u64) -> PlayerId {
+        PlayerId(bits)
+    }
+}
+
+impl fmt::Display for PlayerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// The two ends of a datagram's way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub remote: SocketAddr,
+    /// Which of our addresses the peer talks to; known only on a wildcard socket.
+    pub local: Option<IpAddr>,
+}
+
+impl Route {
+    pub fn to(remote: SocketAddr) -> Route {
+        Route { remote, local: None }
+    }
+
+    /// The remote address as people know it: a mapped IPv4 address shows as IPv4.
+    pub fn address(&self) -> SocketAddr {
+        match self.remote.ip().to_canonical() {
+            ip @ IpAddr::V4(_) => SocketAddr::new(ip, self.remote.port()),
+            IpAddr::V6(_) => self.remote,
+        }
+    }
+}
+
+/// What a player brought when joining.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Join {
+    pub(crate) address: SocketAddr,
+    pub(crate) data: Vec<u8>,
+    pub(crate) ticket: Option<Ticket>,
+}
+
+impl Join {
+    pub(crate) const MAX_DATA: usize = 512;
+
+    /// The address that the player joined from; on a client, the server's.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The client's [join data](crate::Config::with_join_data), at most 512 bytes.
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// What the player's ticket says, if they came with one.
+    pub fn ticket(&self) -> Option<&Ticket> {
+        self.ticket.as_ref()
+    }
+}
+
+/// Leaves out the data, which may be a password.
+impl fmt::Debug for Join {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut join = f.debug_struct("Join");
+        join.field("address", &self.address).field("ticket", &self.ticket).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,95 @@
+//! The last step of per-frame sorting, run by `poll` on the game's thread.
+//!
+//! The shards have stamped each message with its order and named the players whose messages came
+//! out of order. Only `poll` knows where a frame begins, so it is here that such a message either
+//! moves to its place or turns out to be stale. A frame with nothing out of order costs nothing.
+
+use super::mail::{Entry, Mail, Stamp};
+use super::player::PlayerId;
+
+/// Where an entry is: which mail of the frame, and where in it.
+pub type Position = (u32, u32);
+
+/// Works out the order of one frame, and keeps its buffers for the next.
+#[derive(Debug, Default)]
+pub struct Sorter {
+    /// The frame's entries in the order to hand them over. Empty if they are in order as they lie.
+    sequence: Vec<Option<Position>>,
+    players: Vec<PlayerId>,
+    picks: Vec<Pick>,
+    /// The places in `sequence` that the picks came from, by player.
+    places: Vec<(PlayerId, usize)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Pick {
+    stamp: Stamp,
+    position: Position,
+    stale: bool,
+}
+
+/// What sorting did to a frame's late sequenced messages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Outcome {
+    pub saved: u64,
+    pub stale: u64,
+}
+
+impl Sorter {
+    pub fn sort(&mut self, mails: &[Box<Mail>]) -> Outcome {
+        self.sequence.clear();
+        self.players.clear();
+        self.players.extend(mails.iter().flat_map(|mail| &mail.disordered));
+        if self.players.is_empty() {
+            return Outcome::default();
+        }
+        self.players.sort_unstable();
+        self.pick(mails);
+        let outcome = self.mark_stale();
+        // Each player's messages trade places among themselves; everything else stays put.
+        self.picks.sort_unstable_by_key(|it| (it.stamp.player, it.stamp.order, it.position));
+        self.places.sort_unstable();
+        for (pick, (_, place)) in self.picks.iter().zip(&self.places) {
+            self.sequence[*place] = (!pick.stale).then_some(pick.position);
+        }
+        outcome
+    }
+
+    /// The order worked out, with `None` for a stale message; empty if nothing had to move.
+    pub fn sequence(&self) -> &[Option<Position>] {
+        &self.sequence
+    }
+
+    fn pick(&mut self, mails: &[Box<Mail>]) {
+        self.picks.clear();
+        self.places.clear();
+        for (mail, index) in mails.iter().zip(0..) {
+            for (entry, offset) in mail.entries.iter().zip(0..) {
+                let position = (index, offset);
+                if let Entry::Message(stamp, _) = entry
+                    && self.players.binary_search(&stamp.player).is_ok()
+                {
+                    self.picks.push(Pick { stamp: *stamp, position, stale: false });
+                    self.places.push((stamp.player, self.sequence.len()));
+                }
+                self.sequence.push(Some(position));
+            }
+        }
+    }
+
+    /// The first of a key's messages in this frame knows the newest that earlier frames had.
+    fn mark_stale(&mut self) -> Outcome {
+        let sequence_of = |pick: &Pick| (pick.stamp.player, pick.stamp.channel, pick.stamp.key);
+        self.picks.sort_unstable_by_key(|pick| (sequence_of(pick), pick.position));
+        let mut outcome = Outcome::default();
+        for picks in self.picks.chunk_by_mut(|a, b| sequence_of(a) == sequence_of(b)) {
+            let handed = picks[0].stamp.previous;
+            for pick in picks.iter_mut().filter(|pick| pick.stamp.sequenced) {
+                pick.stale = pick.stamp.order <= handed;
+                outcome.stale += u64::from(pick.stale);
+                outcome.saved += u64::from(!pick.stale && pick.stamp.order < pick.stamp.previous);
+            }
+        }
+        outcome
+    }
+}

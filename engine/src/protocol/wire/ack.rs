@@ -1,0 +1,78 @@
+//! The acknowledgement item: what became of each datagram, as runs from the newest downward.
+
+use std::time::Duration;
+
+use super::bytes::{Reader, Writer, varint_len};
+
+pub const KIND: u8 = 0x01;
+pub const MAX_RUNS: usize = 64;
+
+/// What the receiver says of a run of datagrams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// All that they carried is with the game, or will be.
+    Received,
+    /// Not here yet; they may merely be late.
+    Missing,
+    /// The NAK: send their reliable data again.
+    Lost,
+    /// Their reliable data is safe, but an unreliable message may not reach the game.
+    Partly,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    pub status: Status,
+    pub len: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ack<'a> {
+    /// The low 24 bits of the newest number received, where the first run begins.
+    pub newest: u32,
+    /// How long that datagram waited for this acknowledgement.
+    pub delay: Duration,
+    runs: &'a [u8],
+}
+
+impl<'a> Ack<'a> {
+    pub fn read(reader: &mut Reader<'a>) -> Option<Ack<'a>> {
+        let newest = reader.u24()?;
+        let delay = Duration::from_micros(reader.varint32()?.into());
+        let count = reader.u8().filter(|count| (1..=MAX_RUNS).contains(&usize::from(*count)))?;
+        let runs = reader.0;
+        for _ in 0..count {
+            reader.varint32().filter(|run| run >> 2 > 0)?;
+        }
+        Some(Ack { newest, delay, runs: &runs[..runs.len() - reader.0.len()] })
+    }
+
+    /// Newest first.
+    pub fn runs(&self) -> impl Iterator<Item = Run> + 'a {
+        let statuses = [Status::Received, Status::Missing, Status::Lost, Status::Partly];
+        let mut reader = Reader(self.runs);
+        std::iter::from_fn(move || reader.varint())
+            .map(move |run| Run { status: statuses[run as usize & 3], len: run >> 2 })
+    }
+
+    /// Writes the item if it fits in `room`.
+    pub fn write(
+        out: &mut Vec<u8>,
+        room: usize,
+        newest: u64,
+        delay: Duration,
+        runs: &[Run],
+    ) -> bool {
+        let delay = delay.as_micros().min(u32::MAX.into()) as u64;
+        let encoded = runs.iter().map(|run| run.len << 2 | run.status as u64);
+        if 5 + varint_len(delay) + encoded.clone().map(varint_len).sum::<usize>() > room {
+            return false;
+        }
+        out.push(KIND);
+        out.put_u24(newest);
+        out.put_varint(delay);
+        out.push(runs.len() as u8);
+        encoded.for_each(|run| out.put_varint(run));
+        true
+    }
+}

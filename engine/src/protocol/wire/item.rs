@@ -1,0 +1,223 @@
+//! The items that fill a data datagram, behind its encryption.
+
+use super::ack::{self, Ack};
+use super::bytes::{Reader, Writer, capacity, sized_len, varint_len};
+use super::header::OVERHEAD;
+use crate::protocol::channel::Channel;
+
+const PADDING: u8 = 0x00;
+const RATES: u8 = 0x02;
+const RECOVERED: u8 = 0x03;
+const WHOLE_SEGMENT: u8 = 0x04;
+const PART_SEGMENT: u8 = 0x05;
+const CREDIT: u8 = 0x06;
+const FRAGMENT: u8 = 0x07;
+const CLOSE: u8 = 0x08;
+const CHALLENGE: u8 = 0x09;
+const RESPONSE: u8 = 0x0a;
+const CLOCK: u8 = 0x0b;
+const KEYED_MESSAGE: u8 = 0x0c;
+/// Kinds from here to [`MESSAGE`] are sized, and skipped by those who do not know them.
+const EXTENSION: u8 = 0x40;
+const MESSAGE: u8 = 0x80;
+
+const FIRST_FRAGMENT: u8 = 0x80;
+pub const MAX_FRAGMENTS: usize = 64;
+/// How many datagram numbers a fragment may lie behind its message's first.
+pub const MAX_DISTANCE: u64 = 127;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Item<'a> {
+    Ack(Ack<'a>),
+    /// What the receiver measured, in bytes a second; zero if unknown.
+    Rates {
+        capacity: u32,
+        arrival: u32,
+    },
+    /// So many datagrams that were reported lost have arrived after all.
+    Recovered(u32),
+    Segment(Segment<'a>),
+    /// The peer may send this channel's stream up to `limit`.
+    Credit {
+        channel: Channel,
+        limit: u64,
+    },
+    Message {
+        channel: Channel,
+        key: u32,
+        data: &'a [u8],
+    },
+    Fragment(Piece, &'a [u8]),
+    Close(Close<'a>),
+    Challenge(u64),
+    Response(u64),
+    /// The server's clock, in microseconds.
+    Clock(u64),
+    /// Padding, or an extension that this version does not know.
+    Skipped,
+}
+
+/// A stretch of a reliable channel's stream of sized messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment<'a> {
+    pub channel: Channel,
+    /// Whether it holds whole messages, or else a part of one.
+    pub whole: bool,
+    pub offset: u64,
+    pub data: &'a [u8],
+}
+
+/// Which piece of an unreliable message a fragment is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Piece {
+    First { count: u8, channel: Channel, key: u32 },
+    Later { distance: u8 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Close<'a> {
+    pub cause: u8,
+    pub data_left: bool,
+    pub code: u32,
+    pub text: &'a [u8],
+}
+
+impl<'a> Item<'a> {
+    #[inline]
+    pub fn read(reader: &mut Reader<'a>) -> Option<Item<'a>> {
+        Some(match reader.u8()? {
+            kind @ MESSAGE.. => {
+                Item::Message { channel: Channel(kind - MESSAGE), key: 0, data: reader.sized()? }
+            }
+            ack::KIND => Item::Ack(Ack::read(reader)?),
+            kind @ (WHOLE_SEGMENT | PART_SEGMENT) => Item::Segment(Segment {
+                channel: Channel(reader.u8()?),
+                whole: kind == WHOLE_SEGMENT,
+                offset: reader.varint()?,
+                data: reader.sized().filter(|data| !data.is_empty())?,
+            }),
+            KEYED_MESSAGE => Item::Message {
+                channel: Channel(reader.u8()?),
+                key: reader.varint32()?,
+                data: reader.sized()?,
+            },
+            FRAGMENT => Item::Fragment(Piece::read(reader)?, reader.sized()?),
+            RATES => Item::Rates { capacity: reader.varint32()?, arrival: reader.varint32()? },
+            RECOVERED => Item::Recovered(reader.varint32()?),
+            CREDIT => Item::Credit { channel: Channel(reader.u8()?), limit: reader.varint()? },
+            CLOSE => Item::Close(Close {
+                cause: reader.u8()?,
+                data_left: reader.u8()? & 1 != 0,
+                code: reader.varint32()?,
+                text: reader.sized()?,
+            }),
+            CHALLENGE => Item::Challenge(reader.u64()?),
+            RESPONSE => Item::Response(reader.u64()?),
+            CLOCK => Item::Clock(reader.varint()?),
+            PADDING => reader.bytes(reader.0.len()).map(|_| Item::Skipped)?,
+            EXTENSION..MESSAGE => reader.sized().map(|_| Item::Skipped)?,
+            _ => return None,
+        })
+    }
+
+    /// Appends the item. Acknowledgements and segments have writers of their own, since their
+    /// contents do not lie in one slice.
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let mut numbers = |kind: &[u8], varints: &[u64]| {
+            out.extend_from_slice(kind);
+            varints.iter().for_each(|value| out.put_varint(*value));
+        };
+        match *self {
+            Item::Message { channel, key: 0, data } => {
+                out.push(MESSAGE | channel.0);
+                out.put_sized(data);
+            }
+            Item::Message { channel, key, data } => {
+                numbers(&[KEYED_MESSAGE, channel.0], &[key.into()]);
+                out.put_sized(data);
+            }
+            Item::Fragment(Piece::First { count, channel, key }, data) => {
+                numbers(&[FRAGMENT, FIRST_FRAGMENT | (count - 1), channel.0], &[key.into()]);
+                out.put_sized(data);
+            }
+            Item::Fragment(Piece::Later { distance }, data) => {
+                numbers(&[FRAGMENT, distance], &[]);
+                out.put_sized(data);
+            }
+            Item::Close(Close { cause, data_left, code, text }) => {
+                numbers(&[CLOSE, cause, data_left.into()], &[code.into()]);
+                out.put_sized(text);
+            }
+            Item::Segment(Segment { channel, whole, offset, data }) => {
+                Segment::begin(out, channel, whole, offset, data.len());
+                out.extend_from_slice(data);
+            }
+            Item::Ack(ack) => {
+                let runs: Vec<_> = ack.runs().collect();
+                Ack::write(out, usize::MAX, ack.newest.into(), ack.delay, &runs);
+            }
+            Item::Rates { capacity, arrival } => {
+                numbers(&[RATES], &[capacity.into(), arrival.into()]);
+            }
+            Item::Recovered(count) => numbers(&[RECOVERED], &[count.into()]),
+            Item::Credit { channel, limit } => numbers(&[CREDIT, channel.0], &[limit]),
+            Item::Clock(micros) => numbers(&[CLOCK], &[micros]),
+            Item::Challenge(token) => {
+                out.extend([CHALLENGE].into_iter().chain(token.to_be_bytes()))
+            }
+            Item::Response(token) => out.extend([RESPONSE].into_iter().chain(token.to_be_bytes())),
+            Item::Skipped => out.extend_from_slice(&[EXTENSION, 0]),
+        }
+    }
+}
+
+impl Segment<'_> {
+    /// Writes all of the item but its `len` bytes of data.
+    pub fn begin(out: &mut Vec<u8>, channel: Channel, whole: bool, offset: u64, len: usize) {
+        out.extend_from_slice(&[if whole { WHOLE_SEGMENT } else { PART_SEGMENT }, channel.0]);
+        out.put_varint(offset);
+        out.put_varint(len as u64);
+    }
+
+    /// The most data that a segment at `offset` can carry in `room`.
+    pub fn capacity(room: usize, offset: u64) -> usize {
+        capacity(room, 2 + varint_len(offset))
+    }
+}
+
+impl Piece {
+    fn read(reader: &mut Reader<'_>) -> Option<Piece> {
+        match reader.u8()? {
+            0 => None,
+            distance @ ..FIRST_FRAGMENT => Some(Piece::Later { distance }),
+            first => Some(Piece::First {
+                count: first - FIRST_FRAGMENT + 1,
+                channel: Channel(reader.u8()?),
+                key: reader.varint32()?,
+            }),
+        }
+    }
+
+    /// The most data that a first fragment can carry in `room`.
+    pub fn first_capacity(room: usize, key: u32) -> usize {
+        capacity(room, 3 + varint_len(key.into()))
+    }
+
+    /// The most data that a later fragment can carry in `room`.
+    pub fn later_capacity(room: usize) -> usize {
+        capacity(room, 2)
+    }
+}
+
+/// How many bytes an unfragmented unreliable message takes.
+#[inline]
+pub fn message_len(key: u32, len: usize) -> usize {
+    sized_len(len) + if key == 0 { 1 } else { 2 + varint_len(key.into()) }
+}
+
+/// The largest unreliable message that so many fragments carry, whatever its key.
+pub fn max_unreliable(max_datagram: usize, fragments: usize) -> usize {
+    let room = max_datagram - OVERHEAD;
+    Piece::first_capacity(room, u32::MAX) + (fragments - 1) * Piece::later_capacity(room)
+}

@@ -1,0 +1,16 @@
+//! The bytes on the wire, as `docs/protocol.md` gives them. Decoders return `None` for anything
+//! malformed and allocate nothing.
+
+pub mod ack;
+pub mod bytes;
+pub mod handshake;
+pub mod header;
+pub mod item;
+
+#[cfg(test)]
+mod tests;
+
+/// The smallest datagram limit: what every IPv4 host must accept, less the largest headers.
+pub const MIN_DATAGRAM: usize = 508;
+/// The largest datagram limit: an Ethernet frame less the IPv6 and UDP headers.
+pub const MAX_DATAGRAM: usize = 1452;

@@ -1,0 +1,177 @@
+//! Every decoder survives any bytes, and reads back what its encoder wrote.
+
+use std::time::Duration;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::ack::{Ack, MAX_RUNS, Run, Status};
+use super::bytes::{Reader, Writer, capacity, sized_len, varint_len};
+use super::handshake::{HELLO_LEN, Handshake, Identity, Step, Terms};
+use super::header::{Header, OVERHEAD, Urgency, expand};
+use super::item::{Close, Item, Piece, Segment, message_len};
+use super::{MAX_DATAGRAM, MIN_DATAGRAM};
+use crate::protocol::channel::Channel;
+use crate::protocol::congestion::Algorithm;
+use crate::protocol::handshake::ticket::{Pass, Ticket, TicketKey};
+use crate::protocol::reason::{Reason, Refusal};
+use crate::{PublicKey, ServerKey};
+
+fn written(item: &Item<'_>) -> Vec<u8> {
+    let mut out = Vec::new();
+    item.write(&mut out);
+    out
+}
+
+/// Bytes that are mostly small, and so often make sense as kinds and sizes.
+fn plausible_bytes() -> impl Strategy<Value = Vec<u8>> {
+    vec(prop_oneof![3 => 0u8..13, 1 => any::<u8>()], 0..80)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn varints_read_back_at_their_stated_length(value in 0..1u64 << 63, shift in 0..63u32) {
+        let (value, mut out) = (value >> shift, Vec::new());
+        out.put_varint(value);
+        prop_assert_eq!((Reader(&out).varint(), out.len()), (Some(value), varint_len(value)));
+        prop_assert_eq!(Reader(&out[..out.len() - 1]).varint(), None);
+    }
+
+    #[test]
+    fn a_truncated_number_expands_to_itself_near_the_expected(expected in 0..1u64 << 40, offset in -(1i64 << 23)..1 << 23) {
+        let number = expected.saturating_add_signed(offset);
+        prop_assert_eq!(expand(number as u32 & 0xff_ffff, expected), number);
+    }
+
+    #[test]
+    fn headers_read_back(urgency in 0..4usize, pair: bool, measure: bool, connection: u32, number in 0..1u32 << 24) {
+        let (urgency, mut out) = ([Urgency::None, Urgency::Lazy, Urgency::Soon, Urgency::Prompt][urgency], Vec::new());
+        Header::begin(&mut out, connection, number.into());
+        out[0] = Header::flags(urgency, pair, measure);
+        out.resize(OVERHEAD, 0);
+        prop_assert_eq!(Header::read(&out), Some(Header { urgency, pair, measure, connection, number }));
+        prop_assert_eq!(Header::read(&out[..OVERHEAD - 1]), None);
+    }
+
+    #[test]
+    fn items_read_back_and_no_prefix_reads(a: u32, b in 0..1u64 << 63, small in 1..64u8, flag: bool, data in vec(any::<u8>(), 1..300)) {
+        let (channel, data) = (Channel(small), data.as_slice());
+        for item in [
+            Item::Message { channel, key: 0, data },
+            Item::Message { channel, key: a, data },
+            Item::Segment(Segment { channel, whole: flag, offset: b, data }),
+            Item::Fragment(Piece::First { count: small, channel, key: a }, data),
+            Item::Fragment(Piece::Later { distance: small }, data),
+            Item::Close(Close { cause: small, data_left: flag, code: a, text: data }),
+            Item::Rates { capacity: a, arrival: b as u32 },
+            Item::Credit { channel, limit: b },
+            Item::Recovered(a),
+            Item::Challenge(b),
+            Item::Response(b),
+            Item::Clock(b),
+            Item::Skipped,
+        ] {
+            let bytes = written(&item);
+            prop_assert_eq!(Item::read(&mut Reader(&bytes)), Some(item));
+            prop_assert_eq!(Item::read(&mut Reader(&bytes[..bytes.len() - 1])), None);
+        }
+        prop_assert_eq!(written(&Item::Message { channel, key: a, data }).len(), message_len(a, data.len()));
+    }
+
+    #[test]
+    fn acks_read_back(newest in 0..1u32 << 24, micros: u32, runs in vec((0..4usize, 1..1u64 << 20), 1..=MAX_RUNS)) {
+        let statuses = [Status::Received, Status::Missing, Status::Lost, Status::Partly];
+        let runs: Vec<_> = runs.into_iter().map(|(status, len)| Run { status: statuses[status], len }).collect();
+        let (delay, mut out) = (Duration::from_micros(micros.into()), Vec::new());
+        prop_assert!(Ack::write(&mut out, 1000, newest.into(), delay, &runs));
+        prop_assert!(!Ack::write(&mut Vec::new(), out.len() - 1, newest.into(), delay, &runs));
+        let ack = Ack::read(&mut Reader(&out[1..])).unwrap();
+        prop_assert_eq!((ack.newest, ack.delay, ack.runs().collect::<Vec<_>>()), (newest, delay, runs));
+    }
+
+    #[test]
+    fn whatever_reads_as_an_item_means_the_same_when_written_again(bytes in plausible_bytes()) {
+        let mut reader = Reader(&bytes);
+        while let Some(item) = Item::read(&mut reader) {
+            let again = written(&item);
+            prop_assert_eq!(Item::read(&mut Reader(&again)).map(|item| written(&item)), Some(again.clone()));
+            if let Item::Close(close) = item {
+                prop_assert!(!Reason::from_wire(&close).to_string().contains(char::is_control));
+            }
+        }
+    }
+
+    #[test]
+    fn handshakes_read_back(nonce: [u8; 16], cookie: [u8; 20], game: [u8; 8], number: u32, ticketed: bool, data in vec(any::<u8>(), 0..200)) {
+        let identity = Identity { game, game_version: number, channels: game.map(|byte| !byte) };
+        for (step, size) in [
+            (Step::Hello { identity, ticketed }, HELLO_LEN),
+            (Step::ForeignHello, HELLO_LEN),
+            (Step::Cookie { cookie, max_datagram: number as u16 }, 0),
+            (Step::Initiate { identity, cookie, ticket: &data, noise: &data }, MIN_DATAGRAM),
+            (Step::Accept { noise: &data }, 0),
+            (Step::Refuse(Refusal::from_wire(number as u8 % 16)), 0),
+        ] {
+            let mut out = Vec::new();
+            Handshake { nonce, step }.write(&mut out, size);
+            prop_assert_eq!(Handshake::read(&out), Some(Handshake { nonce, step }));
+            prop_assert_eq!(Handshake::read(&out[..out.len() - 1]), None);
+            prop_assert_eq!(Header::read(&out), None);
+        }
+    }
+
+    #[test]
+    fn no_bytes_read_as_both_kinds_of_datagram_or_begin_like_the_beacon(first: u8, mut bytes in plausible_bytes(), size in 0..600usize) {
+        bytes.insert(0, first);
+        bytes.resize(size, 1);
+        let readings = usize::from(Header::read(&bytes).is_some()) + usize::from(Handshake::read(&bytes).is_some());
+        prop_assert!(readings <= usize::from(first != 0xff));
+    }
+
+    #[test]
+    fn terms_read_back_only_within_their_limits(max_datagram in 0..2000u16, millis: u32, max_message: u32, window in 0..40_000u32) {
+        let (timeout, mut out) = (Duration::from_millis(millis.into()), Vec::new());
+        let terms = Terms { max_datagram, timeout, max_message, window, algorithm: Algorithm::UdtClassic };
+        terms.write(&mut out);
+        let sound = (MIN_DATAGRAM..=MAX_DATAGRAM).contains(&max_datagram.into()) && window >= 16_384;
+        prop_assert_eq!(Terms::read(&mut Reader(&out)), sound.then_some(terms));
+    }
+
+    #[test]
+    fn a_ticket_opens_whole_and_only_unaltered(account: u64, room in "\\PC{0,15}", data in vec(any::<u8>(), 0..=127), bit: usize) {
+        let (key, expires) = (TicketKey::generate(), std::time::SystemTime::now());
+        let ticket = Ticket::new(account, "eu", expires).with_room(&room).with_data(&data);
+        let mut pass: Pass = key.mint(&ticket).unwrap().reveal().parse().unwrap();
+        prop_assert_eq!(key.open(&pass.sealed), Some((ticket, pass.secret.clone())));
+        prop_assert!(TicketKey::generate().open(&pass.sealed).is_none());
+        let bit = bit % (pass.sealed.len() * 8);
+        pass.sealed[bit / 8] ^= 1 << (bit % 8);
+        prop_assert!(key.open(&pass.sealed).is_none());
+    }
+
+    #[test]
+    fn text_that_is_not_a_key_is_refused(label in "(drumfire-(server-key|public-key|ticket-key|ticket)-1-)?", rest in "\\PC{0,60}") {
+        let text = label + &rest;
+        prop_assert!(text.parse::<ServerKey>().is_err() && text.parse::<PublicKey>().is_err());
+        prop_assert!(text.parse::<TicketKey>().is_err() && text.parse::<Pass>().is_err());
+    }
+}
+
+#[test]
+fn capacity_is_the_largest_payload_that_fits_with_its_own_size() {
+    assert_eq!(capacity(1000, 2), 996);
+    for room in (1..300).chain(16_380..16_392) {
+        let payload = capacity(room + 2, 2);
+        assert!(sized_len(payload) <= room && sized_len(payload + 1) > room, "{room}");
+    }
+}
+
+#[test]
+fn three_fragments_in_datagrams_1000_1001_and_1003_carry_82_01_03() {
+    let first = Piece::First { count: 3, channel: Channel::UNRELIABLE, key: 0 };
+    let pieces = [first, Piece::Later { distance: 1 }, Piece::Later { distance: 3 }];
+    assert_eq!(pieces.map(|piece| written(&Item::Fragment(piece, b"x"))[1]), [0x82, 0x01, 0x03]);
+}
