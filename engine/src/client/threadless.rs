@@ -1,0 +1,171 @@
+//! The client without thread or socket.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::session::Session;
+use crate::frame::{Contents, Home};
+use crate::link::Link;
+use crate::protocol::counters::Counter;
+use crate::protocol::entropy::Entropy;
+use crate::protocol::time::Time;
+use crate::runtime::clock::Clock;
+use crate::{Channel, Config, ConfigError, Frame, LinkStats, Message, Reason, SendError};
+
+/// A client that the caller drives, for load tools and for engines with their own I/O.
+///
+/// Pass each datagram from the server to [`receive`](Self::receive). After that, after a
+/// [`flush`](Self::flush) or a [`poll`](Self::poll), and whenever [`deadline`](Self::deadline)
+/// comes, send what [`transmit`](Self::transmit) yields until it yields nothing. The first event is
+/// `Connected`, or `Disconnected` with the reason why not.
+#[derive(Debug)]
+pub struct ThreadlessClient {
+    pub(super) session: Session,
+    clock: Clock,
+    /// With `link.simulate`: the way to the server, and the way back.
+    links: Option<Box<[Link<()>; 2]>>,
+    spare: Arc<Mutex<Contents>>,
+}
+
+impl Home for Mutex<Contents> {
+    fn take_back(&self, mut contents: Contents) {
+        contents.mails.iter_mut().for_each(|mail| mail.recycle());
+        *self.lock().unwrap_or_else(PoisonError::into_inner) = contents;
+    }
+}
+
+impl ThreadlessClient {
+    /// Begins the handshake. The address only names the server in events; where datagrams go is up
+    /// to the caller.
+    pub fn new(
+        server: SocketAddr,
+        config: &Config,
+        now: Instant,
+    ) -> Result<ThreadlessClient, ConfigError> {
+        ThreadlessClient::with_entropy(server, config, now, Entropy::System)
+    }
+
+    pub(crate) fn with_entropy(
+        server: SocketAddr,
+        config: &Config,
+        now: Instant,
+        mut entropy: Entropy,
+    ) -> Result<ThreadlessClient, ConfigError> {
+        let link = config.settings.link.as_ref();
+        let links =
+            link.map(|spec| Box::new([(); 2].map(|()| Link::new(spec.clone(), entropy.u64()))));
+        let session = Session::new(server, config, entropy)?;
+        Ok(ThreadlessClient {
+            session,
+            clock: Clock::starting_at(now),
+            links,
+            spare: Arc::default(),
+        })
+    }
+
+    /// Takes a datagram, which is decrypted in place. Anything that is not the server's is ignored.
+    pub fn receive(&mut self, datagram: &mut [u8], arrived: Instant) {
+        let arrived = self.clock.time(arrived);
+        match self.links.as_deref_mut() {
+            Some([_, back]) => back.send(arrived, datagram, ()),
+            None => self.session.receive(datagram, arrived),
+        }
+    }
+
+    /// Runs the timers and appends the next datagram to `out`. Returns whether there was one.
+    pub fn transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> bool {
+        let (now, start) = (self.clock.time(now), out.len());
+        let Some([forth, back]) = self.links.as_deref_mut() else {
+            return self.session.transmit(now, out);
+        };
+        while let Some((arrived, mut datagram, ())) = back.receive(now) {
+            self.session.receive(&mut datagram, arrived);
+        }
+        while self.session.transmit(now, out) {
+            forth.send(now, &out[start..], ());
+            out.truncate(start);
+        }
+        forth.receive(now).map(|(_, datagram, ())| out.extend(datagram)).is_some()
+    }
+
+    /// When [`transmit`](Self::transmit) must next be called; `None` once all is over.
+    pub fn deadline(&self) -> Option<Instant> {
+        let links = self.links.iter().flat_map(|links| links.iter().map(Link::next_arrival));
+        let deadline = links.fold(self.session.deadline(), Time::min);
+        (deadline != Time::NEVER).then(|| self.clock.instant(deadline))
+    }
+
+    /// All that has happened since the last poll, sorted.
+    pub fn poll(&mut self) -> Frame {
+        let mut contents =
+            std::mem::take(&mut *self.spare.lock().unwrap_or_else(PoisonError::into_inner));
+        contents.mails.resize_with(1, Box::default);
+        if self.has_events() {
+            std::mem::swap(&mut contents.mails[0], &mut self.session.mail);
+            contents.mails[0].seal();
+            self.session.polled(&contents.mails[0]);
+        }
+        let outcome = contents.sorter.sort(&contents.mails);
+        self.session.commons.counters[Counter::Saved] += outcome.saved;
+        self.session.commons.counters[Counter::Stale] += outcome.stale;
+        Frame::new(contents, self.clock.origin, self.spare.clone())
+    }
+
+    pub(super) fn has_events(&self) -> bool {
+        !self.session.mail.entries.is_empty()
+    }
+
+    /// Queues a message, until [`flush`](Self::flush).
+    pub fn send(&mut self, channel: Channel, data: &[u8]) -> Result<(), SendError> {
+        self.send_message(Message::new(channel, data))
+    }
+
+    /// Queues a message with a key or a receipt.
+    pub fn send_message(&mut self, message: Message<'_>) -> Result<(), SendError> {
+        self.session.send(message)
+    }
+
+    /// Releases what has been queued to [`transmit`](Self::transmit).
+    pub fn flush(&mut self, now: Instant) {
+        self.session.flush(self.clock.time(now));
+    }
+
+    /// Flushes, and closes once the reliable data has arrived or `connection.close_deadline` has
+    /// passed. Keep driving the client until `Disconnected`.
+    pub fn close(&mut self, code: u32, text: &str, now: Instant) {
+        self.end(Reason::Closed { code, text: Reason::clip(text) }, now);
+    }
+
+    pub(super) fn end(&mut self, reason: Reason, now: Instant) {
+        self.session.close(reason, self.clock.time(now));
+    }
+
+    /// Whether messages can be sent.
+    pub fn is_connected(&self) -> bool {
+        self.session.connected().is_some()
+    }
+
+    /// The state of the link, while connected.
+    pub fn link(&self) -> Option<LinkStats> {
+        self.session.connected().map(|connection| LinkStats(connection.vitals()))
+    }
+
+    /// How much of a channel's budget is in use.
+    pub fn queued(&self, channel: Channel) -> usize {
+        self.session.queued(channel)
+    }
+
+    /// An estimate of [`Server::time`](crate::Server::time) at `now`, while connected.
+    pub fn server_time(&self, now: Instant) -> Option<Duration> {
+        self.session.server_time(self.clock.time(now))
+    }
+
+    /// One of the protocol's counts, by its name in [`Stats`](crate::Stats), such as `resends`.
+    pub fn counter(&self, name: &str) -> Option<u64> {
+        Counter::ALL
+            .iter()
+            .find(|counter| counter.name() == name)
+            .map(|it| self.session.commons.counters[*it])
+    }
+}

@@ -1,0 +1,209 @@
+//! How a server or client is set up.
+
+#[macro_use]
+pub mod table;
+pub mod settings;
+pub mod syntax;
+
+use std::fmt::{self, Display};
+
+use self::settings::Settings;
+use self::table::Table;
+use crate::protocol::channel::Channels;
+use crate::protocol::connection::Side;
+use crate::protocol::context::Rules;
+use crate::protocol::handshake::dialer::Credentials;
+use crate::protocol::keys::short_hash;
+use crate::protocol::wire::handshake::{Identity, Terms};
+use crate::socket::SocketOptions;
+use crate::{Channel, ChannelSpec, Delivery, Join, Pass, PublicKey, ServerKey, TicketKey};
+
+/// The settings of a server or a client. Each side ignores what concerns only the other, so a game
+/// can build one and use it for both.
+///
+/// Tunable values go by the keys that `docs/settings.md` lists, the same as in a settings file:
+///
+/// ```
+/// use drumfire::{Channel, ChannelSpec, Config, Delivery};
+///
+/// const MAPS: Channel = Channel::custom(0);
+/// let config = Config::default()
+///     .with("limits.max_players", 200)?
+///     .with("connection.timeout", "5s")?
+///     .with_channel(MAPS, ChannelSpec::new(Delivery::ReliableOrdered).priority(-1));
+/// # Ok::<(), drumfire::ConfigError>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Config {
+    pub(crate) settings: Settings,
+    channels: Vec<(Channel, ChannelSpec)>,
+    vetting: bool,
+    pub(crate) server_key: Option<ServerKey>,
+    pub(crate) ticket_keys: Vec<TicketKey>,
+    pub(crate) credentials: Credentials,
+    pub(crate) join_data: Vec<u8>,
+    pub(crate) first_number: u64,
+}
+
+/// A setting that is unknown, or whose value cannot work.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {problem}", key.escape_debug())]
+pub struct ConfigError {
+    key: String,
+    problem: String,
+}
+
+impl ConfigError {
+    pub(crate) fn new(key: &str, problem: impl Into<String>) -> ConfigError {
+        ConfigError { key: key.into(), problem: problem.into() }
+    }
+
+    /// The setting at fault.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+}
+
+impl Config {
+    /// Changes one setting.
+    pub fn set(&mut self, key: &str, value: impl Display) -> Result<(), ConfigError> {
+        let value = value.to_string();
+        match self.settings.set(key, &value) {
+            Some(Ok(())) => Ok(()),
+            Some(Err(allowed)) => {
+                Err(ConfigError::new(key, format!("must be {allowed}; not {value:?}")))
+            }
+            None => Err(ConfigError::new(key, "no such setting")),
+        }
+    }
+
+    /// [`set`](Self::set), for chaining.
+    pub fn with(mut self, key: &str, value: impl Display) -> Result<Config, ConfigError> {
+        self.set(key, value).map(|()| self)
+    }
+
+    /// A setting's value, in a form that [`set`](Self::set) takes.
+    pub fn get(&self, key: &str) -> Option<String> {
+        self.settings.entries().into_iter().find(|entry| entry.key == key).map(|entry| entry.value)
+    }
+
+    /// Defines a channel, or redefines a ready-made one. Server and client must have the same
+    /// channels with the same delivery modes.
+    pub fn with_channel(mut self, channel: Channel, spec: ChannelSpec) -> Config {
+        self.channels.push((channel, spec));
+        self
+    }
+
+    /// Has a server's game decide who gets in: see [`Event::Joining`](crate::Event::Joining).
+    pub fn with_vetting(mut self) -> Config {
+        self.vetting = true;
+        self
+    }
+
+    /// Gives a server a lasting identity. Without one it makes a new key at each start.
+    pub fn with_server_key(mut self, key: ServerKey) -> Config {
+        self.server_key = Some(key);
+        self
+    }
+
+    /// Adds a key whose tickets a server accepts.
+    pub fn with_ticket_key(mut self, key: TicketKey) -> Config {
+        self.ticket_keys.push(key);
+        self
+    }
+
+    /// Has a client join with a ticket, which also proves the server to the client.
+    pub fn with_pass(mut self, pass: Pass) -> Config {
+        self.credentials.pass = Some(pass);
+        self
+    }
+
+    /// Has a client without a ticket accept only the server with this key.
+    pub fn with_pinned_key(mut self, key: PublicKey) -> Config {
+        self.credentials.pinned = Some(key);
+        self
+    }
+
+    /// Gives a client up to 512 bytes to send, encrypted, as it joins: a name, a password.
+    pub fn with_join_data(mut self, data: &[u8]) -> Config {
+        self.join_data = data.into();
+        self
+    }
+
+    /// Checks what no single setting can show to be wrong, and gathers what the protocol needs.
+    pub(crate) fn rules(&self, side: Side) -> Result<Rules, ConfigError> {
+        let it = &self.settings;
+        match side {
+            Side::Server if it.tickets_required && self.ticket_keys.is_empty() => {
+                return Err(ConfigError::new("tickets.required", "needs at least one ticket key"));
+            }
+            Side::Client if self.join_data.len() > Join::MAX_DATA => {
+                return Err(ConfigError::new(
+                    "join data",
+                    format!("must be at most {} bytes", Join::MAX_DATA),
+                ));
+            }
+            Side::Client
+                if self.credentials.pass.is_some() && self.credentials.pinned.is_some() =>
+            {
+                return Err(ConfigError::new(
+                    "pinned key",
+                    "cannot be checked with a ticket, which proves the server itself",
+                ));
+            }
+            _ => {}
+        }
+        let mut channels = Channels::default();
+        for (channel, delivery) in [
+            (Channel::RELIABLE, Delivery::Reliable),
+            (Channel::ORDERED, Delivery::ReliableOrdered),
+            (Channel::LATEST, Delivery::ReliableLatest),
+        ] {
+            channels.define(channel, ChannelSpec::new(delivery).budget(it.reliable_queue));
+        }
+        self.channels.iter().for_each(|(channel, spec)| channels.define(*channel, *spec));
+        let max_message =
+            if side == Side::Server { it.message_to_server } else { it.message_to_client };
+        Ok(Rules {
+            identity: Identity {
+                game: short_hash(it.game_id.as_bytes()),
+                game_version: it.game_version as u32,
+                channels: channels.hash(),
+            },
+            terms: Terms {
+                max_datagram: it.max_datagram as u16,
+                timeout: it.timeout,
+                max_message: max_message as u32,
+                window: it.receive_window as u32,
+                algorithm: it.algorithm,
+            },
+            channels,
+            close_deadline: it.close_deadline,
+            vet_joins: self.vetting,
+            sorting: it.sorting,
+            hold: it.hold,
+            max_keys: it.max_keys,
+            max_window: it.max_window as u32,
+            player_fragment_bytes: it.player_fragment_memory,
+            datagrams_per_second: it.datagrams_per_second as u64,
+            bytes_per_second: it.bytes_per_second as u64,
+            first_number: self.first_number,
+        })
+    }
+
+    pub(crate) fn socket_options(&self) -> SocketOptions {
+        let Settings { backend, offload, receive_buffer, send_buffer, .. } = self.settings;
+        SocketOptions { backend, offload, receive_buffer, send_buffer }
+    }
+}
+
+/// Leaves out keys and join data.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut config = f.debug_struct("Config");
+        config
+            .field("settings", &self.settings)
+            .field("channels", &self.channels)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,128 @@
+//! The engine's settings.
+
+use std::time::Duration;
+
+use super::syntax::{Choice, Cores, Count, Flag, Or, Size, Span, Syntax, Text};
+use super::table::{Entry, Table};
+use crate::link::{LinkSpec, LinkSyntax};
+use crate::protocol::congestion::Algorithm;
+use crate::protocol::wire::item::MAX_FRAGMENTS;
+use crate::protocol::wire::{MAX_DATAGRAM, MIN_DATAGRAM};
+use crate::runtime::plan::Layout;
+use crate::socket::Backend;
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+const HOUR: u64 = 3_600_000;
+const THREADS: Or<Count> = Or("auto", Count(1, 128));
+
+settings_table! {
+    /// Every setting that has a key.
+    Settings {
+        "game.id" game_id: String = "", Text(255),
+            "Names the game. A client with another name is refused.";
+        "game.version" game_version: usize = "0", Count(0, u32::MAX as usize),
+            "A client with another version is refused.";
+
+        "threads.layout" layout: Layout = "dedicated",
+            Choice(&[("dedicated", Layout::Dedicated), ("compact", Layout::Compact)]),
+            "A thread for each stage, or a receive, a shard and a send stage on each thread.";
+        "threads.receivers" receivers: Option<usize> = "auto", THREADS,
+            "Receive stages, each with a socket of its own.";
+        "threads.shards" shards: Option<usize> = "auto", THREADS,
+            "Shards, among which the players are divided.";
+        "threads.senders" senders: Option<usize> = "auto", THREADS,
+            "Send stages.";
+        "threads.idle" spin: bool = "block", Choice(&[("block", false), ("spin", true)]),
+            "What a stage does with no work. Spinning takes a whole core for each thread, and is never done under a CPU quota.";
+        "threads.gather" gather: Duration = "1ms", Span(0, 100),
+            "Under load, how long datagrams collect in the socket between reads.";
+        "threads.receive_batch" receive_batch: usize = "64", Count(1, 1024),
+            "The most datagrams that one system call reads.";
+        "threads.send_batch" send_batch: usize = "64", Count(1, 1024),
+            "How many datagrams a shard collects before it hands them to a send stage.";
+        "threads.queue_depth" queue_depth: usize = "256", Count(1, 65536),
+            "Batches that may wait between two stages.";
+
+        "affinity.auto" auto_affinity: bool = "true", Flag,
+            "With no core named, pin the threads if each can have a core and one is left for the game.";
+        "affinity.receivers" receiver_cores: Vec<usize> = "[]", Cores,
+            "The cores of the receive threads, in turn.";
+        "affinity.shards" shard_cores: Vec<usize> = "[]", Cores,
+            "The cores of the shard threads, in turn; in the compact layout, of all its threads.";
+        "affinity.senders" sender_cores: Vec<usize> = "[]", Cores,
+            "The cores of the send threads, in turn.";
+        "affinity.controller" controller_cores: Vec<usize> = "[]", Cores,
+            "The controller's core: the first of the list.";
+
+        "network.max_datagram" max_datagram: usize = "1200", Count(MIN_DATAGRAM, MAX_DATAGRAM),
+            "The packet size: the most bytes in a datagram. A connection uses the lower of its two ends' values.";
+        "network.receive_buffer" receive_buffer: usize = "4MiB", Size(4 * KIB, GIB),
+            "The receive buffer to ask for on each socket.";
+        "network.send_buffer" send_buffer: usize = "4MiB", Size(4 * KIB, GIB),
+            "The send buffer to ask for on each socket.";
+        "network.offload" offload: bool = "true", Flag,
+            "Whether to pass runs of datagrams through the kernel as one (GSO and GRO).";
+        "network.backend" backend: Backend = "auto",
+            Choice(&[("auto", Backend::Auto), ("portable", Backend::Portable)]),
+            "Batched system calls where there are any, or one portable call for each datagram.";
+
+        "connection.timeout" timeout: Duration = "10s", Span(200, HOUR),
+            "The silence after which a connection ends; also how long a join may wait to be vetted.";
+        "connection.connect_timeout" connect_timeout: Duration = "5s", Span(100, HOUR),
+            "How long a client tries its handshake.";
+        "connection.close_deadline" close_deadline: Duration = "5s", Span(0, HOUR),
+            "How long a close may take to flush reliable data.";
+
+        "sorting.enabled" sorting: bool = "true", Flag,
+            "Whether each frame is sorted. If not, a late sequenced message is dropped.";
+        "sorting.hold" hold: Duration = "0", Span(0, 1000),
+            "How long a sequenced message may wait, even past a poll, for a datagram missing before it.";
+
+        "congestion.algorithm" algorithm: Algorithm = "udt",
+            Choice(&[("udt", Algorithm::Udt), ("udt-classic", Algorithm::UdtClassic)]),
+            "The rate law for what this side sends.";
+        "congestion.max_window" max_window: usize = "4MiB", Size(16 * KIB, 16 * MIB),
+            "The most bytes in flight on one connection.";
+
+        "limits.max_players" max_players: usize = "16384", Count(1, 2_000_000),
+            "Further joins are refused as full.";
+        "limits.message_to_server" message_to_server: usize = "1MiB", Size(KIB, 512 * MIB),
+            "The largest reliable message from a client.";
+        "limits.message_to_client" message_to_client: usize = "32MiB", Size(KIB, 512 * MIB),
+            "The largest reliable message from a server.";
+        "limits.max_fragments" max_fragments: usize = "64", Count(1, MAX_FRAGMENTS),
+            "The largest unreliable message to send, in datagrams' worth.";
+        "limits.max_keys" max_keys: usize = "1024", Count(1, 1 << 20),
+            "Keys tracked on one player's channel. Past it nothing goes backwards, but a late sequenced message may be dropped, and a reliable-latest one is no longer superseded.";
+        "limits.reliable_queue" reliable_queue: usize = "4MiB", Size(KIB, 512 * MIB),
+            "The budget of each ready-made reliable channel. Past it, sends return Full.";
+        "limits.receive_window" receive_window: usize = "4MiB", Size(16 * KIB, 64 * MIB),
+            "How far a peer may send on one reliable channel ahead of what the game has polled.";
+        "limits.memory" memory: usize = "1GiB", Size(MIB, 1024 * GIB),
+            "All queued data. Reliable sends return Full at three eighths and unreliable ones at an eighth; at half, reliable data is not taken in, and the player who holds most is closed.";
+        "limits.inbox_memory" inbox_memory: usize = "64MiB", Size(64 * KIB, GIB),
+            "Events waiting in one inbox. Past it, unreliable messages are dropped and joins wait.";
+        "limits.fragment_memory" fragment_memory: usize = "64MiB", Size(128 * KIB, 64 * GIB),
+            "Incomplete unreliable messages of all players. Past it, fragments are dropped.";
+        "limits.player_fragment_memory" player_fragment_memory: usize = "1MiB", Size(128 * KIB, 16 * MIB),
+            "Incomplete unreliable messages of one player. Past it, their oldest are dropped.";
+        "limits.datagrams_per_second" datagrams_per_second: usize = "10000", Count(10, 100_000_000),
+            "Datagrams under half full that one player may send. Further ones are dropped.";
+        "limits.bytes_per_second" bytes_per_second: usize = "1GiB", Size(4 * KIB, 64 * GIB),
+            "Bytes that one player may send. Further datagrams are dropped.";
+        "limits.handshakes_per_second" handshakes_per_second: usize = "2000", Count(1, 1_000_000),
+            "Key exchanges of the whole server. Further ones wait up to half a second, then are told to retry.";
+        "limits.pending_handshakes" pending_handshakes: usize = "8192", Count(1, 1_000_000),
+            "Key exchanges that no data has followed yet. Past it, the oldest are forgotten.";
+
+        "tickets.required" tickets_required: bool = "false", Flag,
+            "Whether players without a ticket are refused.";
+        "tickets.audience" audience: String = "", Text(63),
+            "The name of this server or fleet, which a ticket must bear.";
+
+        "link.simulate" link: Option<LinkSpec> = "off", Or("off", LinkSyntax),
+            "Makes a client's link worse, each way, to try a game on a bad one.";
+    }
+}

@@ -1,0 +1,91 @@
+//! A message to send, with its options.
+
+use bytes::Bytes;
+
+use crate::protocol::channel::Channels;
+use crate::protocol::connection::SizeLimits;
+use crate::protocol::outgoing::{INLINE_LIMIT, cost};
+use crate::{Channel, SendError};
+
+/// A message with a key or a receipt, or one to send without a copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Message<'a> {
+    pub(crate) channel: Channel,
+    pub(crate) data: &'a [u8],
+    shared: Option<&'a Bytes>,
+    pub(crate) key: u32,
+    pub(crate) receipt: Option<u64>,
+}
+
+impl<'a> Message<'a> {
+    /// A message that is copied once when sent, to however many players.
+    pub fn new(channel: Channel, data: &'a [u8]) -> Message<'a> {
+        Message { channel, data, shared: None, key: 0, receipt: None }
+    }
+
+    /// A message whose bytes are kept by reference, such as those from
+    /// [`Frame::keep`](crate::Frame::keep). Up to a kilobyte is copied all the same, which is cheaper.
+    pub fn shared(channel: Channel, data: &'a Bytes) -> Message<'a> {
+        Message { shared: Some(data), ..Message::new(channel, data) }
+    }
+
+    /// On a sequenced or reliable-latest channel, supersedes only messages with the same key, such
+    /// as an entity's id. Without one, the key is 0. Other channels ignore it.
+    pub fn key(mut self, key: u32) -> Message<'a> {
+        self.key = key;
+        self
+    }
+
+    /// Asks for an [`Event::Receipt`](crate::Event::Receipt) with this tag.
+    pub fn receipt(mut self, tag: u64) -> Message<'a> {
+        self.receipt = Some(tag);
+        self
+    }
+
+    /// The bytes in an allocation of their own, if they are too many to travel in a batch.
+    #[inline]
+    pub(crate) fn large(&self) -> Option<Bytes> {
+        let own = || self.shared.cloned().unwrap_or_else(|| Bytes::copy_from_slice(self.data));
+        (self.data.len() > INLINE_LIMIT).then(own)
+    }
+
+    #[inline]
+    pub(crate) fn toll(&self, channels: &Channels) -> Result<Toll, SendError> {
+        let spec = channels.get(self.channel).ok_or(SendError::UnknownChannel(self.channel))?;
+        let (size, reliable) = (self.data.len(), spec.delivery.is_reliable());
+        Ok(Toll { size, reliable, cost: cost(reliable, size), budget: spec.budget as usize })
+    }
+}
+
+/// What a message asks of its channel.
+#[derive(Clone, Copy, Debug)]
+pub struct Toll {
+    pub size: usize,
+    pub reliable: bool,
+    pub cost: usize,
+    pub budget: usize,
+}
+
+impl Toll {
+    #[inline]
+    pub fn check_size(&self, limits: SizeLimits) -> Result<(), SendError> {
+        let limit = if self.reliable { limits.reliable } else { limits.unreliable } as usize;
+        if self.size <= limit {
+            Ok(())
+        } else {
+            Err(SendError::TooLarge { size: self.size, limit })
+        }
+    }
+
+    /// An empty channel takes any message, so that one over the budget still goes through.
+    #[inline]
+    pub fn fits(&self, queued: usize) -> bool {
+        queued == 0 || queued + self.cost <= self.budget
+    }
+
+    /// Whether to tell the game that there is room again: not before half of the budget is free, so
+    /// that it is not woken for every datagram.
+    pub fn has_room(&self, queued: usize) -> bool {
+        self.fits(queued) && queued <= self.budget / 2
+    }
+}

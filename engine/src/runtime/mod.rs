@@ -1,0 +1,54 @@
+//! The stages that run a server, and the threads that run the stages.
+//!
+//! ```text
+//! socket ─► receive ──► shard ──► send ─► socket
+//!                       │ ▲ │ ▲
+//!                  mail ▼ │ ▼ │ verdicts
+//!                     game  controller
+//! ```
+//!
+//! Stages pass pooled batches over bounded channels, and none waits for another.
+
+pub mod assembly;
+pub mod bell;
+pub mod clock;
+pub mod controller;
+pub mod hub;
+pub mod machine;
+pub mod orders;
+pub mod plan;
+pub mod post;
+pub mod queue;
+pub mod receive;
+pub mod roster;
+pub mod send;
+pub mod shard;
+pub mod threads;
+
+use crate::protocol::time::Time;
+
+/// A piece of the server that does a bounded amount of work at a time, and never waits.
+pub trait Stage: Send {
+    fn step(&mut self) -> Next;
+}
+
+/// When a stage needs its next step, unless its bell rings first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Next {
+    pub at: Time,
+    /// Whether a datagram at its socket is reason enough.
+    pub on_datagram: bool,
+}
+
+impl Next {
+    pub const NOW: Next = Next::at(Time::ZERO);
+    pub const IDLE: Next = Next::at(Time::NEVER);
+
+    pub const fn at(at: Time) -> Next {
+        Next { at, on_datagram: false }
+    }
+
+    pub fn or(self, other: Next) -> Next {
+        Next { at: self.at.min(other.at), on_datagram: self.on_datagram || other.on_datagram }
+    }
+}

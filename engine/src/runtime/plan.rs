@@ -1,0 +1,137 @@
+//! The plan: how many stages of each kind, which threads run them, and on which cores.
+
+use super::machine::Machine;
+use crate::config::settings::Settings;
+use crate::{Config, ConfigError};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    Dedicated,
+    Compact,
+}
+
+/// A stage, by kind and number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Receive(usize),
+    Shard(usize),
+    Send(usize),
+    Control,
+}
+
+impl Role {
+    /// The stage's name in metrics, and after `df-` its thread's.
+    pub fn name(self) -> String {
+        match self {
+            Role::Receive(n) => format!("recv-{n}"),
+            Role::Shard(n) => format!("shard-{n}"),
+            Role::Send(n) => format!("send-{n}"),
+            Role::Control => "control".into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub receivers: usize,
+    pub shards: usize,
+    pub senders: usize,
+    pub spin: bool,
+    pub threads: Vec<ThreadPlan>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ThreadPlan {
+    pub name: String,
+    /// In the order that a datagram meets them.
+    pub roles: Vec<Role>,
+    pub cpu: Option<usize>,
+}
+
+impl Plan {
+    pub fn new(config: &Config, machine: &Machine) -> Result<Plan, ConfigError> {
+        let it = &config.settings;
+        let named = check_named_cores(it, machine)?;
+        let [mut receivers, shards, senders] = stage_counts(it, machine.budget());
+        if !config.socket_options().is_batched() {
+            // Without SO_REUSEPORT there is one socket.
+            receivers = 1;
+        }
+        let mut threads = Vec::new();
+        let mut add = |namesake: Role, roles, cores: &[usize], n: usize| {
+            let cpu = cores.iter().cycle().nth(n).copied();
+            threads.push(ThreadPlan { name: format!("df-{}", namesake.name()), roles, cpu });
+        };
+        let kinds = [
+            (Role::Receive as fn(usize) -> Role, receivers, &it.receiver_cores),
+            (Role::Shard, shards, &it.shard_cores),
+            (Role::Send, senders, &it.sender_cores),
+        ];
+        match it.layout {
+            Layout::Dedicated => kinds.iter().for_each(|(role, count, cores)| {
+                (0..*count).for_each(|n| add(role(n), vec![role(n)], cores, n));
+            }),
+            Layout::Compact => (0..receivers.max(shards).max(senders)).for_each(|n| {
+                let roles =
+                    kinds.iter().filter(|(_, count, _)| n < *count).map(|(role, ..)| role(n));
+                add(Role::Shard(n), roles.collect(), &it.shard_cores, n);
+            }),
+        }
+        add(Role::Control, vec![Role::Control], &it.controller_cores, 0);
+
+        let hot = threads.len() - 1;
+        if it.auto_affinity && !named && hot < machine.budget() && machine.quota.is_none() {
+            // From the far end and node by node: the first cores take interrupts, and run the game.
+            let mut cores: Vec<_> = machine.cores.iter().collect();
+            cores.sort_by_key(|core| (core.node, core.cpus[0]));
+            let last = &cores[cores.len() - hot..];
+            threads.iter_mut().zip(last).for_each(|(thread, core)| thread.cpu = Some(core.cpus[0]));
+        }
+        Ok(Plan { receivers, shards, senders, spin: it.spin && machine.quota.is_none(), threads })
+    }
+
+    pub fn thread_of(&self, role: Role) -> usize {
+        self.threads
+            .iter()
+            .position(|thread| thread.roles.contains(&role))
+            .expect("every stage has a thread")
+    }
+
+    /// The send stages that serve a shard. Each player keeps to one, so their datagrams stay in order.
+    pub fn senders_of(&self, shard: usize) -> Vec<usize> {
+        match self.senders > self.shards {
+            true => (shard..self.senders).step_by(self.shards).collect(),
+            false => vec![shard % self.senders],
+        }
+    }
+}
+
+/// The engine takes half of the cores. Sending costs about as much as the other two stages together.
+fn stage_counts(it: &Settings, budget: usize) -> [usize; 3] {
+    let (share, asked) = ((budget / 2).clamp(1, 64), [it.receivers, it.shards, it.senders]);
+    let defaults = match it.layout {
+        Layout::Dedicated => [share / 5, share / 3, share / 2],
+        Layout::Compact => [asked.into_iter().flatten().max().unwrap_or(share); 3],
+    };
+    [0, 1, 2].map(|kind| asked[kind].unwrap_or(defaults[kind].max(1)))
+}
+
+/// Returns whether any core is named.
+fn check_named_cores(it: &Settings, machine: &Machine) -> Result<bool, ConfigError> {
+    let allowed = machine.cpus();
+    let lists = [
+        ("affinity.receivers", &it.receiver_cores),
+        ("affinity.shards", &it.shard_cores),
+        ("affinity.senders", &it.sender_cores),
+        ("affinity.controller", &it.controller_cores),
+    ];
+    for (key, cores) in lists {
+        if let Some(core) = cores.iter().find(|core| !allowed.contains(core)) {
+            return Err(ConfigError::new(
+                key,
+                format!("CPU {core} is not among those allowed, {allowed:?}"),
+            ));
+        }
+    }
+    Ok(lists.iter().any(|(_, cores)| !cores.is_empty()))
+}

@@ -1,0 +1,100 @@
+//! The shared end of an inbox: mail comes in from every shard, and goes back to the one it came from.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+
+use super::bell::Bell;
+use super::hub::Hub;
+use crate::frame::{Contents, Home};
+use crate::protocol::mail::{Mail, Membership};
+
+/// The most mails that one shard has out at one inbox. Both channels hold that many, so neither
+/// is ever full. At a mail a millisecond it covers a tick of a second; past it the shard fills
+/// fewer, larger ones.
+pub const MAILS_OUT: usize = 1024;
+/// Returned credit of this many bytes is worth waking a shard for.
+const URGENT_CREDIT: u64 = 2 << 10;
+
+pub type Letterbox = (Sender<Box<Mail>>, Receiver<Box<Mail>>);
+
+#[derive(Debug)]
+pub struct Post {
+    pub mail: Letterbox,
+    pub bell: Bell,
+    /// By shard.
+    pub returns: Vec<(Letterbox, Bell)>,
+    pub spare: Mutex<Contents>,
+    /// When the game last polled or waited, in nanoseconds.
+    pub heartbeat: AtomicU64,
+    /// When it last polled, until the flush that ends that tick; then zero.
+    pub tick_began: AtomicU64,
+    /// Somebody wants the inbox's wait to end.
+    pub woken: AtomicBool,
+    retired: AtomicBool,
+    hub: Weak<Hub>,
+}
+
+impl Post {
+    pub fn new(hub: &Arc<Hub>, bell: Bell) -> Arc<Post> {
+        let post = Arc::new(Post {
+            mail: bounded(MAILS_OUT * hub.shards.len()),
+            bell,
+            returns: hub
+                .shards
+                .iter()
+                .map(|shard| (bounded(MAILS_OUT), shard.bell.clone()))
+                .collect(),
+            spare: Mutex::default(),
+            heartbeat: AtomicU64::new(hub.clock.now().0),
+            tick_began: AtomicU64::new(0),
+            woken: AtomicBool::new(false),
+            retired: AtomicBool::new(false),
+            hub: Arc::downgrade(hub),
+        });
+        let mut posts = hub.posts.lock().unwrap_or_else(PoisonError::into_inner);
+        posts.retain(|post| post.strong_count() > 0);
+        posts.push(Arc::downgrade(&post));
+        post
+    }
+
+    pub fn belongs_to(&self, hub: &Arc<Hub>) -> bool {
+        self.hub.as_ptr() == Arc::as_ptr(hub)
+    }
+
+    /// Whether its inbox was dropped.
+    pub fn is_retired(&self) -> bool {
+        self.retired.load(Acquire)
+    }
+
+    pub fn retire(&self) {
+        self.retired.store(true, Release);
+    }
+
+    /// Sends back the mail that a dropped inbox will never read.
+    pub fn return_unread(&self) {
+        self.take_back(Contents { mails: self.mail.1.try_iter().collect(), ..Contents::default() });
+    }
+}
+
+impl Home for Post {
+    /// Mail that nobody waits for is collected whenever its shard next wakes.
+    fn take_back(&self, mut contents: Contents) {
+        let (mut credit, mut awaited, mut shards) = (0, contents.mails.len() >= MAILS_OUT, 0u128);
+        for mail in contents.mails.drain(..) {
+            credit += mail.credits.iter().map(|credit| credit.bytes).sum::<u64>();
+            awaited |= mail.membership.iter().any(|(_, change)| *change == Membership::MovedOn);
+            shards |= 1 << mail.shard;
+            let returned = self.returns[mail.shard].0.0.try_send(mail);
+            debug_assert!(returned.is_ok(), "a shard has no more mail out than can come back");
+        }
+        if awaited || credit >= URGENT_CREDIT {
+            let senders =
+                self.returns.iter().enumerate().filter(|(shard, _)| shards >> shard & 1 == 1);
+            senders.for_each(|(_, (_, bell))| bell.ring());
+        }
+        *self.spare.lock().unwrap_or_else(PoisonError::into_inner) = contents;
+    }
+}

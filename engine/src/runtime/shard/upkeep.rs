@@ -1,0 +1,91 @@
+//! A shard's rare duties, which may scan its seats: shutting down, dropped inboxes, and running out
+//! of memory. Also what it tells the monitor.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Duration;
+
+use super::Shard;
+use crate::protocol::counters::Counter;
+use crate::protocol::reason::Reason;
+use crate::protocol::time::Time;
+use crate::stats::ledger::{Gauge, Timing};
+
+const PERIOD: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default)]
+pub struct Upkeep {
+    due: Time,
+    closed_all: bool,
+    retirements: usize,
+    /// Whether memory was already exhausted at the last round.
+    exhausted: bool,
+}
+
+impl Upkeep {
+    pub fn deadline(&self) -> Time {
+        self.due
+    }
+}
+
+impl Shard {
+    pub(super) fn keep_up(&mut self) {
+        let flags = &self.desk.hub.flags;
+        // The game's last orders go before the close that follows them.
+        let closing = flags.closing.load(Acquire) && self.desk.port().orders.depth() == 0;
+        let retirements = flags.retirements.load(Acquire);
+        if (closing, retirements) != (self.upkeep.closed_all, self.upkeep.retirements) {
+            (self.upkeep.closed_all, self.upkeep.retirements) = (closing, retirements);
+            self.take_orders();
+            for player in self.seats.players() {
+                if closing || self.desk.rounds.get(player.round).post.is_retired() {
+                    self.desk.call(player, |connection, cx| connection.close(Reason::Shutdown, cx));
+                    self.desk.stir(player);
+                }
+            }
+        }
+        if self.desk.now >= self.upkeep.due {
+            self.upkeep.due = self.desk.now + PERIOD;
+            let at = self.conditions();
+            self.entrance.listener.forget(at);
+            self.relieve_memory();
+            if self.desk.hub.players.load(Relaxed) == 0 {
+                self.desk.rounds.shed();
+            }
+        }
+    }
+
+    /// Unfinished messages can fill the memory so that none of them can finish. If that lasts,
+    /// those who hold the most must go. Mail that the game has not polled is no player's fault.
+    fn relieve_memory(&mut self) {
+        let memory = &self.desk.commons.memory;
+        let (exhausted, goal) = (memory.is_exhausted(), memory.limit / 2);
+        let lasting = std::mem::replace(&mut self.upkeep.exhausted, exhausted) && exhausted;
+        if !lasting || memory.streams <= goal {
+            return;
+        }
+        let mut holders: Vec<_> =
+            self.seats.players().filter(|it| it.connection.held_bytes() > 0).collect();
+        holders.sort_by_key(|player| player.connection.held_bytes());
+        while let Some(player) = holders.pop().filter(|_| self.desk.commons.memory.streams > goal) {
+            self.desk.count(Counter::MemoryEvictions);
+            self.desk.call(player, |connection, cx| connection.abort(Reason::MemoryLimit, cx));
+            self.desk.stir(player);
+        }
+    }
+
+    pub(super) fn publish(&mut self) {
+        let memory = &self.desk.commons.memory;
+        self.page.publish(&self.desk.commons.counters);
+        self.page.set(
+            Gauge::PendingHandshakes,
+            self.entrance.half_open + self.entrance.listener.waiting(),
+        );
+        self.page.set(Gauge::StreamBytes, memory.streams);
+        self.page.set(Gauge::FragmentBytes, memory.fragments);
+        self.page.set(Gauge::InboxBytes, self.desk.rounds.weight());
+        self.page.set(Gauge::InboxBatches, self.desk.rounds.mails_out());
+        if !self.rtts.is_empty() {
+            self.page.record(Timing::Rtt, self.rtts.drain(..));
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The server, as the game's loop sees it.
+
+mod inbox;
+mod sender;
+
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::time::{Duration, Instant};
+
+use crossbeam_utils::sync::Parker;
+
+pub use self::inbox::{Inbox, InboxId};
+pub use self::sender::Sender;
+use crate::protocol::entropy::Entropy;
+use crate::protocol::time::Time;
+use crate::runtime::assembly::{Front, Surroundings, assemble};
+use crate::runtime::bell::{Bed, Bell};
+use crate::runtime::clock::Clock;
+use crate::runtime::hub::Hub;
+use crate::runtime::machine::Machine;
+use crate::runtime::plan::{Plan, Role};
+use crate::runtime::post::Post;
+use crate::runtime::receive::Source;
+use crate::runtime::send::Sink;
+use crate::runtime::threads::Threads;
+use crate::socket::{Alarm, Reader, Socket, Writer};
+use crate::{Channel, Config, Error, Frame, Message, Monitor, PlayerId, PublicKey, SendError};
+
+/// A game server: its threads, the [`Inbox`] where every player starts, and a [`Sender`].
+///
+/// Dropping it closes every player with [`Reason::Shutdown`](crate::Reason::Shutdown), waits up to
+/// `connection.close_deadline` for their reliable data to arrive, and stops every thread.
+#[derive(Debug)]
+pub struct Server {
+    hub: Arc<Hub>,
+    inbox: Inbox,
+    sender: Sender,
+    address: SocketAddr,
+    key: PublicKey,
+    /// `None` when a simulation steps the stages.
+    threads: Option<Threads>,
+}
+
+impl Server {
+    /// Binds the address and starts the threads. `[::]:PORT` takes IPv4 and IPv6 players alike.
+    pub fn bind(address: impl ToSocketAddrs, config: Config) -> Result<Server, Error> {
+        let address = resolve(address)?[0];
+        let (plan, options) = (Plan::new(&config, &Machine::detect())?, config.socket_options());
+        let sockets = Socket::listen(address, plan.receivers, &options)
+            .map_err(|cause| Error::Bind { address, cause })?;
+        let sockets: Vec<_> = sockets.into_iter().map(Arc::new).collect();
+        let bed = |roles: &[Role]| match roles[0] {
+            Role::Receive(n) => Ok(Bed::Socket(Arc::new(Alarm::new(sockets[n].clone())?))),
+            _ => io::Result::Ok(Bed::Parked(Parker::new())),
+        };
+        let beds =
+            plan.threads.iter().map(|thread| bed(&thread.roles)).collect::<Result<Vec<_>, _>>()?;
+        let source = |socket: &Arc<Socket>| -> Box<dyn Source> {
+            Box::new((socket.clone(), Reader::new(&options, config.settings.receive_batch)))
+        };
+        let sink = |socket: &Arc<Socket>| -> Box<dyn Sink> {
+            Box::new((socket.clone(), Writer::new(&options)))
+        };
+        let around = Surroundings {
+            clock: Clock::starting_at(Instant::now()),
+            entropy: Entropy::System,
+            bells: beds.iter().map(Bed::bell).collect(),
+            sources: sockets.iter().map(source).collect(),
+            sinks: sockets.iter().cycle().take(plan.senders).map(sink).collect(),
+            sockets: sockets.iter().map(Arc::downgrade).collect(),
+        };
+        let (front, crews) = assemble(&config, &plan, around)?;
+        let threads = Threads::spawn(&front.hub, &plan, crews, beds)?;
+        let address = sockets[0].address();
+        tracing::info!(%address, plan.receivers, plan.shards, plan.senders, "listening");
+        Ok(Server::new(front, address, Some(threads)))
+    }
+
+    pub(crate) fn new(front: Front, address: SocketAddr, threads: Option<Threads>) -> Server {
+        let Front { hub, post, parker, key } = front;
+        let inbox = Inbox::new(hub.clone(), post, parker);
+        Server { sender: inbox.sender(), hub, inbox, address, key, threads }
+    }
+
+    /// All that has happened since the last poll, sorted. Never waits. It fails only if one of the
+    /// engine's threads has panicked.
+    pub fn poll(&mut self) -> Result<Frame, Error> {
+        self.inbox.poll()
+    }
+
+    /// Like [`poll`](Self::poll), but first waits up to `timeout` for something to happen.
+    pub fn wait(&mut self, timeout: Duration) -> Result<Frame, Error> {
+        self.inbox.wait(timeout)
+    }
+
+    /// Queues a message for one player, until [`flush`](Self::flush).
+    #[inline]
+    pub fn send(
+        &mut self,
+        player: PlayerId,
+        channel: Channel,
+        data: &[u8],
+    ) -> Result<(), SendError> {
+        self.sender.send(player, channel, data)
+    }
+
+    /// Queues a message for all of [`players`](Self::players), and returns those who could not take
+    /// it, as [`Sender::send_many`] does.
+    pub fn broadcast(&mut self, channel: Channel, data: &[u8]) -> Result<Vec<PlayerId>, SendError> {
+        self.sender.send_many(self.inbox.players(), Message::new(channel, data))
+    }
+
+    /// Sends what has been queued through this server's own handle. Call it once a tick.
+    pub fn flush(&mut self) {
+        self.sender.flush();
+    }
+
+    /// The server's own send handle, for keys, receipts, closing, vetting and each player's link.
+    /// Clone it for other threads.
+    pub fn sender(&mut self) -> &mut Sender {
+        &mut self.sender
+    }
+
+    /// The players in the server's own inbox, as of the last poll.
+    pub fn players(&self) -> impl ExactSizeIterator<Item = PlayerId> + Clone {
+        self.inbox.players()
+    }
+
+    /// Makes a further inbox, for a room or a thread.
+    pub fn new_inbox(&self) -> Inbox {
+        let parker = Parker::new();
+        let post = Post::new(&self.hub, Bell::Parked(parker.unparker().clone()));
+        Inbox::new(self.hub.clone(), post, parker)
+    }
+
+    /// The name of the server's own inbox, to move players back to it.
+    pub fn inbox_id(&self) -> InboxId {
+        self.inbox.id()
+    }
+
+    /// Refuses all further joins as draining. Those who are playing go on.
+    pub fn drain(&self) {
+        self.hub.flags.draining.store(true, Relaxed);
+    }
+
+    /// The address that was bound, with its port if that was left to the system.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The key that clients can [pin](Config::with_pinned_key).
+    pub fn public_key(&self) -> PublicKey {
+        self.key
+    }
+
+    /// The time since the server started, which [`Client::server_time`](crate::Client::server_time) estimates.
+    pub fn time(&self) -> Duration {
+        self.hub.clock.now() - Time::ZERO
+    }
+
+    /// A handle on the server's figures and health.
+    pub fn monitor(&self) -> Monitor {
+        Monitor(self.hub.clone())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.flush();
+        self.drain();
+        self.hub.flags.closing.store(true, Release);
+        self.hub.ring_all();
+        let (hub, began) = (&self.hub, Instant::now());
+        let busy =
+            || hub.players.load(Relaxed) > 0 || hub.senders.iter().any(|queue| queue.depth() > 0);
+        let patience = hub.settings.close_deadline + Duration::from_secs(1);
+        while self.threads.is_some() && busy() && !hub.is_stopped() && began.elapsed() < patience {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+}
+
+/// At least one address.
+pub(crate) fn resolve(address: impl ToSocketAddrs) -> Result<Vec<SocketAddr>, Error> {
+    let addresses: Vec<_> = address.to_socket_addrs().map_err(Error::Resolve)?.collect();
+    if addresses.is_empty() {
+        Err(Error::Resolve(io::Error::other("the name has no address")))
+    } else {
+        Ok(addresses)
+    }
+}

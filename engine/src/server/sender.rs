@@ -1,0 +1,253 @@
+//! The handle through which a game's thread sends.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+
+use super::InboxId;
+use crate::message::Toll;
+use crate::protocol::connection::SizeLimits;
+use crate::protocol::counters::Counter;
+use crate::protocol::outgoing::INLINE_LIMIT;
+use crate::protocol::time::Time;
+use crate::protocol::wire::item::max_unreliable;
+use crate::runtime::hub::Hub;
+use crate::runtime::orders::{Letter, Order, Orders};
+use crate::runtime::post::Post;
+use crate::stats::ledger::Timing;
+use crate::{Channel, LinkStats, Message, PlayerId, Reason, SendError};
+
+/// A handle that has collected this much for one shard flushes by itself.
+const MAX_BYTES: usize = 8 << 20;
+const MAX_ORDERS: usize = 1 << 18;
+
+/// Sends to any player, from any thread. What it is given waits until its own
+/// [`flush`](Self::flush), or its drop, so that a tick's messages to one player share a datagram.
+/// Order holds within one handle; a clone starts empty.
+#[derive(Debug)]
+pub struct Sender {
+    hub: Arc<Hub>,
+    /// By shard.
+    batches: Vec<Batch>,
+    /// Unreliable and reliable bytes not yet charged to the server's memory.
+    unflushed: [usize; 2],
+    /// The inbox whose ticks this handle's flushes end.
+    post: Option<Arc<Post>>,
+}
+
+#[derive(Debug, Default)]
+struct Batch {
+    orders: Option<Orders>,
+    /// The message being sent, once its bytes are in this batch.
+    letter: Option<Letter>,
+}
+
+impl Sender {
+    pub(super) fn new(hub: Arc<Hub>, post: Option<Arc<Post>>) -> Sender {
+        let batches = hub.shards.iter().map(|_| Batch::default()).collect();
+        Sender { hub, batches, unflushed: [0; 2], post }
+    }
+
+    /// Queues a message for one player.
+    #[inline]
+    pub fn send(
+        &mut self,
+        player: PlayerId,
+        channel: Channel,
+        data: &[u8],
+    ) -> Result<(), SendError> {
+        self.send_message(player, Message::new(channel, data))
+    }
+
+    /// Queues a message with a key or a receipt.
+    #[inline]
+    pub fn send_message(
+        &mut self,
+        player: PlayerId,
+        message: Message<'_>,
+    ) -> Result<(), SendError> {
+        let toll = message.toll(&self.hub.rules.channels)?;
+        self.admit(player, message.channel, &toll, true)?;
+        let large = self.large(&message, &toll);
+        let orders = self.orders(player);
+        let letter = orders.store(&message, large.as_ref());
+        orders.list.push((player, Order::Send(letter)));
+        if is_brimming(orders) {
+            self.submit();
+        }
+        Ok(())
+    }
+
+    /// Queues one message for many players, and returns those who could not take it: their channel
+    /// is full, or their own size limit is lower than the server's. Players who are gone are skipped.
+    pub fn send_many(
+        &mut self,
+        players: impl IntoIterator<Item = PlayerId>,
+        message: Message<'_>,
+    ) -> Result<Vec<PlayerId>, SendError> {
+        let (toll, settings) = (message.toll(&self.hub.rules.channels)?, &self.hub.settings);
+        let unreliable = max_unreliable(settings.max_datagram, settings.max_fragments) as u32;
+        toll.check_size(SizeLimits { reliable: settings.message_to_client as u32, unreliable })?;
+        let (mut refused, mut large) = (Vec::new(), None);
+        self.batches.iter_mut().for_each(|batch| batch.letter = None);
+        for player in players {
+            match self.admit(player, message.channel, &toll, large.is_none()) {
+                Ok(()) => {
+                    large = large.or_else(|| self.large(&message, &toll));
+                    let stored = self.batches[player.shard()].letter;
+                    let orders = self.orders(player);
+                    let letter = stored.unwrap_or_else(|| orders.store(&message, large.as_ref()));
+                    orders.list.push((player, Order::Send(letter)));
+                    self.batches[player.shard()].letter = Some(letter);
+                }
+                Err(SendError::NotConnected) => {}
+                Err(_) => refused.push(player),
+            }
+        }
+        if self.batches.iter().any(|batch| batch.orders.as_ref().is_some_and(is_brimming)) {
+            self.submit();
+        }
+        Ok(refused)
+    }
+
+    /// Charges the player's channel, and the server's memory if the message `takes_memory`.
+    #[inline]
+    fn admit(
+        &mut self,
+        player: PlayerId,
+        channel: Channel,
+        toll: &Toll,
+        takes_memory: bool,
+    ) -> Result<(), SendError> {
+        let card = self.hub.card(player).ok_or(SendError::NotConnected)?;
+        toll.check_size(card.size_limits())?;
+        let unflushed = &mut self.unflushed[usize::from(toll.reliable)];
+        let memory =
+            !takes_memory || self.hub.send_memory.has_room(toll.reliable, *unflushed, toll.cost);
+        if memory && card.try_charge(channel, toll) {
+            *unflushed += if toll.size > INLINE_LIMIT { 0 } else { toll.cost };
+            return Ok(());
+        }
+        self.hub.ledger.game.add(Counter::SendsRefused, 1);
+        if card.watch(channel) {
+            self.order(player, Order::Watch(channel, *toll));
+        }
+        Err(SendError::Full)
+    }
+
+    #[inline]
+    fn large(&self, message: &Message<'_>, toll: &Toll) -> Option<Bytes> {
+        Some(self.hub.send_memory.hold(toll.reliable, message.large()?))
+    }
+
+    #[inline]
+    fn orders(&mut self, player: PlayerId) -> &mut Orders {
+        let shard = player.shard();
+        self.batches[shard].orders.get_or_insert_with(|| self.hub.shards[shard].orders.fresh())
+    }
+
+    fn order(&mut self, player: PlayerId, order: Order) {
+        if self.hub.card(player).is_some() {
+            self.orders(player).list.push((player, order));
+        }
+    }
+
+    /// Lets in a player who is [`Joining`](crate::Event::Joining).
+    pub fn accept(&mut self, player: PlayerId) {
+        self.order(player, Order::Accept);
+    }
+
+    /// Turns down a player who is [`Joining`](crate::Event::Joining). They are told the code and the
+    /// first 255 bytes of the text.
+    pub fn reject(&mut self, player: PlayerId, code: u32, text: &str) {
+        self.end(player, Reason::Rejected { code, text: Reason::clip(text) });
+    }
+
+    /// Closes a player's connection, after the reliable data sent to them has arrived or
+    /// `connection.close_deadline` has passed. They are told the code and the first 255 bytes of the text.
+    pub fn close(&mut self, player: PlayerId, code: u32, text: &str) {
+        self.end(player, Reason::Closed { code, text: Reason::clip(text) });
+    }
+
+    fn end(&mut self, player: PlayerId, reason: Reason) {
+        self.order(player, Order::Close(Box::new(reason)));
+        self.hub.card(player).inspect(|card| card.vacate(player));
+    }
+
+    /// Moves a player to another inbox. Their present one sees the events that were already on their
+    /// way, then `Left`; once it has dropped that frame, the new one sees `Entered` and the rest.
+    /// A player who is moved before being accepted is simply `Connected` in the new one.
+    pub fn move_to(&mut self, player: PlayerId, inbox: &InboxId) {
+        if inbox.0.belongs_to(&self.hub) {
+            self.order(player, Order::Move(inbox.0.clone()));
+        }
+    }
+
+    /// Hands all that this handle has collected to the engine. It waits only if a shard is a whole
+    /// queue of flushes behind.
+    pub fn flush(&mut self) {
+        let now = self.submit();
+        if let Some(began @ 1..) = self.post.as_ref().map(|post| post.tick_began.swap(0, Relaxed)) {
+            self.hub.ledger.game.record(Timing::Tick, [now - Time(began)]);
+        }
+    }
+
+    fn submit(&mut self) -> Time {
+        let (hub, flushed) = (&self.hub, self.hub.clock.now());
+        for (reliable, bytes) in [false, true].into_iter().zip(std::mem::take(&mut self.unflushed))
+        {
+            if bytes > 0 {
+                hub.send_memory.charge(reliable, bytes);
+            }
+        }
+        for (batch, shard) in self.batches.iter_mut().zip(&hub.shards) {
+            if let Some(mut orders) = batch.orders.take() {
+                orders.slab.seal();
+                orders.flushed = flushed;
+                shard.orders.push(orders, || !hub.is_stopped());
+                shard.bell.ring();
+            }
+        }
+        flushed
+    }
+
+    /// The state of the link to a player.
+    pub fn link(&self, player: PlayerId) -> Option<LinkStats> {
+        self.hub.card(player).map(|card| LinkStats(card.vitals()))
+    }
+
+    /// How much of a channel's budget is in use for a player: messages not yet sent or, if reliable,
+    /// not yet acknowledged, with a little for the bookkeeping of each.
+    pub fn queued(&self, player: PlayerId, channel: Channel) -> Option<usize> {
+        self.hub
+            .rules
+            .channels
+            .get(channel)
+            .and(self.hub.card(player))
+            .map(|card| card.queued(channel))
+    }
+
+    /// Where a player is now.
+    pub fn address(&self, player: PlayerId) -> Option<SocketAddr> {
+        self.hub.card(player)?.address()
+    }
+}
+
+#[inline]
+fn is_brimming(orders: &Orders) -> bool {
+    orders.slab.filled() >= MAX_BYTES || orders.list.len() >= MAX_ORDERS
+}
+
+impl Clone for Sender {
+    fn clone(&self) -> Sender {
+        Sender::new(self.hub.clone(), None)
+    }
+}
+
+impl Drop for Sender {
+    fn drop(&mut self) {
+        self.submit();
+    }
+}

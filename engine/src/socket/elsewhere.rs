@@ -1,0 +1,66 @@
+//! Takes the place of the Linux module on other systems, so that no function needs a conditional.
+//! Its types have no values, and only the portable back end runs.
+
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+use std::time::Duration;
+
+use super::{Datagrams, Received};
+use crate::protocol::counters::Counters;
+
+pub const AVAILABLE: bool = false;
+
+pub fn configure(_: &socket2::Socket, _: SocketAddr, _: bool) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn share_port(_: &socket2::Socket) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub fn kernel_drops(_: &UdpSocket) -> u64 {
+    0
+}
+
+#[derive(Debug)]
+pub enum Reader {}
+
+impl Reader {
+    pub fn new(_: usize, _: bool) -> Reader {
+        unreachable!("callers check AVAILABLE")
+    }
+
+    pub fn read(&mut self, _: &UdpSocket, _: &mut impl FnMut(Received<'_>)) -> bool {
+        match *self {}
+    }
+}
+
+#[derive(Debug)]
+pub enum Writer {}
+
+impl Writer {
+    pub fn new(_: bool) -> Writer {
+        unreachable!("callers check AVAILABLE")
+    }
+
+    pub fn write(&mut self, _: &UdpSocket, _: &Datagrams, _: &mut Counters) -> Option<io::Error> {
+        match *self {}
+    }
+}
+
+#[derive(Debug)]
+pub enum Event {}
+
+impl Event {
+    pub fn new() -> io::Result<Event> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn signal(&self) {
+        match *self {}
+    }
+
+    pub fn wait(&self, _: Option<&UdpSocket>, _: Duration) {
+        match *self {}
+    }
+}

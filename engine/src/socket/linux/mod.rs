@@ -1,0 +1,72 @@
+//! The Linux system calls. All of the library's `unsafe` is in this module.
+#![allow(unsafe_code)]
+
+mod event;
+mod layout;
+mod reader;
+mod writer;
+
+use std::io;
+use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::AsRawFd;
+
+pub use self::event::Event;
+pub use self::reader::Reader;
+pub use self::writer::Writer;
+
+pub const AVAILABLE: bool = true;
+
+/// Asks for arrival times and, on a wildcard socket, for each datagram's destination address.
+pub fn configure(socket: &socket2::Socket, address: SocketAddr, offload: bool) -> io::Result<()> {
+    enable(socket, libc::SOL_SOCKET, libc::SO_TIMESTAMPNS)?;
+    match address {
+        _ if !address.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => enable(socket, libc::IPPROTO_IP, libc::IP_PKTINFO)?,
+        SocketAddr::V6(_) => enable(socket, libc::IPPROTO_IPV6, libc::IPV6_RECVPKTINFO)?,
+    }
+    if offload {
+        // A kernel without GRO hands over datagrams one by one, which reads just the same.
+        let _ = enable(socket, libc::SOL_UDP, libc::UDP_GRO);
+    }
+    Ok(())
+}
+
+pub fn share_port(socket: &socket2::Socket) -> io::Result<()> {
+    socket.set_reuse_port(true)
+}
+
+fn enable(socket: &impl AsRawFd, level: libc::c_int, option: libc::c_int) -> io::Result<()> {
+    let on: libc::c_int = 1;
+    // SAFETY: the pointer and the length describe `on`, which outlives the call.
+    let result = unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            level,
+            option,
+            (&raw const on).cast(),
+            size_of_val(&on) as _,
+        )
+    };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Reads an option that is `N` 32-bit numbers.
+fn option<const N: usize>(
+    socket: &UdpSocket,
+    level: libc::c_int,
+    option: libc::c_int,
+) -> Option<[u32; N]> {
+    let mut value = [0; N];
+    let mut len = size_of_val(&value) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `len` bytes, which is the size of `value`.
+    let result = unsafe {
+        libc::getsockopt(socket.as_raw_fd(), level, option, value.as_mut_ptr().cast(), &mut len)
+    };
+    (result == 0).then_some(value)
+}
+
+pub fn kernel_drops(socket: &UdpSocket) -> u64 {
+    const DROPS: usize = libc::SK_MEMINFO_DROPS as usize;
+    option::<{ DROPS + 1 }>(socket, libc::SOL_SOCKET, libc::SO_MEMINFO)
+        .map_or(0, |info| info[DROPS].into())
+}

@@ -1,0 +1,184 @@
+//! Where threads publish what they count. Each stage writes a page of its own, once a step, and
+//! readers add the pages up.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+
+use crate::protocol::counters::{Counter, Counters};
+use crate::protocol::time::{Time, nanos};
+use crate::runtime::plan::Role;
+
+/// Something that goes up and down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gauge {
+    Players,
+    PendingHandshakes,
+    SendBytes,
+    StreamBytes,
+    FragmentBytes,
+    InboxBytes,
+    InboxBatches,
+}
+
+impl Gauge {
+    /// Each gauge with its name and meaning.
+    pub const ALL: [(Gauge, &str, &str); 7] = [
+        (Gauge::Players, "players", "Players connected or being vetted."),
+        (
+            Gauge::PendingHandshakes,
+            "pending_handshakes",
+            "Handshakes from proven addresses that have not finished.",
+        ),
+        (
+            Gauge::SendBytes,
+            "send_queue_bytes",
+            "Messages that are queued, or sent and not acknowledged.",
+        ),
+        (
+            Gauge::StreamBytes,
+            "stream_bytes",
+            "Reliable data that is out of order or part of an unfinished message.",
+        ),
+        (
+            Gauge::FragmentBytes,
+            "fragment_bytes",
+            "Incomplete unreliable messages, and sequenced ones on hold.",
+        ),
+        (Gauge::InboxBytes, "inbox_bytes", "Events that the game has not finished with."),
+        (
+            Gauge::InboxBatches,
+            "inbox_batches",
+            "Batches of events that the game has not finished with.",
+        ),
+    ];
+}
+
+/// Something whose distribution is kept, in microseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    Rtt,
+    Tick,
+    Receive,
+    Flush,
+}
+
+impl Timing {
+    /// Each timing with its name and meaning.
+    pub const ALL: [(Timing, &str, &str); 4] = [
+        (Timing::Rtt, "rtt", "Each player's smoothed round-trip time, sampled once a second."),
+        (Timing::Tick, "tick", "From a poll to the flush that follows it."),
+        (
+            Timing::Receive,
+            "receive_delay",
+            "From a datagram reaching the socket to its events reaching the inbox.",
+        ),
+        (Timing::Flush, "flush_delay", "From a flush to the last of its datagrams leaving."),
+    ];
+}
+
+pub fn histogram() -> Histogram<u64> {
+    Histogram::new_with_bounds(1, 60_000_000, 2).expect("the bounds are in order")
+}
+
+#[derive(Debug)]
+pub struct Ledger {
+    pub stages: Vec<(Role, Arc<Page>)>,
+    /// Shared by the game's threads, which [`add`](Page::add) to it.
+    pub game: Page,
+}
+
+impl Ledger {
+    pub fn new(roles: impl Iterator<Item = Role>) -> Ledger {
+        Ledger { stages: roles.map(|role| (role, Arc::default())).collect(), game: Page::default() }
+    }
+
+    pub fn page(&self, role: Role) -> Arc<Page> {
+        self.stages.iter().find(|stage| stage.0 == role).expect("every stage has a page").1.clone()
+    }
+
+    pub fn pages(&self) -> impl Iterator<Item = &Page> {
+        self.stages.iter().map(|(_, page)| &**page).chain([&self.game])
+    }
+}
+
+#[derive(Debug)]
+#[repr(align(128))]
+pub struct Page {
+    counters: [AtomicU64; Counter::ALL.len()],
+    gauges: [AtomicU64; Gauge::ALL.len()],
+    busy_nanos: AtomicU64,
+    last_step: AtomicU64,
+    timings: Mutex<[Option<Histogram<u64>>; Timing::ALL.len()]>,
+}
+
+impl Default for Page {
+    fn default() -> Page {
+        let (gauges, busy_nanos, last_step, timings) = Default::default();
+        Page {
+            counters: std::array::from_fn(|_| AtomicU64::new(0)),
+            gauges,
+            busy_nanos,
+            last_step,
+            timings,
+        }
+    }
+}
+
+impl Page {
+    pub fn publish(&self, counters: &Counters) {
+        self.counters.iter().zip(counters.0).for_each(|(cell, value)| cell.store(value, Relaxed));
+    }
+
+    pub fn add(&self, counter: Counter, count: u64) {
+        if count > 0 {
+            self.counters[counter as usize].fetch_add(count, Relaxed);
+        }
+    }
+
+    pub fn set(&self, gauge: Gauge, value: usize) {
+        self.gauges[gauge as usize].store(value as u64, Relaxed);
+    }
+
+    pub fn stepped(&self, began: Time, ended: Time) {
+        self.busy_nanos.store(self.busy_nanos.load(Relaxed) + nanos(ended - began), Relaxed);
+        self.last_step.store(ended.0, Relaxed);
+    }
+
+    /// Samples are dropped rather than wait for a reader.
+    pub fn record(&self, timing: Timing, samples: impl IntoIterator<Item = Duration>) {
+        if let Ok(mut timings) = self.timings.try_lock() {
+            let histogram = timings[timing as usize].get_or_insert_with(histogram);
+            samples
+                .into_iter()
+                .for_each(|sample| histogram.saturating_record(nanos(sample) / 1000));
+        }
+    }
+
+    pub fn counter(&self, counter: Counter) -> u64 {
+        self.counters[counter as usize].load(Relaxed)
+    }
+
+    pub fn gauge(&self, gauge: Gauge) -> u64 {
+        self.gauges[gauge as usize].load(Relaxed)
+    }
+
+    pub fn busy(&self) -> Duration {
+        Duration::from_nanos(self.busy_nanos.load(Relaxed))
+    }
+
+    pub fn last_step(&self) -> Time {
+        Time(self.last_step.load(Relaxed))
+    }
+
+    pub fn add_timing_to(&self, timing: Timing, total: &mut Histogram<u64>) {
+        if let Some(own) =
+            &self.timings.lock().unwrap_or_else(PoisonError::into_inner)[timing as usize]
+        {
+            total.add(own).expect("all the histograms have the same bounds");
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! The state of one connection's link.
+
+use std::time::Duration;
+
+use crate::protocol::connection::Vitals;
+
+/// What is known of the link to one player, or to the server.
+#[derive(Clone, Copy, Debug)]
+pub struct LinkStats(pub(crate) Vitals);
+
+impl LinkStats {
+    /// The smoothed round-trip time. It leaves out the time that either game takes to poll.
+    pub fn rtt(&self) -> Duration {
+        self.0.rtt
+    }
+
+    /// The mean deviation of the round-trip time.
+    pub fn jitter(&self) -> Duration {
+        self.0.jitter
+    }
+
+    /// The share of the last hundred or so datagrams sent that were lost, from 0 to 1.
+    pub fn loss(&self) -> f32 {
+        self.0.loss
+    }
+
+    /// The bytes a second that congestion control allows. Until the game has filled the link, this
+    /// is a cautious start and not a measurement.
+    pub fn rate(&self) -> u64 {
+        self.0.rate
+    }
+
+    /// How many more bytes can leave within a tick of this length, after those already waiting.
+    pub fn sendable(&self, tick: Duration) -> usize {
+        ((self.0.rate as f64 * tick.as_secs_f64()) as usize).saturating_sub(self.0.backlog)
+    }
+}

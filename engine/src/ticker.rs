@@ -1,0 +1,51 @@
+//! A steady tick for a game loop.
+
+use std::time::{Duration, Instant};
+
+/// Paces a loop on absolute deadlines, so that the time spent in a tick does not add up to drift.
+#[derive(Clone, Debug)]
+pub struct Ticker {
+    period: Duration,
+    next: Instant,
+}
+
+impl Ticker {
+    /// Ticks so many times a second; at least once.
+    pub fn hz(rate: u32) -> Ticker {
+        Ticker::every(Duration::from_secs(1) / rate.max(1))
+    }
+
+    /// Ticks once each period.
+    pub fn every(period: Duration) -> Ticker {
+        Ticker { period, next: Instant::now() + period }
+    }
+
+    /// Sleeps until the next tick. A loop that has fallen whole periods behind skips those ticks
+    /// rather than run them in a burst; this returns how many.
+    pub fn wait(&mut self) -> u32 {
+        std::thread::sleep(self.next.saturating_duration_since(Instant::now()));
+        self.advance(Instant::now())
+    }
+
+    fn advance(&mut self, now: Instant) -> u32 {
+        let late = now.saturating_duration_since(self.next);
+        let skipped = late.as_nanos().checked_div(self.period.as_nanos()).unwrap_or(0);
+        let skipped = skipped.min((u32::MAX - 1).into()) as u32;
+        self.next += self.period * (skipped + 1);
+        skipped
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_loop_keeps_its_phase_and_skips_whole_periods() {
+        let mut ticker = Ticker::hz(100);
+        let (first, millis) = (ticker.next, Duration::from_millis);
+        assert_eq!(ticker.advance(first + millis(3)), 0);
+        assert_eq!(ticker.advance(first + millis(45)), 3);
+        assert_eq!(ticker.next, first + millis(50));
+    }
+}
