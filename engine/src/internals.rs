@@ -25,3 +25,22 @@ pub mod settings {
 pub use crate::link::{Link, LinkSpec};
 pub use crate::runtime::machine::{Core, Machine};
 pub use crate::runtime::plan::{Layout, Plan, Role, ThreadPlan};
+
+/// The socket options that these settings ask for.
+pub fn socket_options(config: &crate::Config) -> socket::SocketOptions {
+    config.socket_options()
+}
+
+/// What a server's connections obey under these settings.
+pub fn server_rules(
+    config: &crate::Config,
+) -> Result<protocol::context::Rules, crate::ConfigError> {
+    config.rules(protocol::connection::Side::Server)
+}
+
+/// A timing's whole histogram in microseconds, so that one reading can be taken from another.
+pub fn timing<'a>(stats: &'a crate::Stats, name: &str) -> Option<&'a hdrhistogram::Histogram<u64>> {
+    let index =
+        crate::stats::ledger::Timing::ALL.iter().position(|(_, known, _)| *known == name)?;
+    Some(&stats.timings[index])
+}
