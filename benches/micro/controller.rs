@@ -1,0 +1,55 @@
+//! One step of each rate law, for a backlogged connection on a 20 Mbit/s, 40 ms path.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use criterion::Criterion;
+use drumfire::internals::protocol::congestion::{Algorithm, Allowance, Feedback, Law, SYN};
+use drumfire::internals::protocol::counters::Counters;
+use drumfire::internals::protocol::time::Time;
+
+const BYTES_PER_SECOND: u32 = 2_500_000;
+const DATAGRAM_BYTES: u32 = 1200;
+const DATAGRAMS_PER_STEP: u32 = 20;
+const RTT: Duration = Duration::from_millis(40);
+
+/// The report of one step. The queue rises and falls, and every fifth step loses a datagram.
+fn feedback(step: u64, current: Allowance) -> Feedback {
+    let (rtt, lost) = (RTT + Duration::from_millis(step % 16), u32::from(step.is_multiple_of(5)));
+    let acked = step * u64::from(DATAGRAMS_PER_STEP);
+    let mut feedback = Feedback {
+        current,
+        mtu: DATAGRAM_BYTES,
+        max_window: 4 << 20,
+        smoothed_rtt: rtt,
+        least_rtt: RTT,
+        capacity: BYTES_PER_SECOND,
+        arrival: BYTES_PER_SECOND,
+        in_flight: 4 * DATAGRAMS_PER_STEP * DATAGRAM_BYTES,
+        newest_sent: acked + 4 * u64::from(DATAGRAMS_PER_STEP),
+        ..Feedback::default()
+    };
+    let tally = &mut feedback.tally;
+    (tally.backlogged, tally.rtt_range) = (true, Some((rtt, rtt)));
+    (tally.received_bytes, tally.newest_acked) = (DATAGRAMS_PER_STEP * DATAGRAM_BYTES, acked);
+    (tally.lost, tally.naks, tally.lost_bytes) = (lost, lost, lost * DATAGRAM_BYTES);
+    tally.newest_lost = acked * u64::from(lost);
+    feedback
+}
+
+pub fn bench(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("controller step");
+    for (name, algorithm) in [("udt", Algorithm::Udt), ("udt-classic", Algorithm::UdtClassic)] {
+        let mut allowance = Allowance { rate: BYTES_PER_SECOND.into(), window: 100_000 };
+        let (mut now, mut step, mut counters) = (Time::ZERO, 0, Counters::default());
+        let mut law = Law::new(algorithm, now, &feedback(0, allowance), 1);
+        group.bench_function(name, |bencher| {
+            bencher.iter(|| {
+                (now, step) = (now + SYN, step + 1);
+                let feedback = black_box(feedback(step, allowance));
+                allowance = law.update(now, &feedback, &mut counters).allowance;
+                allowance
+            });
+        });
+    }
+}

@@ -1,0 +1,121 @@
+//! The command line, and the order in which trials run.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+
+use crate::machine::{self, Cores};
+use crate::report::Report;
+use crate::results::RowResults;
+use crate::trial::Trial;
+use crate::{child, contender, rows};
+
+/// Runs drumfire, a bare socket loop, ENet, renet and quinn on the same workloads.
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --manifest-path benches/Cargo.toml --bench compare --")]
+struct Arguments {
+    /// The rows to run [default: all]
+    #[arg(value_name = "ROW")]
+    #[arg(value_parser = PossibleValuesParser::new(rows::all().iter().map(|row| row.name)))]
+    rows: Vec<String>,
+    /// How many times each contender runs each row; the tables give medians
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// Whole seconds measured in each trial [default: 1 to 3, by row]
+    #[arg(long, value_name = "S", value_parser = clap::value_parser!(u64).range(1..=3600))]
+    seconds: Option<u64>,
+    /// Run only the contenders whose name contains this; may be repeated
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
+    /// Where to write results.md, results.json and the plots; a relative path starts at benches/
+    #[arg(long, value_name = "DIR", default_value = "target/compare")]
+    out: PathBuf,
+    /// Cargo passes this to every benchmark.
+    #[arg(long, hide = true)]
+    bench: bool,
+    #[arg(long, hide = true)]
+    child: Option<String>,
+}
+
+/// The whole program. It fails if a trial broke, and not merely because a target was missed.
+pub fn compare() -> Result<ExitCode> {
+    let arguments = Arguments::parse();
+    if let Some(child) = &arguments.child {
+        return child::run(child).map(|()| ExitCode::SUCCESS);
+    }
+    let out = std::path::absolute(&arguments.out)?;
+    std::fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
+    machine::raise_file_limit()?;
+    let cores = Cores::choose()?;
+    let given: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let mut report = Report {
+        arguments: given.join(" "),
+        machine: machine::describe(),
+        versions: contender::versions(),
+        rounds: arguments.rounds,
+        rows: Vec::new(),
+    };
+    // Keeps this process off the server's core.
+    machine::confine(cores.relay)?;
+
+    let began = Instant::now();
+    for mut row in rows::all() {
+        if arguments.rows.is_empty() || arguments.rows.iter().any(|name| name == row.name) {
+            row.seconds = arguments.seconds.unwrap_or(row.seconds);
+            report.rows.push(run_row(RowResults::new(row), &arguments, cores));
+            // An interrupted run keeps the rows it finished.
+            report.write(&out).with_context(|| format!("cannot write to {}", out.display()))?;
+        }
+    }
+    print!("{}", report.markdown());
+    eprintln!("Took {} s. Tables and plots are in {}", began.elapsed().as_secs(), out.display());
+    let mut entries = report.rows.iter().flat_map(|row| &row.entries);
+    let broke = entries.any(|entry| {
+        !entry.failures.is_empty()
+            || entry.job.contender.is_drumfire() && !entry.faults().is_empty()
+    });
+    Ok(if broke { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn run_row(mut results: RowResults, arguments: &Arguments, cores: Cores) -> RowResults {
+    let RowResults { row, entries } = &mut results;
+    for entry in entries.iter_mut() {
+        let named = |name: &String| entry.label.to_lowercase().contains(&name.to_lowercase());
+        if !arguments.only.is_empty() && !arguments.only.iter().any(named) {
+            entry.skipped = Some("left out by --only".into());
+        } else if let Some(why) = &entry.skipped {
+            eprintln!("{}: {} is skipped: {why}", row.name, entry.label);
+        }
+    }
+    let (length, headline) = (Duration::from_secs(row.seconds), row.tables[0][0]);
+    for round in 0..usize::from(arguments.rounds) {
+        for turn in 0..entries.len() {
+            // A different contender starts each round, so that none always has the same place.
+            let index = (turn + round) % entries.len();
+            let entry = &mut entries[index];
+            if entry.skipped.is_some() {
+                continue;
+            }
+            eprint!("{} {}/{}: {}: ", row.name, round + 1, arguments.rounds, entry.label);
+            let trial =
+                Trial { job: entry.job, link: row.link, warm_up: row.warm_up, length, cores };
+            match trial.run() {
+                Ok(figures) => {
+                    let value = figures.get(&headline).map(|&value| headline.format(value));
+                    eprintln!("{} ({})", value.as_deref().unwrap_or("none"), headline.heading());
+                    entry.rounds.push(figures);
+                }
+                Err(error) => {
+                    eprintln!("{error:#}");
+                    entry.failures.push(format!("round {}: {error:#}", round + 1));
+                }
+            }
+        }
+    }
+    results
+}

@@ -1,0 +1,72 @@
+//! Who takes part, and in what form.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::transport::{enet, renet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Contender {
+    Floor,
+    /// With default settings but for these two. A hold of 0 is the default, none.
+    Drumfire {
+        compact: bool,
+        hold_ms: u64,
+    },
+    Enet,
+    Renet {
+        resend_ms: u64,
+    },
+    Quinn {
+        bbr: bool,
+    },
+}
+
+pub const FLOOR: Contender = Contender::Floor;
+pub const DEDICATED: Contender = Contender::Drumfire { compact: false, hold_ms: 0 };
+pub const COMPACT: Contender = Contender::Drumfire { compact: true, hold_ms: 0 };
+pub const ENET: Contender = Contender::Enet;
+pub const RENET: Contender = Contender::Renet { resend_ms: renet::DEFAULT_RESEND_MS };
+pub const QUINN: Contender = Contender::Quinn { bbr: false };
+
+impl Contender {
+    pub fn label(self) -> String {
+        match self {
+            FLOOR => "floor".into(),
+            DEDICATED => "drumfire dedicated".into(),
+            COMPACT => "drumfire compact".into(),
+            Self::Drumfire { compact, hold_ms } => {
+                format!("{}, {hold_ms} ms hold", Self::Drumfire { compact, hold_ms: 0 }.label())
+            }
+            ENET => "ENet".into(),
+            RENET => "renet".into(),
+            Self::Renet { resend_ms } => format!("renet, resending after {resend_ms} ms"),
+            QUINN => "quinn".into(),
+            Self::Quinn { bbr: true } => "quinn with BBR".into(),
+        }
+    }
+
+    pub fn is_drumfire(self) -> bool {
+        matches!(self, Self::Drumfire { .. })
+    }
+
+    /// Fails, saying why, if this machine lacks the contender.
+    pub fn check_installed(self) -> Result<()> {
+        if self == ENET {
+            enet::version()?;
+        }
+        Ok(())
+    }
+}
+
+/// The version of each peer that this program runs.
+pub fn versions() -> String {
+    let enet = enet::version().unwrap_or_else(|_| "missing".into());
+    let crates = ["drumfire", "renet", "renet_netcode", "quinn"].map(|name| {
+        let mut lines = include_str!("../Cargo.lock").lines();
+        lines.find(|line| *line == format!("name = \"{name}\""));
+        let version = lines.next().and_then(|line| line.split('"').nth(1));
+        format!("{name} {}", version.unwrap_or("unknown"))
+    });
+    format!("{}, ENet {enet}", crates.join(", "))
+}

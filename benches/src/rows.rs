@@ -1,0 +1,285 @@
+//! The rows of the comparison: who runs what, what is shown, and drumfire's targets.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::child::Job;
+use crate::contender::{COMPACT, Contender, DEDICATED, ENET, FLOOR, QUINN, RENET};
+use crate::figure::Figure::{self, *};
+use crate::target::Target;
+use crate::transport::{enet, renet};
+use crate::workload::Workload;
+
+const ARENA: Workload = Workload::Arena { hz: 30, reliable: true };
+const CLEAN_LINK: &str = "rtt=0ms";
+const LAYOUTS: [Contender; 2] = [DEDICATED, COMPACT];
+const EVERYONE: [Contender; 6] = [FLOOR, DEDICATED, COMPACT, ENET, RENET, QUINN];
+const ARENA_COLUMNS: &[Figure] = &[
+    MicrosPerPlayerTick,
+    Delivered,
+    InputP99,
+    SnapshotP99,
+    RoundTripP99,
+    KilobytesPerPlayer,
+    ServerCpu,
+    LoadCpu,
+];
+
+#[derive(Serialize)]
+pub struct Row {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub link: Option<&'static str>,
+    pub warm_up: Duration,
+    pub seconds: u64,
+    #[serde(skip)]
+    pub jobs: Vec<Job>,
+    /// The tables. The first column of each is plotted.
+    #[serde(skip)]
+    pub tables: Vec<&'static [Figure]>,
+    #[serde(skip)]
+    pub targets: Vec<Target>,
+}
+
+impl Row {
+    fn new(name: &'static str, about: &'static str, columns: &'static [Figure]) -> Self {
+        let (jobs, tables, targets) = (Vec::new(), vec![columns], Vec::new());
+        let warm_up = Duration::from_millis(500);
+        Self { name, about, link: None, warm_up, seconds: 2, jobs, tables, targets }
+    }
+
+    fn run(mut self, workload: Workload, players: usize, contenders: &[Contender]) -> Self {
+        let job = |&contender| Job { contender, workload, players, impaired: false, prompt: false };
+        self.jobs.extend(contenders.iter().map(job));
+        self
+    }
+
+    fn through(mut self, link: &'static str) -> Self {
+        self.jobs.iter_mut().for_each(|job| job.impaired = link != CLEAN_LINK);
+        Self { link: Some(link), ..self }
+    }
+
+    fn prompt(mut self) -> Self {
+        self.jobs.iter_mut().for_each(|job| job.prompt = true);
+        self
+    }
+
+    fn timed(self, warm_up_ms: u64, seconds: u64) -> Self {
+        Self { warm_up: Duration::from_millis(warm_up_ms), seconds, ..self }
+    }
+
+    fn table(mut self, columns: &'static [Figure]) -> Self {
+        self.tables.push(columns);
+        self
+    }
+
+    fn target(mut self, target: Target) -> Self {
+        self.targets.push(target);
+        self
+    }
+}
+
+pub fn all() -> Vec<Row> {
+    vec![
+        arena_1000(),
+        arena_500(),
+        datagrams(),
+        crowd(),
+        scale(),
+        messages(),
+        bulk(),
+        latency(),
+        bottleneck(),
+        lossy_bottleneck(),
+        sequenced(),
+        echo(),
+        joins(),
+        empty(),
+    ]
+}
+
+fn arena_1000() -> Row {
+    let about = "1,000 players at 30 Hz. Each sends a 64 B input per tick and a 32 B reliable \
+        message a second, which is echoed, and gets a 400 B snapshot per tick. Both sides poll once \
+        a tick, so a delay includes up to a tick of waiting each way, as the floor's shows.";
+    Row::new("arena-1000", about, ARENA_COLUMNS)
+        .run(ARENA, 1000, &EVERYONE)
+        .timed(1000, 2)
+        .target(Target::new(MicrosPerPlayerTick, LAYOUTS, 0.85).times(ENET))
+        .target(Target::new(MicrosPerPlayerTick, DEDICATED, 1.0).times(ENET))
+}
+
+fn arena_500() -> Row {
+    let about = "The arena with 500 players. The second table is time inside the transport, which \
+        only drumfire and the floor measure.";
+    Row::new("arena-500", about, ARENA_COLUMNS)
+        .table(&[FlushP50, FlushP99, ReceiveP50, ReceiveP99])
+        .run(ARENA, 500, &EVERYONE)
+        .timed(1000, 2)
+        .target(Target::new(MicrosPerPlayerTick, LAYOUTS, 0.3).times(RENET))
+        .target(Target::new(MicrosPerPlayerTick, LAYOUTS, 0.3).times(QUINN))
+        .target(Target::new(ReceiveP99, DEDICATED, 2.0))
+        .target(Target::new(FlushP50, DEDICATED, 1.5).times(FLOOR))
+}
+
+fn datagrams() -> Row {
+    let about = "The arena with 100 players, through a relay that only counts.";
+    Row::new("datagrams", about, &[DatagramsDown, DatagramsUp, Delivered, InputP99, SnapshotP99])
+        .run(ARENA, 100, &[FLOOR, DEDICATED, ENET, RENET, QUINN])
+        .through(CLEAN_LINK)
+        .prompt()
+        .timed(1000, 1)
+        .target(Target::new(DatagramsDown, DEDICATED, 1.1))
+        .target(Target::new(DatagramsUp, DEDICATED, 1.1))
+}
+
+fn crowd() -> Row {
+    let about = "The arena at 2 Hz with 15,000 players, or the most that a library allows. quinn \
+        has no fixed limit and is not run.";
+    let columns = &[
+        Connected,
+        Dropped,
+        KilobytesPerPlayer,
+        MicrosPerPlayerTick,
+        Delivered,
+        InputP99,
+        SnapshotP99,
+        ServerCpu,
+        LoadCpu,
+    ];
+    let arena = Workload::Arena { hz: 2, reliable: true };
+    Row::new("crowd", about, columns)
+        .run(arena, 15_000, &[DEDICATED])
+        .run(arena, enet::MOST_PLAYERS, &[ENET])
+        .run(arena, renet::MOST_PLAYERS, &[RENET])
+        .prompt()
+        .timed(1000, 2)
+        .target(Target::new(Connected, DEDICATED, 15_000.0))
+        .target(Target::new(KilobytesPerPlayer, DEDICATED, 4.0))
+}
+
+fn scale() -> Row {
+    let about = "The arena without reliable messages, at 30,000 player-ticks a second however many \
+        share them. A player-tick is one datagram each way. Memory is at most linear in players if \
+        the share of each does not rise with their number.";
+    let columns = &[
+        MicrosPerPlayerTick,
+        MemoryMegabytes,
+        KilobytesPerPlayer,
+        Delivered,
+        InputP99,
+        SnapshotP99,
+        ServerCpu,
+        LoadCpu,
+    ];
+    let (few, many) = ((DEDICATED, 1500), (DEDICATED, 15_000));
+    let arena = |hz| Workload::Arena { hz, reliable: false };
+    Row::new("scale", about, columns)
+        .run(arena(20), 1500, &[DEDICATED])
+        .run(arena(4), 7500, &[DEDICATED])
+        .run(arena(2), 15_000, &[DEDICATED])
+        .prompt()
+        .timed(1000, 2)
+        .target(Target::new(MicrosPerPlayerTick, many, 1.5).times(few))
+        .target(Target::new(KilobytesPerPlayer, many, 1.0).times(few))
+}
+
+fn messages() -> Row {
+    let about = "16 players each keep 256 reliable, ordered messages of 32 B in flight, and the \
+        server echoes them.";
+    let columns =
+        &[EchoesPerCpuSecond, EchoesPerSecond, Delivered, RoundTripP99, ServerCpu, LoadCpu];
+    Row::new("messages", about, columns)
+        .run(Workload::Messages, 16, &[DEDICATED, COMPACT, ENET, RENET, QUINN])
+        .target(Target::new(EchoesPerCpuSecond, DEDICATED, 1.5).times(QUINN))
+}
+
+fn bulk() -> Row {
+    let about = "One player sends reliable messages of 64 KiB over clean loopback, and the server \
+        confirms each in 16 B. Some transports do better with little in flight and some with \
+        much, so each runs both ways and is judged by its better.";
+    Row::new("bulk", about, &[MegabytesPerSecond, Delivered, RoundTripP99, ServerCpu, LoadCpu])
+        .run(Workload::Bulk { in_flight: 3 }, 1, &[DEDICATED, ENET, RENET, QUINN])
+        .run(Workload::Bulk { in_flight: 16 }, 1, &[DEDICATED, COMPACT, ENET, RENET, QUINN])
+        .timed(400, 1)
+        .target(Target::new(MegabytesPerSecond, DEDICATED, 1.25).times([ENET, RENET, QUINN]))
+}
+
+fn latency() -> Row {
+    let about = "A player sends a reliable, ordered message of 100 B at 60 Hz, timed one way. Eight \
+        do so at once, each over a link of their own, so that enough losses fall in the window. The \
+        floor does not resend. renet resending after 15 ms, less than the round trip, sends every \
+        message three times whether or not the link loses any: it is shown, but is not the reference.";
+    let (tuned, repeating) =
+        (Contender::Renet { resend_ms: 45 }, Contender::Renet { resend_ms: 15 });
+    Row::new("latency", about, &[OneWayP99, OneWayP50, Delivered, DatagramsUp, LoadCpu])
+        .run(Workload::Latency, 8, &[FLOOR, DEDICATED, ENET, tuned, repeating, QUINN])
+        .through("rtt=40ms,loss=2%")
+        .timed(1500, 3)
+        .target(Target::new(OneWayP99, DEDICATED, 0.6).times([ENET, tuned, QUINN]))
+}
+
+fn through_a_bottleneck(name: &'static str, about: &'static str, link: &'static str) -> Row {
+    let contenders = [DEDICATED, ENET, QUINN, Contender::Quinn { bbr: true }];
+    Row::new(name, about, &[MegabitsPerSecond, QueueLoss, Delivered, RoundTripP99, LoadCpu])
+        .run(Workload::Bulk { in_flight: 6 }, 1, &contenders)
+        .through(link)
+        .timed(1500, 3)
+}
+
+fn bottleneck() -> Row {
+    let about = "The bulk transfer through a bottleneck whose queue holds one bandwidth-delay \
+        product. renet has no congestion control and is not run.";
+    through_a_bottleneck("bottleneck", about, "rtt=40ms,rate=20mbit").target(Target::new(
+        MegabitsPerSecond,
+        DEDICATED,
+        18.0,
+    ))
+}
+
+fn lossy_bottleneck() -> Row {
+    let about = "The same bottleneck with random loss as well.";
+    through_a_bottleneck("lossy-bottleneck", about, "rtt=40ms,rate=20mbit,loss=1%")
+        .target(Target::new(MegabitsPerSecond, DEDICATED, 17.0))
+        .target(Target::new(QueueLoss, DEDICATED, 2.0))
+}
+
+fn sequenced() -> Row {
+    let about = "40 players each send four sequenced datagrams a tick, and 5% are held back 3 ms. \
+        Everyone polls at 30 Hz, the players' phases spread evenly against the server's. renet and \
+        quinn have no sequenced mode, so their game keeps only the newest.";
+    let holding = Contender::Drumfire { compact: false, hold_ms: 5 };
+    Row::new("sequenced", about, &[Delivered, InputP99, LoadCpu])
+        .run(Workload::Sequenced, 40, &[DEDICATED, holding, ENET, RENET, QUINN])
+        .through("rtt=0ms,reorder=5%,reorder_delay=3ms")
+        .prompt()
+        .target(Target::new(Delivered, DEDICATED, 99.0))
+        .target(Target::new(Delivered, holding, 100.0))
+}
+
+fn echo() -> Row {
+    let about = "One player sends a reliable message of 100 B every 10 ms to a server that is \
+        otherwise idle, and it is echoed. The time runs from when the message was due, so it \
+        includes waking the player.";
+    Row::new("echo", about, &[RoundTripP50, RoundTripP99, Delivered])
+        .run(Workload::Echo, 1, &[FLOOR, DEDICATED, COMPACT])
+        .timed(200, 1)
+        .target(Target::new(RoundTripP50, DEDICATED, 0.5))
+}
+
+fn joins() -> Row {
+    let about = "2,000 players join as fast as one core can start their handshakes. The time runs \
+        until the last is in, and includes the players' half of the work.";
+    Row::new("joins", about, &[JoinSeconds, Connected, JoinServerCpu, JoinLoadCpu])
+        .run(Workload::Joins, 2000, &[DEDICATED])
+        .timed(0, 1)
+        .target(Target::new(JoinSeconds, DEDICATED, 2.0))
+}
+
+fn empty() -> Row {
+    let about = "The arena's server with no players, polling and flushing at 30 Hz.";
+    Row::new("empty", about, &[ServerCpu])
+        .run(ARENA, 0, &[DEDICATED])
+        .target(Target::new(ServerCpu, DEDICATED, 0.5))
+}

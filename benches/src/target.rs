@@ -1,0 +1,202 @@
+//! drumfire's targets, and how each is judged from the medians of one run.
+
+use crate::contender::Contender;
+use crate::figure::{Figure, three_digits};
+use crate::results::Entry;
+
+pub struct Target {
+    pub figure: Figure,
+    /// The entries that are judged, by the best among them.
+    pub subject: Who,
+    /// If set, the bound is on the subject's ratio to the best of these.
+    pub reference: Option<Who>,
+    /// A least value if more is better, else a greatest.
+    pub bound: f64,
+}
+
+/// Some of a row's entries.
+#[derive(Clone)]
+pub struct Who {
+    contenders: Vec<Contender>,
+    players: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Met,
+    Missed,
+    /// The reference is missing or unsound.
+    Undecided,
+}
+
+pub struct Judgement {
+    pub target: String,
+    pub measured: String,
+    pub verdict: Verdict,
+}
+
+impl<const N: usize> From<[Contender; N]> for Who {
+    fn from(contenders: [Contender; N]) -> Self {
+        Self { contenders: contenders.into(), players: None }
+    }
+}
+
+impl From<Contender> for Who {
+    fn from(contender: Contender) -> Self {
+        [contender].into()
+    }
+}
+
+impl From<(Contender, usize)> for Who {
+    fn from((contender, players): (Contender, usize)) -> Self {
+        Self { contenders: vec![contender], players: Some(players) }
+    }
+}
+
+impl Who {
+    fn describe(&self) -> String {
+        let labels: Vec<_> = self.contenders.iter().map(|contender| contender.label()).collect();
+        match (&labels[..], self.players) {
+            ([one], None) => one.clone(),
+            ([one], Some(players)) => format!("{one} at {players} players"),
+            _ => format!("the best of ({})", labels.join("; ")),
+        }
+    }
+
+    fn among<'a>(&self, entries: &'a [Entry]) -> impl Iterator<Item = &'a Entry> {
+        entries.iter().filter(|Entry { job, .. }| {
+            self.contenders.contains(&job.contender)
+                && self.players.is_none_or(|players| players == job.players)
+        })
+    }
+
+    /// The best sound entry and its value.
+    fn best<'a>(&self, entries: &'a [Entry], figure: Figure) -> Option<(&'a Entry, f64)> {
+        let sound = self.among(entries).filter(|entry| entry.is_sound());
+        let values = sound.filter_map(|entry| Some((entry, entry.median(figure)?)));
+        let sign = if figure.more_is_better() { 1.0 } else { -1.0 };
+        values.max_by(|a, b| (sign * a.1).total_cmp(&(sign * b.1)))
+    }
+
+    /// Names the entries that cannot be used, and why.
+    fn unsound(&self, entries: &[Entry]) -> Vec<String> {
+        let unsound = self.among(entries).filter(|entry| !entry.is_sound());
+        unsound.map(|entry| format!("{}: {}", entry.label, entry.notes().join(", "))).collect()
+    }
+}
+
+impl Target {
+    pub fn new(figure: Figure, subject: impl Into<Who>, bound: f64) -> Self {
+        Self { figure, subject: subject.into(), reference: None, bound }
+    }
+
+    pub fn times(self, reference: impl Into<Who>) -> Self {
+        Self { reference: Some(reference.into()), ..self }
+    }
+
+    pub fn judge(&self, entries: &[Entry]) -> Judgement {
+        let sign = if self.figure.more_is_better() { "≥" } else { "≤" };
+        let times = self.reference.as_ref().map(|who| format!(" × {}", who.describe()));
+        let target = format!(
+            "{}: {} {sign} {}{}",
+            self.figure.heading(),
+            self.subject.describe(),
+            self.bound,
+            times.unwrap_or_default()
+        );
+        let (verdict, measured) = self.measure(entries);
+        Judgement { target, measured, verdict }
+    }
+
+    fn measure(&self, entries: &[Entry]) -> (Verdict, String) {
+        let show = |(entry, value): (&Entry, f64)| {
+            format!("{} ({})", self.figure.format(value), entry.label)
+        };
+        let Some(subject) = self.subject.best(entries, self.figure) else {
+            let why = self.subject.unsound(entries).join("; ");
+            return (Verdict::Missed, format!("no figure. {why}"));
+        };
+        let Some(who) = &self.reference else { return (self.verdict(subject.1), show(subject)) };
+        let absent = who.unsound(entries).join("; ");
+        let Some(reference) = who.best(entries, self.figure) else {
+            return (Verdict::Undecided, format!("{}. {absent}", show(subject)));
+        };
+        let ratio = subject.1 / reference.1;
+        let measured =
+            format!("{} ×: {} to {}", three_digits(ratio), show(subject), show(reference));
+        match self.verdict(ratio) {
+            // The one that is absent might have been the best.
+            Verdict::Met if !absent.is_empty() => {
+                (Verdict::Undecided, format!("{measured}. {absent}"))
+            }
+            verdict => (verdict, measured),
+        }
+    }
+
+    fn verdict(&self, value: f64) -> Verdict {
+        let met =
+            if self.figure.more_is_better() { value >= self.bound } else { value <= self.bound };
+        if met { Verdict::Met } else { Verdict::Missed }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::child::Job;
+    use crate::contender::{COMPACT, DEDICATED, ENET, QUINN};
+    use crate::figure::Figures;
+    use crate::workload::Workload;
+
+    const COST: Figure = Figure::MicrosPerPlayerTick;
+
+    fn entry(contender: Contender, costs: &[f64], delivered: f64) -> Entry {
+        let workload = Workload::Arena { hz: 30, reliable: true };
+        let round = |&cost| Figures::from([(COST, cost), (Figure::Delivered, delivered)]);
+        Entry {
+            label: contender.label(),
+            job: Job { contender, workload, players: 10, impaired: false, prompt: false },
+            rounds: costs.iter().map(round).collect(),
+            skipped: None,
+            failures: Vec::new(),
+        }
+    }
+
+    fn verdict(entries: &[Entry]) -> Verdict {
+        Target::new(COST, [DEDICATED, COMPACT], 0.85).times([ENET, QUINN]).judge(entries).verdict
+    }
+
+    #[test]
+    fn the_better_median_is_set_against_the_best_peer() {
+        let with_enet = |cost| {
+            verdict(&[
+                entry(DEDICATED, &[12.0], 100.0),
+                entry(COMPACT, &[1.0, 30.0, 8.0], 100.0),
+                entry(ENET, &[cost], 100.0),
+                entry(QUINN, &[40.0], 100.0),
+            ])
+        };
+        assert_eq!(with_enet(10.0), Verdict::Met);
+        assert_eq!(with_enet(9.0), Verdict::Missed);
+    }
+
+    #[test]
+    fn shedding_work_is_no_saving() {
+        let entries = [entry(COMPACT, &[1.0], 90.0), entry(ENET, &[10.0], 100.0)];
+        assert_eq!(verdict(&entries), Verdict::Missed);
+    }
+
+    #[test]
+    fn one_bad_round_is_not_hidden_by_the_median() {
+        let mut entries = [entry(COMPACT, &[1.0; 3], 100.0), entry(ENET, &[10.0], 100.0)];
+        entries[0].rounds[1].insert(Figure::Corrupt, 1.0);
+        assert_eq!(verdict(&entries), Verdict::Missed);
+    }
+
+    #[test]
+    fn a_missing_peer_is_not_beaten() {
+        let entries =
+            [entry(COMPACT, &[1.0], 100.0), entry(ENET, &[], 0.0), entry(QUINN, &[40.0], 100.0)];
+        assert_eq!(verdict(&entries), Verdict::Undecided);
+    }
+}

@@ -1,0 +1,106 @@
+//! drumfire's server, through its public API and with default settings.
+
+mod clients;
+
+use anyhow::Result;
+use drumfire::{Channel, Config, Event, Frame, PlayerId, Server, Stats, internals};
+
+pub use self::clients::DrumfireClients;
+use super::{Game, Host, Invitation, Mode, socket};
+use crate::child::Job;
+use crate::clock::{self, Time};
+use crate::contender::Contender;
+use crate::figure::{Figure, Figures};
+
+fn config(job: &Job) -> Result<Config> {
+    let mut config = Config::default();
+    if let Contender::Drumfire { compact, hold_ms } = job.contender {
+        if compact {
+            config.set("threads.layout", "compact")?;
+        }
+        if hold_ms > 0 {
+            config.set("sorting.hold", format!("{hold_ms}ms"))?;
+        }
+    }
+    Ok(config)
+}
+
+fn channel(mode: Mode) -> Channel {
+    match mode {
+        Mode::Unreliable => Channel::UNRELIABLE,
+        Mode::Sequenced => Channel::SEQUENCED,
+        Mode::Reliable => Channel::ORDERED,
+    }
+}
+
+pub struct DrumfireHost {
+    /// What ended the last wait, for the next poll.
+    waiting: Option<Frame>,
+    server: Server,
+    /// The engine's figures at the window's edges.
+    edges: Vec<Stats>,
+}
+
+impl Host for DrumfireHost {
+    type Player = PlayerId;
+
+    fn bind(job: &Job) -> Result<(Self, Invitation)> {
+        let server = Server::bind(socket::LOOPBACK, config(job)?)?;
+        let invitation = server.local_addr().into();
+        Ok((Self { waiting: None, server, edges: Vec::new() }, invitation))
+    }
+
+    fn poll(&mut self, game: &mut impl Game<PlayerId>) -> Result<()> {
+        let frame = self.waiting.take().map_or_else(|| self.server.poll(), Ok)?;
+        for event in &frame {
+            match event {
+                Event::Connected { player, .. } => game.joined(player),
+                Event::Disconnected { player, .. } => game.left(player),
+                Event::Message { player, data, .. } => {
+                    if let echo @ 1.. = game.message(data) {
+                        self.send(player, Mode::Reliable, &data[..echo]);
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn send(&mut self, player: PlayerId, mode: Mode, message: &[u8]) {
+        // A refusal shows as a message not delivered.
+        let _ = self.server.send(player, channel(mode), message);
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.server.flush();
+        Ok(())
+    }
+
+    fn wait(&mut self, deadline: Time) -> Result<()> {
+        self.waiting = Some(self.server.wait(clock::until(deadline))?);
+        Ok(())
+    }
+
+    fn set_measuring(&mut self, _: bool) {
+        self.edges.push(self.server.monitor().stats());
+    }
+
+    fn own_figures(&self) -> Figures {
+        let [first, last] = &self.edges[..] else { return Figures::new() };
+        let wanted = [
+            (Figure::FlushP50, "flush_delay", 0.5),
+            (Figure::FlushP99, "flush_delay", 0.99),
+            (Figure::ReceiveP50, "receive_delay", 0.5),
+            (Figure::ReceiveP99, "receive_delay", 0.99),
+        ];
+        let figures = wanted.into_iter().filter_map(|(figure, name, quantile)| {
+            // The engine's histograms run from its start, and so include the joins.
+            let mut micros = internals::timing(last, name)?.clone();
+            micros.subtract(internals::timing(first, name)?).ok()?;
+            (!micros.is_empty()).then(|| (figure, micros.value_at_quantile(quantile) as f64 / 1e3))
+        });
+        figures.collect()
+    }
+}

@@ -1,0 +1,142 @@
+//! The workloads, each written once for every transport: what is sent here, the server's loop in
+//! `server` and the load's in `players`.
+
+pub mod players;
+pub mod server;
+mod stamp;
+mod tally;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::tally::{Delays, Tally};
+use crate::clock::Time;
+use crate::transport::Mode;
+
+const INPUT_BYTES: usize = 64;
+const SNAPSHOT_BYTES: usize = 400;
+const SMALL_RELIABLE_BYTES: usize = 32;
+const LATENCY_BYTES: usize = 100;
+const MESSAGES_IN_FLIGHT: u32 = 256;
+/// Two of these fit no contender's datagram and one fits all, so each is exactly one datagram.
+const SEQUENCED_BYTES: usize = 1000;
+const SEQUENCED_PER_TICK: usize = 4;
+const BULK_BYTES: usize = 64 * 1024;
+
+/// A side that falls further behind than this skips what it missed, which then counts as not
+/// delivered. Without a limit, an overloaded trial would never reach its end.
+const CATCH_UP_LIMIT: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Workload {
+    /// An input and a snapshot per player per tick and, if `reliable`, an echo a second.
+    Arena { hz: u32, reliable: bool },
+    /// Four sequenced datagrams per player per tick.
+    Sequenced,
+    /// Everyone asks to join at once, then stays silent.
+    Joins,
+    /// A reliable message at 60 Hz, timed one way.
+    Latency,
+    /// A reliable message at 100 Hz, so that each finds the server asleep, timed there and back.
+    Echo,
+    /// A window of small reliable messages, echoed.
+    Messages,
+    /// Large reliable messages, `in_flight` at a time, each confirmed briefly.
+    Bulk { in_flight: u32 },
+}
+
+impl Workload {
+    /// How often a player acts, or `None` when players send as fast as they are answered.
+    pub fn hz(self) -> Option<u32> {
+        match self {
+            Self::Arena { hz, .. } => Some(hz),
+            Self::Sequenced => Some(30),
+            // Those who are in only keep alive, which leaves the load's core to the handshakes.
+            Self::Joins => Some(2),
+            Self::Latency => Some(60),
+            Self::Echo => Some(100),
+            Self::Messages | Self::Bulk { .. } => None,
+        }
+    }
+
+    /// The tick rate, if both sides look at the network only once a tick. Otherwise they react to
+    /// each arrival.
+    pub fn polling_hz(self) -> Option<u32> {
+        self.hz().filter(|_| !matches!(self, Self::Latency | Self::Echo))
+    }
+
+    /// The size of what a player sends in this mode.
+    fn bytes_to_server(self, mode: Mode) -> usize {
+        match (mode, self) {
+            (Mode::Unreliable, _) => INPUT_BYTES,
+            (Mode::Sequenced, _) => SEQUENCED_BYTES,
+            (Mode::Reliable, Self::Latency | Self::Echo) => LATENCY_BYTES,
+            (Mode::Reliable, Self::Bulk { .. }) => BULK_BYTES,
+            (Mode::Reliable, _) => SMALL_RELIABLE_BYTES,
+        }
+    }
+
+    /// How much of a reliable message the server sends back.
+    fn echo_bytes(self) -> usize {
+        match self {
+            Self::Latency => 0,
+            Self::Bulk { .. } => stamp::STAMP_BYTES,
+            _ => self.bytes_to_server(Mode::Reliable),
+        }
+    }
+}
+
+/// The measured part of a trial. Traffic starts as soon as a side learns of the window, so the time
+/// until `start` is the warm-up.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Window {
+    pub start: Time,
+    pub end: Time,
+}
+
+impl Window {
+    pub fn contains(self, time: Time) -> bool {
+        (self.start..self.end).contains(&time)
+    }
+}
+
+/// Moments spread evenly, `per_second` of them, with no drift from rounding.
+struct Schedule {
+    origin: Time,
+    per_second: u64,
+    index: u64,
+}
+
+impl Schedule {
+    fn new(origin: Time, per_second: u64) -> Self {
+        Self { origin, per_second, index: 0 }
+    }
+
+    fn due(&self) -> Time {
+        let nanos = u128::from(self.index) * 1_000_000_000 / u128::from(self.per_second);
+        self.origin + Duration::from_nanos(nanos as u64)
+    }
+
+    fn advance(&mut self) {
+        self.index += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_whole_second_holds_the_same_number_of_moments() {
+        let start = Duration::from_micros(1_234_567);
+        let window = Window { start, end: start + Duration::from_secs(2) };
+        let mut schedule = Schedule::new(Duration::from_millis(7), 30);
+        let mut inside = 0;
+        while schedule.due() < window.end {
+            inside += u32::from(window.contains(schedule.due()));
+            schedule.advance();
+        }
+        assert_eq!(inside, 60);
+    }
+}
