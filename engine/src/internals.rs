@@ -44,3 +44,8 @@ pub fn timing<'a>(stats: &'a crate::Stats, name: &str) -> Option<&'a hdrhistogra
         crate::stats::ledger::Timing::ALL.iter().position(|(_, known, _)| *known == name)?;
     Some(&stats.timings[index])
 }
+
+/// The bytes of game `rooms`, for the relay.
+pub mod rooms {
+    pub use crate::rooms::format::*;
+}

@@ -31,6 +31,7 @@ mod link;
 mod message;
 #[cfg_attr(feature = "internals", allow(missing_docs))]
 mod protocol;
+pub mod rooms;
 #[cfg_attr(feature = "internals", allow(missing_docs))]
 mod runtime;
 mod server;

@@ -1,0 +1,109 @@
+//! A [`Client`] and its [`Room`], on the game's thread.
+
+use std::net::ToSocketAddrs;
+use std::time::{Duration, Instant};
+
+use super::{Request, Room, RoomEvent, To};
+use crate::{Channel, Client, Config, Error, Event, Frame, Reason, SendError};
+
+/// A member of a room on a relay. Its first event is `Welcomed`. Dropping it leaves the room, once
+/// its reliable messages have reached the relay.
+#[derive(Debug)]
+pub struct RoomClient {
+    client: Client,
+    room: Room,
+    /// What came with the welcome, until the first poll.
+    events: Vec<RoomEvent>,
+}
+
+impl RoomClient {
+    /// Connects, and returns once the player is in the room. If the relay turns them down,
+    /// [`Dismissal::of`](super::Dismissal::of) reads the reason in [`Error::Connect`].
+    pub fn join(
+        server: impl ToSocketAddrs,
+        config: Config,
+        request: &Request,
+    ) -> Result<RoomClient, Error> {
+        let patience = config.settings.connect_timeout;
+        let mut client = Client::connect(server, request.apply(config)?)?;
+        let (frame, deadline) = (client.poll()?, Instant::now() + patience);
+        let Some(Event::Connected { join, .. }) = frame.iter().next() else {
+            unreachable!("a client's first event is `Connected`");
+        };
+        let mut joining = RoomClient { client, room: Room::new(), events: Vec::new() };
+        joining.read(&frame);
+        while joining.room.me().is_none() {
+            let left = deadline.saturating_duration_since(Instant::now());
+            let reason = match joining.events.last() {
+                Some(RoomEvent::Disconnected { reason }) => reason.clone(),
+                Some(RoomEvent::Message { .. }) => Reason::ProtocolViolation,
+                _ if left.is_zero() => Reason::Rejected {
+                    code: 0,
+                    text: "no welcome came; the server may not run game rooms".into(),
+                },
+                _ => {
+                    let frame = joining.client.wait(left)?;
+                    joining.read(&frame);
+                    continue;
+                }
+            };
+            return Err(Error::Connect { address: join.address(), reason });
+        }
+        Ok(joining)
+    }
+
+    fn read(&mut self, frame: &Frame) {
+        frame.iter().for_each(|event| self.events.extend(self.room.handle(event)));
+    }
+
+    /// All that has happened since the last poll. Never waits. It fails only if the network thread
+    /// has panicked.
+    pub fn poll(&mut self) -> Result<Vec<RoomEvent>, Error> {
+        self.wait(Duration::ZERO)
+    }
+
+    /// Like [`poll`](Self::poll), but first waits up to `timeout` for something to arrive.
+    pub fn wait(&mut self, timeout: Duration) -> Result<Vec<RoomEvent>, Error> {
+        let waits = self.events.is_empty() && !timeout.is_zero();
+        let frame = if waits { self.client.wait(timeout)? } else { self.client.poll()? };
+        self.read(&frame);
+        Ok(std::mem::take(&mut self.events))
+    }
+
+    /// Queues a message with key 0, until [`flush`](Self::flush).
+    pub fn send(&mut self, to: To, channel: Channel, data: &[u8]) -> Result<(), SendError> {
+        self.send_keyed(to, channel, 0, data)
+    }
+
+    /// Queues a message that supersedes only those with the same target and key, as
+    /// [`Room::message`] describes.
+    pub fn send_keyed(
+        &mut self,
+        to: To,
+        channel: Channel,
+        key: u16,
+        data: &[u8],
+    ) -> Result<(), SendError> {
+        self.client.send_message(self.room.message(to, channel, key, data)?)
+    }
+
+    /// Sends what has been queued. Call it once a tick.
+    pub fn flush(&mut self) {
+        self.client.flush();
+    }
+
+    /// Flushes and leaves without waiting. `Disconnected` follows.
+    pub fn leave(&mut self) {
+        self.client.close(0, "left the room");
+    }
+
+    /// Who is there and who is host, as of the last poll.
+    pub fn room(&self) -> &Room {
+        &self.room
+    }
+
+    /// The connection to the relay, for the state of its link and the server's clock.
+    pub fn connection(&self) -> &Client {
+        &self.client
+    }
+}

@@ -1,0 +1,39 @@
+//! The client's side of game `rooms`, the relay that `drumfire serve` runs by default.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! use drumfire::rooms::{Request, RoomClient, RoomEvent, To};
+//! use drumfire::{Channel, Config};
+//!
+//! let request = Request::new("harbour").with_profile(b"Ada");
+//! let mut client = RoomClient::join("127.0.0.1:7777", Config::default(), &request)?;
+//! client.send(To::Others, Channel::ORDERED, b"hello")?;
+//! client.flush();
+//! for event in client.wait(Duration::from_secs(1))? {
+//!     if let RoomEvent::Message { from, data, .. } = event {
+//!         println!("{from} sent {} bytes", data.len());
+//!     }
+//! }
+//! # Ok::<(), drumfire::Error>(())
+//! ```
+//!
+//! [`RoomClient`] has a connection of its own. With a [`ThreadlessClient`](crate::ThreadlessClient),
+//! use [`Request::apply`] and a [`Room`]. A connection is in one room from its start to its end.
+
+mod client;
+mod dismissal;
+#[cfg_attr(feature = "internals", allow(missing_docs))]
+#[cfg_attr(not(feature = "internals"), allow(dead_code, reason = "half of it is the relay's"))]
+pub(crate) mod format;
+mod member;
+mod request;
+mod room;
+#[cfg(test)]
+mod tests;
+
+pub use self::client::RoomClient;
+pub use self::dismissal::Dismissal;
+pub use self::member::{Departure, Member, MemberId, To};
+pub use self::request::Request;
+pub use self::room::{Room, RoomEvent};
