@@ -10,6 +10,9 @@ pub enum Entropy {
     /// Predictable bytes, so that a simulation replays from one number.
     #[cfg(feature = "internals")]
     Seeded(fastrand::Rng),
+    /// This byte and those that follow it, for the vectors of the wire document.
+    #[cfg(test)]
+    Counting(u8),
 }
 
 impl Entropy {
@@ -21,6 +24,8 @@ impl Entropy {
                 .expect("every supported system has a random number generator"),
             #[cfg(feature = "internals")]
             Entropy::Seeded(rng) => rng.fill(&mut bytes),
+            #[cfg(test)]
+            Entropy::Counting(next) => bytes.fill_with(|| std::mem::replace(next, *next + 1)),
         }
         bytes
     }
@@ -35,6 +40,8 @@ impl Entropy {
             Entropy::System => Entropy::System,
             #[cfg(feature = "internals")]
             Entropy::Seeded(rng) => Entropy::Seeded(rng.fork()),
+            #[cfg(test)]
+            Entropy::Counting(next) => Entropy::Counting(*next),
         }
     }
 }

@@ -9,6 +9,8 @@ pub mod item;
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod vectors;
 
 /// The smallest datagram limit: what every IPv4 host must accept, less the largest headers.
 pub const MIN_DATAGRAM: usize = 508;
