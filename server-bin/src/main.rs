@@ -1,3 +1,58 @@
-//! The `drumfire` program.
+//! The `drumfire` program: its commands, and how each ends.
 
-fn main() {}
+mod config;
+mod failure;
+mod payload;
+mod serve;
+mod settings;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::settings::Layers;
+
+/// A multi-core UDP game server, with its load generator and tools.
+#[derive(Debug, Parser)]
+#[command(name = "drumfire", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Settings come from the defaults, then --config, then DRUMFIRE_SECTION__KEY variables, then --set
+and flags. `drumfire config` lists them all.
+Exit status: 0 on success, 1 on failure, 2 on wrong usage or settings.";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Host a game
+    Serve(serve::Args),
+    /// Print the effective settings and the thread-to-core plan
+    Config,
+}
+
+fn main() -> ExitCode {
+    let (command, layers) = parse().unwrap_or_else(|error| error.exit());
+    let outcome = match command {
+        Command::Serve(args) => serve::run(args, &layers),
+        Command::Config => config::run(&layers),
+    };
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
+    let _ = writeln!(std::io::stderr(), "error: {failure}");
+    failure.exit_code()
+}
+
+/// `--config` and `--set` may stand on either side of the command. As global arguments, those
+/// before it would be forgotten whenever there were some after it.
+fn parse() -> Result<(Command, Layers), clap::Error> {
+    let cli = Layers::augment_args(Cli::command()).mut_subcommands(Layers::augment_args);
+    let matches = cli.try_get_matches()?;
+    let mut layers = Layers::from_arg_matches(&matches)?;
+    if let Some((_, after)) = matches.subcommand() {
+        layers.extend(Layers::from_arg_matches(after)?);
+    }
+    Ok((Cli::from_arg_matches(&matches)?.command, layers))
+}

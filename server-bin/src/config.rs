@@ -1,0 +1,69 @@
+//! `drumfire config`: the effective settings as a file that reads back, and the plan as comments.
+
+use drumfire::internals::settings::Entry;
+use drumfire::internals::{Machine, Plan};
+
+use crate::failure::{Failure, print, printable};
+use crate::settings::{Layers, Settings};
+
+pub fn run(layers: &Layers) -> Result<(), Failure> {
+    let (settings, machine) = (layers.load(&[])?, Machine::detect());
+    let plan = Plan::new(&settings.engine, &machine).map_err(|error| settings.blame(error))?;
+    let mut lines = vec!["# drumfire's effective settings. `--config` reads this file.".into()];
+    lines.extend(settings_lines(&settings));
+    lines.extend(plan_lines(&plan, &machine));
+    print(lines.join("\n"))
+}
+
+fn settings_lines(settings: &Settings) -> Vec<String> {
+    let entries = settings.entries();
+    let section_of = |entry: &Entry| entry.key.split_once('.').map_or("", |(section, _)| section);
+    let mut sections = Vec::new();
+    for section in entries.iter().map(section_of) {
+        if !sections.contains(&section) {
+            sections.push(section);
+        }
+    }
+    let mut lines = Vec::new();
+    for section in sections {
+        lines.push(format!("\n[{section}]"));
+        for entry in entries.iter().filter(|entry| section_of(entry) == section) {
+            let origin = settings.origin(entry.key).map(|it| format!("  # from {}", printable(it)));
+            let (name, origin) = (&entry.key[section.len() + 1..], origin.unwrap_or_default());
+            lines.push(format!("# {}\n{name} = {}{origin}", entry.about, toml_value(&entry.value)));
+        }
+    }
+    lines
+}
+
+/// Numbers, flags and lists of numbers stand bare, and all else is a string.
+pub fn toml_value(value: &str) -> String {
+    let is_number = |text: &str| text.parse::<u32>().is_ok_and(|number| number.to_string() == text);
+    let list = value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let is_list = list.is_some_and(|list| list.is_empty() || list.split(", ").all(is_number));
+    if is_number(value) || is_list || value == "true" || value == "false" {
+        return value.into();
+    }
+    // JSON's escapes are all TOML's too, and DEL is the one character that only TOML forbids.
+    serde_json::Value::from(value).to_string().replace('\x7f', "\\u007f")
+}
+
+fn plan_lines(plan: &Plan, machine: &Machine) -> Vec<String> {
+    let quota = machine.quota.map_or("no quota".into(), |cpus| format!("a quota of {cpus} CPUs"));
+    let idle = if plan.spin { "spin" } else { "block" };
+    let mut lines = vec![
+        format!(
+            "\n# Machine: CPUs {:?} on {} cores, {quota}.",
+            machine.cpus(),
+            machine.cores.len()
+        ),
+        format!("# Plan (idle threads {idle}):"),
+        format!("#   {:<14}{:<6}stages", "thread", "CPU"),
+    ];
+    lines.extend(plan.threads.iter().map(|thread| {
+        let cpu = thread.cpu.map_or("any".into(), |cpu| cpu.to_string());
+        let stages: Vec<_> = thread.roles.iter().map(|role| role.name()).collect();
+        format!("#   {:<14}{cpu:<6}{}", thread.name, stages.join(", "))
+    }));
+    lines
+}

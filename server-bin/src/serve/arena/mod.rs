@@ -1,0 +1,173 @@
+//! Game `arena`: a small authoritative game. Inputs steer players, each gets a snapshot of their
+//! own surroundings every tick, and reliable messages are echoed. The main thread runs the tick, and
+//! rayon's threads build the snapshots.
+
+mod grid;
+pub mod wire;
+
+use std::collections::HashMap;
+use std::io;
+use std::time::{Duration, Instant};
+
+use drumfire::{Channel, Error, Event, Frame, PlayerId, Server, Ticker};
+use rayon::prelude::*;
+
+use self::grid::Grid;
+use self::wire::{Body, Input, Snapshot};
+use super::replies::Replies;
+use super::{Game, IDLE_WAIT};
+use crate::payload::{Arrival, Seen, Stamp};
+
+/// The world moves in fixed steps, so ticks missed in a hitch are made up; but only this much, or
+/// an overloaded server would fall ever further behind.
+const MAX_CATCH_UP: Duration = Duration::from_millis(500);
+/// Fewer snapshots than this take less time than waking a thread for them.
+const SNAPSHOTS_PER_TASK: usize = 256;
+
+#[derive(Debug)]
+pub struct Arena {
+    tick_rate: u16,
+    ticker: Ticker,
+    /// The last tick, and when it was due.
+    tick: u32,
+    due: Instant,
+    players: Vec<Player>,
+    places: HashMap<PlayerId, usize>,
+    grid: Grid,
+    snapshots: Vec<[u8; Snapshot::SIZE]>,
+    replies: Replies,
+}
+
+#[derive(Debug)]
+struct Player {
+    id: PlayerId,
+    body: Body,
+    steer: [i8; 2],
+    seen: Seen,
+    inputs: u32,
+    bad_inputs: u32,
+}
+
+impl Game for Arena {
+    fn step(&mut self, server: &mut Server) -> Result<(), Error> {
+        if self.players.is_empty() {
+            let frame = server.wait(IDLE_WAIT)?;
+            self.take(&frame, server);
+            (self.due, self.ticker) = (Instant::now(), Ticker::every(self.period()));
+            return Ok(());
+        }
+        let missed = self.ticker.wait();
+        let made_up = missed.min(MAX_CATCH_UP.div_duration_f32(self.period()) as u32);
+        self.advance(missed - made_up);
+        for _ in 0..=made_up {
+            self.advance(1);
+            let frame = server.poll()?;
+            self.take(&frame, server);
+            self.players.iter_mut().for_each(Player::walk);
+            self.send_snapshots(server);
+            server.flush();
+        }
+        Ok(())
+    }
+}
+
+impl Arena {
+    pub fn new(tick_rate: u16) -> io::Result<Arena> {
+        let pool = rayon::ThreadPoolBuilder::new().thread_name(|n| format!("arena-{n}"));
+        pool.build_global().map_err(io::Error::other)?;
+        Ok(Arena {
+            tick_rate,
+            ticker: Ticker::hz(tick_rate.into()),
+            tick: 0,
+            due: Instant::now(),
+            players: Vec::new(),
+            places: HashMap::new(),
+            grid: Grid::default(),
+            snapshots: Vec::new(),
+            replies: Replies::default(),
+        })
+    }
+
+    fn period(&self) -> Duration {
+        Duration::from_secs(1) / self.tick_rate.into()
+    }
+
+    fn advance(&mut self, ticks: u32) {
+        self.tick = self.tick.wrapping_add(ticks);
+        self.due += self.period() * ticks;
+    }
+
+    fn take(&mut self, frame: &Frame, server: &mut Server) {
+        for event in frame {
+            match event {
+                Event::Connected { player, .. } => {
+                    self.places.insert(player, self.players.len());
+                    self.players.push(Player::new(player));
+                }
+                Event::Message { player, channel: Channel::UNRELIABLE, data, .. } => {
+                    if let Some(place) = self.places.get(&player) {
+                        self.players[*place].obey(data);
+                    }
+                }
+                Event::Message { player, channel, data, .. } => {
+                    self.replies.send(server.sender(), player, channel, data);
+                }
+                Event::Disconnected { player, .. } => self.remove(player),
+                _ => {}
+            }
+            self.replies.notice(server.sender(), event);
+        }
+    }
+
+    fn remove(&mut self, player: PlayerId) {
+        let Some(place) = self.places.remove(&player) else { return };
+        self.players.swap_remove(place);
+        if let Some(moved) = self.players.get(place) {
+            self.places.insert(moved.id, place);
+        }
+    }
+
+    fn send_snapshots(&mut self, server: &mut Server) {
+        self.grid.rebuild(self.players.iter().map(|player| player.body));
+        self.snapshots.resize(self.players.len(), [0; Snapshot::SIZE]);
+        let (tick, tick_rate, due) = (self.tick, self.tick_rate, Stamp::of(self.due, server));
+        let work = self.snapshots.par_iter_mut().zip(&self.players).enumerate();
+        work.with_min_len(SNAPSHOTS_PER_TASK).for_each(|(place, (bytes, player))| {
+            let Player { body: you, inputs, bad_inputs, .. } = *player;
+            let snapshot = Snapshot { tick, tick_rate, due, inputs, bad_inputs, you };
+            snapshot.write(self.grid.neighbours(place, you), bytes);
+        });
+        // Through the handle that holds the echoes, so that each shares its snapshot's datagram.
+        for (player, snapshot) in self.players.iter().zip(&self.snapshots) {
+            // A player whose link is too slow for this snapshot gets the next.
+            let _ = server.send(player.id, Channel::SEQUENCED, snapshot);
+        }
+    }
+}
+
+impl Player {
+    fn new(id: PlayerId) -> Player {
+        let body = Body { name: 0, position: [fastrand::u16(..), fastrand::u16(..)] };
+        Player { id, body, steer: [0; 2], seen: Seen::default(), inputs: 0, bad_inputs: 0 }
+    }
+
+    fn obey(&mut self, data: &[u8]) {
+        match Input::read(data).map(|input| (self.seen.note(input.number), input)) {
+            Some((Arrival::Newest, input)) => {
+                (self.body.name, self.steer) = (input.name, input.steer);
+                self.inputs = self.inputs.wrapping_add(1);
+            }
+            Some((Arrival::Late, _)) => self.inputs = self.inputs.wrapping_add(1),
+            Some((Arrival::Forgotten, _)) => {}
+            Some((Arrival::Duplicate, _)) | None => {
+                self.bad_inputs = self.bad_inputs.saturating_add(1);
+            }
+        }
+    }
+
+    fn walk(&mut self) {
+        for (position, step) in self.body.position.iter_mut().zip(self.steer) {
+            *position = position.wrapping_add_signed(step.into());
+        }
+    }
+}

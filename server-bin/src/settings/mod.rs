@@ -1,0 +1,166 @@
+//! The layered settings: defaults, files, the environment, then the command line. Each value
+//! remembers where it came from, so that an error can say.
+
+mod file;
+mod program;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use drumfire::internals::settings::{self as engine, Entry, Table};
+use drumfire::{Config, ConfigError};
+
+pub use self::program::Program;
+use crate::failure::Failure;
+
+const PREFIX: &str = "DRUMFIRE_";
+
+// The arguments that every command takes. A doc comment here would replace each command's own.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Layers {
+    /// Read settings from a TOML file; a later file overrides an earlier one
+    #[arg(long, value_name = "FILE", help_heading = "Settings")]
+    config: Vec<PathBuf>,
+    /// Change one setting, as in threads.shards=2
+    #[arg(long, value_name = "KEY=VALUE", help_heading = "Settings")]
+    set: Vec<String>,
+}
+
+/// A command's flag that stands for a setting: its name, the key, and its value if it was given.
+pub type Flag<'a> = (&'a str, &'a str, &'a Option<String>);
+
+impl Layers {
+    pub fn extend(&mut self, later: Layers) {
+        self.config.extend(later.config);
+        self.set.extend(later.set);
+    }
+
+    /// Reads every layer, and starts logging at the level that they give.
+    pub fn load(&self, flags: &[Flag<'_>]) -> Result<Settings, Failure> {
+        let mut settings = Settings::default();
+        for path in &self.config {
+            for line in file::read(path)? {
+                settings.set(&line.key, &line.value, &line.origin)?;
+            }
+        }
+        for (name, value) in std::env::vars_os().collect::<BTreeMap<_, _>>() {
+            settings.set_from_variable(&name.to_string_lossy(), value)?;
+        }
+        for pair in &self.set {
+            let (key, value) = pair.split_once('=').ok_or_else(|| {
+                Failure::Usage(format!("--set takes section.key=value; not {pair:?}"))
+            })?;
+            settings.set(key, unquoted(value), "--set")?;
+        }
+        for (flag, key, value) in flags {
+            value.iter().try_for_each(|value| settings.set(key, value, flag))?;
+        }
+        let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+        // It fails only if logging has already begun.
+        let _ =
+            logs.log_internal_errors(false).with_max_level(settings.program.log_level).try_init();
+        Ok(settings)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub engine: Config,
+    pub program: Program,
+    /// By key, those that were set.
+    changes: BTreeMap<String, Change>,
+}
+
+#[derive(Clone, Debug)]
+struct Change {
+    origin: String,
+}
+
+impl Settings {
+    /// Changes a setting of the program's or the engine's. `origin` completes "from ...".
+    pub fn set(&mut self, key: &str, value: &str, origin: &str) -> Result<(), Failure> {
+        let key = normal(key);
+        if self.program.set(&key, value).is_some_and(|outcome| outcome.is_ok())
+            || self.engine.set(&key, value).is_ok()
+        {
+            self.changes.insert(key, Change { origin: origin.into() });
+            return Ok(());
+        }
+        let problem = match self.entries().iter().find(|entry| entry.key == key) {
+            Some(entry) => format!("must be {}; not {value:?}", entry.allowed),
+            None => format!("no such setting; {}", self.suggestion(&key)),
+        };
+        Err(Failure::Usage(format!("{key} (from {origin}): {problem}")))
+    }
+
+    fn set_from_variable(&mut self, name: &str, value: OsString) -> Result<(), Failure> {
+        let upper = name.to_uppercase();
+        let Some(rest) = upper.strip_prefix(PREFIX) else { return Ok(()) };
+        let origin = format!("the variable {name}");
+        if let Some((section, key)) = rest.split_once("__") {
+            let value = value
+                .into_string()
+                .map_err(|_| Failure::Usage(format!("the value of {origin} is not valid UTF-8")))?;
+            return self.set(&format!("{section}.{key}"), unquoted(&value), &origin);
+        }
+        // Others are not ours: Kubernetes sets DRUMFIRE_PORT and more for a Service of that name.
+        let is_meant = |entry: &&Entry| entry.key.replace('.', "_").eq_ignore_ascii_case(rest);
+        self.entries().iter().find(is_meant).map_or(Ok(()), |entry| {
+            let right = variable(entry.key);
+            Err(Failure::Usage(format!("{origin} names no setting; did you mean {right}?")))
+        })
+    }
+
+    fn suggestion(&self, key: &str) -> String {
+        let keys: Vec<_> = self.entries().iter().map(|entry| entry.key).collect();
+        let name = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
+        let distance = |known: &str| strsim::damerau_levenshtein(key, known);
+        let near = keys.iter().min_by_key(|known| distance(known));
+        let near = near.filter(|known| distance(known) <= known.len() / 4);
+        if let Some(known) = near.or(keys.iter().find(|known| name(known) == name(key))) {
+            return format!("did you mean {known}?");
+        }
+        let section = key.split('.').next().unwrap_or_default();
+        let names = keys.iter().filter_map(|known| known.strip_prefix(section)?.strip_prefix('.'));
+        match names.collect::<Vec<_>>() {
+            names if names.is_empty() => "`drumfire config` lists them all".into(),
+            names => format!("[{section}] has {}", names.join(", ")),
+        }
+    }
+
+    /// Every setting as it stands: the program's, then the engine's.
+    pub fn entries(&self) -> Vec<Entry> {
+        [self.program.entries(), engine::of(&self.engine).entries()].concat()
+    }
+
+    /// Where a setting came from, unless it is the default.
+    pub fn origin(&self, key: &str) -> Option<&str> {
+        self.changes.get(key).map(|change| change.origin.as_str())
+    }
+
+    /// Adds where the setting came from to what the engine says of it.
+    pub fn blame(&self, error: ConfigError) -> Failure {
+        let (key, message) = (error.key(), error.to_string());
+        Failure::Usage(match self.origin(key) {
+            Some(origin) => message.replacen(key, &format!("{key} (from {origin})"), 1),
+            None => message,
+        })
+    }
+}
+
+/// A key as the tables write it.
+fn normal(key: &str) -> String {
+    let parts: Vec<_> = key.split('.').map(str::trim).collect();
+    parts.join(".").to_lowercase().replace('-', "_")
+}
+
+fn variable(key: &str) -> String {
+    format!("{PREFIX}{}", key.replace('.', "__").to_uppercase())
+}
+
+/// Quotes come along when a line of TOML is pasted, and from Docker's files of variables.
+fn unquoted(value: &str) -> &str {
+    let inside = |quote| value.trim().strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or(inside('\'')).unwrap_or(value)
+}

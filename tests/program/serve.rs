@@ -1,0 +1,40 @@
+//! `drumfire serve`: its games, its threads, and what it does with bad input.
+
+use std::time::Duration;
+
+use drumfire::{Channel, Client, Config, Event};
+
+use crate::harness::{drumfire, run, serve, wait_for};
+
+/// Waits for so many messages.
+fn receive(client: &mut Client, count: usize) -> Vec<(Channel, Vec<u8>)> {
+    let mut messages = Vec::new();
+    wait_for("messages", || {
+        for event in &client.wait(Duration::from_millis(50)).unwrap() {
+            if let Event::Message { channel, data, .. } = event {
+                messages.push((channel, data.to_vec()));
+            }
+        }
+        messages.len() >= count
+    });
+    messages
+}
+
+#[test]
+fn echo_answers_on_the_same_channel() {
+    let (_server, address) = serve("--game echo");
+    let mut client = Client::connect(address, Config::default()).unwrap();
+    for channel in (0..5).filter_map(Channel::from_id) {
+        client.send(channel, b"hello").unwrap();
+        client.flush();
+        assert_eq!(receive(&mut client, 1), [(channel, b"hello".to_vec())]);
+    }
+}
+
+#[test]
+fn a_port_that_another_drumfire_has_is_an_error() {
+    let (_first, address) = serve("--set threads.receivers=2");
+    let second = run(&mut drumfire(&format!("serve --listen {address} --set threads.receivers=2")));
+    second.assert_error(1, &["cannot listen on", &address.to_string(), "in use"]);
+    assert_eq!(second.stdout, "");
+}
