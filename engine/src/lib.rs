@@ -41,9 +41,15 @@ mod socket;
 mod stats;
 mod ticker;
 
+#[cfg(feature = "beacon")]
+pub mod beacon;
+#[cfg(feature = "fleet")]
+pub mod fleet;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
+#[cfg(feature = "metrics")]
+pub mod metrics;
 
 pub use bytes::Bytes;
 

@@ -16,7 +16,7 @@ macro_rules! counters {
                 match self { $(Counter::$variant => $name,)* }
             }
 
-            #[cfg(feature = "internals")]
+            #[cfg(any(feature = "internals", feature = "metrics"))]
             pub fn help(self) -> &'static str {
                 match self { $(Counter::$variant => $help,)* }
             }

@@ -63,6 +63,13 @@ impl Roster {
         (card.player.load(Acquire) == player.to_bits() && player != PlayerId::SERVER)
             .then_some(card)
     }
+
+    /// A scan, for those who watch the server.
+    pub fn players(&self) -> impl Iterator<Item = PlayerId> {
+        let cards = self.chunks.iter().filter_map(OnceLock::get).flatten();
+        let ids = cards.map(|card| PlayerId::from_bits(card.player.load(Relaxed)));
+        ids.filter(|id| *id != PlayerId::SERVER)
+    }
 }
 
 impl Card {

@@ -17,12 +17,7 @@ impl Socket {
     ) -> io::Result<Vec<Socket>> {
         // The first is bound without SO_REUSEPORT and gains it afterwards, so that it fails if the
         // port is taken, even by another drumfire.
-        let first = match Socket::open(address, false, options) {
-            Err(error) if address.ip() == Ipv6Addr::UNSPECIFIED && !is_taken(&error) => {
-                Socket::open((Ipv4Addr::UNSPECIFIED, address.port()).into(), false, options)?
-            }
-            result => result?,
-        };
+        let first = or_without_ipv6(address, |address| Socket::open(address, false, options))?;
         first.warn_of_small_buffers(options)?;
         let (address, mut sockets) = (first.address, vec![first]);
         if count > 1 && options.is_batched() {
@@ -87,6 +82,19 @@ impl Socket {
             tracing::warn!("bursts may be dropped: {}", advice.join("; "));
         }
         Ok(())
+    }
+}
+
+/// Opens `address`, where `[::]` stands for `0.0.0.0` on a host without IPv6.
+pub fn or_without_ipv6<T>(
+    address: SocketAddr,
+    open: impl Fn(SocketAddr) -> io::Result<T>,
+) -> io::Result<T> {
+    match open(address) {
+        Err(error) if address.ip() == Ipv6Addr::UNSPECIFIED && !is_taken(&error) => {
+            open((Ipv4Addr::UNSPECIFIED, address.port()).into())
+        }
+        result => result,
     }
 }
 

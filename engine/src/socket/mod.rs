@@ -15,6 +15,8 @@ use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+#[cfg(feature = "metrics")]
+pub(crate) use self::bind::or_without_ipv6;
 pub use self::datagrams::{Datagram, Datagrams};
 use crate::protocol::counters::{Counter, Counters};
 use crate::protocol::player::Route;

@@ -12,6 +12,7 @@ use hdrhistogram::Histogram;
 use self::ledger::{Gauge, Timing, histogram};
 pub use self::link::LinkStats;
 use crate::protocol::counters::{Counter, Counters};
+use crate::protocol::player::PlayerId;
 use crate::protocol::time::Time;
 use crate::runtime::hub::Hub;
 use crate::runtime::plan::Role;
@@ -56,6 +57,12 @@ impl Monitor {
     /// Players connected or being vetted.
     pub fn players(&self) -> usize {
         self.0.players.load(Relaxed)
+    }
+
+    /// Every player who can be sent to, whichever inbox they are in. It looks at each seat, so ask
+    /// now and then and not every tick.
+    pub fn player_ids(&self) -> Vec<PlayerId> {
+        self.0.shards.iter().flat_map(|shard| shard.roster.players()).collect()
     }
 
     /// Whether [`Server::drain`](crate::Server::drain) was called.

@@ -1,0 +1,196 @@
+//! The beacon itself. Owns a socket and the thread `df-beacon`, and shares nothing with a game.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::{MAX_REQUEST_BYTES, REPLY_PREFIX, REQUEST_PREFIX};
+use crate::Error;
+use crate::protocol::counters::{Counter, Counters};
+use crate::protocol::time::Time;
+use crate::runtime::clock::Clock;
+use crate::runtime::threads::HEARTBEAT;
+use crate::socket::{Alarm, Backend, Datagrams, Reader, Socket, SocketOptions, Writer};
+use crate::stats::ledger::Page;
+
+const BATCH: u32 = 64;
+/// How much of a limit may be saved up in quiet times and spent at once.
+const BURST: Duration = Duration::from_millis(50);
+/// The buffers are small, within Linux's default limit: a ping that queued would measure the queue.
+const OPTIONS: SocketOptions = SocketOptions {
+    backend: Backend::Auto,
+    offload: false,
+    receive_buffer: 200 << 10,
+    send_buffer: 200 << 10,
+};
+
+/// Answers pings until it is dropped. A reply is as long as its request, and leaves from the
+/// address that was pinged.
+#[derive(Debug)]
+pub struct Beacon {
+    address: SocketAddr,
+    pub(crate) tally: Arc<Tally>,
+    alarm: Arc<Alarm>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// What the thread publishes after each batch. It does not keep the port.
+#[derive(Debug)]
+pub(crate) struct Tally {
+    pub page: Page,
+    pub clock: Clock,
+    #[cfg_attr(not(feature = "metrics"), expect(dead_code, reason = "only metrics ask it"))]
+    pub socket: Weak<Socket>,
+    /// How often the limit made the thread rest.
+    pub rests: AtomicU64,
+    stopped: AtomicBool,
+}
+
+impl Beacon {
+    /// A beacon that may take a whole core. `[::]:PORT` answers on IPv4 and IPv6.
+    pub fn bind(address: impl ToSocketAddrs) -> Result<Beacon, Error> {
+        Beacon::start(crate::server::resolve(address)?[0], None)
+    }
+
+    /// A beacon to run beside a game. It reads only so many datagrams a second, pings or not, and
+    /// leaves the rest of a flood for the kernel to drop.
+    pub fn bind_limited(
+        address: impl ToSocketAddrs,
+        datagrams_per_second: NonZeroU32,
+    ) -> Result<Beacon, Error> {
+        let spacing = Duration::from_secs(1) / datagrams_per_second.get();
+        Beacon::start(crate::server::resolve(address)?[0], Some(Ration::new(spacing)))
+    }
+
+    fn start(address: SocketAddr, ration: Option<Ration>) -> Result<Beacon, Error> {
+        let sockets = Socket::listen(address, 1, &OPTIONS);
+        let socket = Arc::new(sockets.map_err(|cause| Error::Bind { address, cause })?.remove(0));
+        let (address, alarm) = (socket.address(), Arc::new(Alarm::new(socket.clone())?));
+        let tally = Arc::new(Tally {
+            page: Page::default(),
+            clock: Clock::starting_at(Instant::now()),
+            socket: Arc::downgrade(&socket),
+            rests: AtomicU64::new(0),
+            stopped: AtomicBool::new(false),
+        });
+        let shared = (alarm.clone(), tally.clone());
+        let thread = std::thread::Builder::new()
+            .name("df-beacon".into())
+            .spawn(move || respond(&socket, &shared.0, &shared.1, ration))?;
+        tracing::info!(%address, "answering pings");
+        Ok(Beacon { address, tally, alarm, thread: Some(thread) })
+    }
+
+    /// The address that was bound, with its port if that was left to the system.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// How many replies have been sent.
+    pub fn replies(&self) -> u64 {
+        self.tally.page.counter(Counter::DatagramsSent)
+    }
+}
+
+impl Drop for Beacon {
+    fn drop(&mut self) {
+        self.tally.stopped.store(true, Relaxed);
+        self.alarm.ring();
+        // A panic there has already been printed, and a destructor can do no more.
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn respond(socket: &Socket, alarm: &Alarm, tally: &Tally, mut ration: Option<Ration>) {
+    let mut reader = Reader::new(&OPTIONS, ration.as_ref().map_or(BATCH, Ration::batch) as usize);
+    let mut writer = Writer::new(&OPTIONS);
+    let (mut replies, mut counters) = (Datagrams::default(), Counters::default());
+    while !tally.stopped.load(Relaxed) {
+        let (began, mut read) = (tally.clock.now(), 0);
+        let more = reader.read(socket, |request| {
+            read += 1;
+            match request.data.strip_prefix(&REQUEST_PREFIX) {
+                None => counters[Counter::DroppedMalformed] += 1,
+                Some(_) if request.data.len() > MAX_REQUEST_BYTES => {
+                    counters[Counter::DroppedOversized] += 1;
+                }
+                Some(rest) => {
+                    replies.bytes.extend_from_slice(&REPLY_PREFIX);
+                    replies.push(rest, request.route, Time::ZERO);
+                }
+            }
+        });
+        writer.write(socket, &replies, &mut counters);
+        replies.clear();
+
+        let now = tally.clock.now();
+        tally.page.publish(&counters);
+        tally.page.stepped(began, now);
+        let rest = ration.as_mut().map_or(Duration::ZERO, |ration| ration.spend(read, now));
+        if !rest.is_zero() {
+            tally.rests.fetch_add(1, Relaxed);
+            alarm.wait(false, rest);
+        } else if !more {
+            alarm.wait(true, HEARTBEAT);
+        }
+    }
+}
+
+/// Each datagram read books its share of a second, and the thread rests while bookings run ahead.
+#[derive(Debug)]
+struct Ration {
+    spacing: Duration,
+    booked_until: Time,
+}
+
+impl Ration {
+    fn new(spacing: Duration) -> Ration {
+        Ration { spacing, booked_until: Time::ZERO }
+    }
+
+    /// Small enough that one batch never books a rest so long that it looks like a stall.
+    fn batch(&self) -> u32 {
+        (BURST.div_duration_f32(self.spacing) as u32).clamp(1, BATCH)
+    }
+
+    /// Returns how long to rest.
+    fn spend(&mut self, datagrams: u32, now: Time) -> Duration {
+        self.booked_until = self.booked_until.max(now) + self.spacing * datagrams;
+        self.booked_until - (now + BURST)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_is_read_at_the_limit_however_long_the_quiet_before_it() {
+        for per_second in [1, 30, 10_000] {
+            let mut ration = Ration::new(Duration::from_secs(1) / per_second);
+            let start = Time::ZERO + Duration::from_secs(3600);
+            let (mut now, mut read) = (start, 0);
+            while now - start < Duration::from_secs(10) {
+                read += ration.batch();
+                let rest = ration.spend(ration.batch(), now);
+                assert!(rest <= HEARTBEAT);
+                now += rest;
+            }
+            let allowed = 10 * per_second;
+            assert!((allowed..=allowed + allowed / 50 + 1).contains(&read), "{read} of {allowed}");
+        }
+    }
+
+    #[test]
+    fn traffic_under_the_limit_never_waits() {
+        let mut ration = Ration::new(Duration::from_millis(1));
+        for tenth in 0..100 {
+            let now = Time::ZERO + Duration::from_millis(100) * tenth;
+            assert_eq!(ration.spend(50, now), Duration::ZERO);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The loop of the thread `df-fleet`, and the board on which it and the game leave notes.
+//!
+//! Every round states the whole truth afresh instead of replaying events. A failed round
+//! therefore needs no queue: the next one is its retry.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+
+use super::agent::AgentError;
+use super::{FleetError, Session, State};
+
+/// The GSDK's own pace. Both managers give up on a server after five seconds by default.
+const PERIOD: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_millis(250);
+const GOODBYE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// One fleet manager's side of the conversation.
+pub(super) trait Platform: Send + 'static {
+    const NAME: &'static str;
+
+    /// Tells the agent how the game stands, and learns what the agent wants.
+    fn report(&mut self, game: &Game<'_>) -> Result<Verdict, AgentError>;
+
+    /// Tells the agent that the process is about to exit.
+    fn goodbye(&mut self) -> Result<(), AgentError>;
+}
+
+/// The game as it stands at the start of a round.
+pub(super) struct Game<'a> {
+    pub ready: bool,
+    pub healthy: bool,
+    pub players: &'a [String],
+}
+
+/// What a round learned.
+pub(super) struct Verdict {
+    pub state: State,
+    pub session: Option<Session>,
+    /// A change of state is under way, so the next round should come soon.
+    pub changing: bool,
+}
+
+/// Locked only to copy a note, never across a request or the health check.
+#[derive(Default)]
+pub(super) struct Board(Mutex<Notes>);
+
+#[derive(Default)]
+pub(super) struct Notes {
+    /// Set once the game is ready.
+    pub healthy: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+    pub players: Arc<[String]>,
+    pub leaving: bool,
+    pub state: State,
+    pub session: Option<Session>,
+}
+
+impl Board {
+    pub fn lock(&self) -> MutexGuard<'_, Notes> {
+        // Each note is replaced whole, so a panic cannot leave one half written.
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Reports until the game's handle is gone.
+pub(super) fn run<P: Platform>(
+    mut platform: P,
+    board: &Board,
+    woken: &Receiver<()>,
+) -> Result<(), FleetError> {
+    let mut failures = 0_u64;
+    loop {
+        let started = Instant::now();
+        let pause = match round(&mut platform, board) {
+            Ok(pause) => {
+                if std::mem::take(&mut failures) > 0 {
+                    tracing::info!(fleet = P::NAME, "the agent is answering");
+                }
+                pause
+            }
+            Err(error) => {
+                failures += 1;
+                // Ever more rarely, so that a long outage does not fill the log.
+                if failures == 1 || (failures >= 64 && failures.is_power_of_two()) {
+                    tracing::warn!(fleet = P::NAME, failures, %error, "a report failed; retrying");
+                }
+                RETRY
+            }
+        };
+        if woken.recv_deadline(started + pause) == Err(RecvTimeoutError::Disconnected) {
+            let leaving = board.lock().leaving;
+            return if leaving { leave(&mut platform) } else { Ok(()) };
+        }
+    }
+}
+
+/// One exchange with the agent. Returns the time from its start to the next.
+fn round<P: Platform>(platform: &mut P, board: &Board) -> Result<Duration, AgentError> {
+    let (check, players) = {
+        let notes = board.lock();
+        (notes.healthy.clone(), Arc::clone(&notes.players))
+    };
+    let ready = check.is_some();
+    let healthy = check.is_none_or(|healthy| healthy());
+    let verdict = platform.report(&Game { ready, healthy, players: &players })?;
+
+    let mut notes = board.lock();
+    notes.session = verdict.session.or(notes.session.take());
+    if notes.state != verdict.state && notes.state != State::Stopping {
+        notes.state = verdict.state;
+        drop(notes);
+        tracing::info!(fleet = P::NAME, state = ?verdict.state, "fleet state changed");
+    }
+    Ok(if verdict.changing { RETRY } else { PERIOD })
+}
+
+fn leave(platform: &mut impl Platform) -> Result<(), FleetError> {
+    let deadline = Instant::now() + GOODBYE_PATIENCE;
+    loop {
+        match platform.goodbye() {
+            Ok(()) => return Ok(()),
+            Err(_) if Instant::now() < deadline => std::thread::sleep(RETRY),
+            Err(error) => return Err(FleetError::Unconfirmed(error.to_string())),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! A game server's metrics, named after the engine's own tables. Runs on `df-metrics`.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::Subject;
+use super::exposition::Exposition;
+use crate::Monitor;
+use crate::protocol::counters::Counter;
+use crate::stats::ledger::{Gauge, Timing};
+
+impl Subject for Monitor {
+    fn expose(&self, out: &mut Exposition<'_>) -> fmt::Result {
+        let stats = self.stats();
+        for ((_, name, help), value) in Gauge::ALL.iter().zip(stats.gauges) {
+            out.gauge(&format!("drumfire_{name}"), help)?.is(value)?;
+        }
+        out.gauge("drumfire_max_players", "The setting limits.max_players.")?
+            .is(self.0.settings.max_players)?;
+        out.gauge("drumfire_draining", "1 once the server refuses joins in order to end.")?
+            .is(u64::from(Monitor::is_draining(self)))?;
+
+        let mut drops = Vec::new();
+        for &counter in Counter::ALL {
+            let (name, value) = (counter.name(), stats.counters[counter]);
+            match name.strip_prefix("dropped_") {
+                Some(cause) => drops.push((cause, value)),
+                None => {
+                    out.counter(&format!("drumfire_{name}_total"), counter.help())?.is(value)?
+                }
+            }
+        }
+        out.counter("drumfire_datagrams_dropped_total", "Datagrams dropped, by cause.")?
+            .by("cause", drops)?;
+
+        out.counter(
+            "drumfire_stage_busy_seconds_total",
+            "Time at work; its rate is the busy share.",
+        )?
+        .by("stage", stats.stages().map(|(name, busy, _)| (name, busy.as_secs_f64())))?;
+        out.gauge("drumfire_stage_queue_depth", "Batches waiting for a stage.")?
+            .by("stage", stats.stages().map(|(name, _, depth)| (name, depth)))?;
+
+        for ((_, name, help), micros) in Timing::ALL.iter().zip(&stats.timings) {
+            out.histogram(&format!("drumfire_{name}_seconds"), help, micros)?;
+        }
+        Ok(())
+    }
+
+    fn stalled(&self, patience: Duration) -> Option<String> {
+        Monitor::stalled(self, patience)
+    }
+
+    fn is_draining(&self) -> bool {
+        Monitor::is_draining(self)
+    }
+}
