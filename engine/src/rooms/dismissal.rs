@@ -6,33 +6,30 @@ use crate::Reason;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Dismissal {
-    /// The server was told to stop, and its deadline has passed.
-    #[error("the server is shutting down")]
-    Drained = 1,
     /// The join data is not a [`Request`](super::Request).
     #[error("this server runs game rooms, and the join data is not a request for a room")]
-    BadRequest = 2,
+    BadRequest = 1,
     /// The player's ticket names another room.
     #[error("the ticket is for another room")]
-    WrongRoom = 3,
+    WrongRoom = 2,
     /// The room is at its capacity.
     #[error("the room is full")]
-    RoomFull = 4,
+    RoomFull = 3,
     /// The room does not exist, and the server has `rooms.max_rooms` already.
     #[error("the server has as many rooms as it may")]
-    TooManyRooms = 5,
+    TooManyRooms = 4,
     /// More reliable data waited for the member than the relay holds for one.
     #[error("too slow: could not keep up with the room's reliable messages")]
-    TooSlow = 6,
+    TooSlow = 5,
     /// The member sent something that is not in the relay's format.
     #[error("this server runs game rooms, and a message was not in its format")]
-    BadMessage = 7,
+    BadMessage = 6,
     /// A reliable message from or for the member is over `limits.message_to_client`.
     #[error("a reliable message was too large to pass on")]
-    TooLarge = 8,
+    TooLarge = 7,
     /// The server had no memory left for a reliable message to the member.
     #[error("the server has no memory left for reliable messages")]
-    Overloaded = 9,
+    Overloaded = 8,
 }
 
 impl Dismissal {
@@ -43,7 +40,7 @@ impl Dismissal {
             return None;
         };
         let joining = [BadRequest, WrongRoom, RoomFull, TooManyRooms];
-        let playing = [Drained, TooSlow, BadMessage, TooLarge, Overloaded];
+        let playing = [TooSlow, BadMessage, TooLarge, Overloaded];
         joining.into_iter().chain(playing).find(|known| known.code() == *code)
     }
 
