@@ -50,6 +50,9 @@ pub mod fleet;
 pub mod internals;
 #[cfg(feature = "metrics")]
 pub mod metrics;
+#[cfg(feature = "simulator")]
+#[doc(hidden)]
+pub mod simulator;
 
 pub use bytes::Bytes;
 

@@ -11,7 +11,7 @@ pub enum Layout {
 }
 
 /// A stage, by kind and number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Receive(usize),
     Shard(usize),

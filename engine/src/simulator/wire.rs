@@ -1,0 +1,164 @@
+//! Servers whose sockets are queues in memory.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use crossbeam_utils::sync::Parker;
+
+use super::SERVER;
+use crate::protocol::counters::{Counter, Counters};
+use crate::protocol::entropy::Entropy;
+use crate::protocol::player::Route;
+use crate::protocol::time::Time;
+use crate::runtime::Stage;
+use crate::runtime::assembly::{Crew, Front, Surroundings, assemble};
+use crate::runtime::bell::{Bed, Bell};
+use crate::runtime::clock::Clock;
+use crate::runtime::machine::{Core, Machine};
+use crate::runtime::plan::{Plan, Role};
+use crate::runtime::receive::Source;
+use crate::runtime::send::Sink;
+use crate::runtime::threads::Threads;
+use crate::socket::{Datagrams, Received};
+use crate::{Config, Server};
+
+const BATCH: usize = 64;
+
+/// The far side of a server's sockets.
+#[derive(Clone)]
+pub struct Wire {
+    clock: Clock,
+    /// One for each receive stage, and one for each send stage.
+    inbound: Vec<(Pipe, Bell)>,
+    outbound: Vec<Pipe>,
+}
+
+/// Batches of datagrams, and the emptied ones.
+#[derive(Clone, Default)]
+struct Pipe(Arc<Mutex<(VecDeque<Datagrams>, Vec<Datagrams>)>>);
+
+impl Pipe {
+    fn lock(&self) -> MutexGuard<'_, (VecDeque<Datagrams>, Vec<Datagrams>)> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn push<'a>(&self, datagrams: impl Iterator<Item = (&'a [u8], Route, Time)>) {
+        let (full, empty) = &mut *self.lock();
+        for (data, route, at) in datagrams {
+            if full.back().is_none_or(|last| last.list().len() >= BATCH) {
+                full.push_back(empty.pop().unwrap_or_default());
+            }
+            full.back_mut().into_iter().for_each(|last| last.push(data, route, at));
+        }
+    }
+
+    /// Shows one batch to `each`, and returns whether there are more.
+    fn pop(&self, mut each: impl FnMut(&mut [u8], Route, Time)) -> bool {
+        let Some(mut batch) = self.lock().0.pop_front() else { return false };
+        for index in 0..batch.list().len() {
+            let datagram = batch.list()[index];
+            each(&mut batch.bytes[datagram.range()], datagram.route, datagram.at);
+        }
+        batch.clear();
+        let (full, empty) = &mut *self.lock();
+        empty.push(batch);
+        !full.is_empty()
+    }
+}
+
+impl Source for (Pipe, Clock) {
+    fn read(&mut self, each: &mut dyn FnMut(Received<'_>)) -> bool {
+        self.0.pop(|data, route, at| each(Received { data, route, arrived: self.1.instant(at) }))
+    }
+}
+
+impl Sink for Pipe {
+    fn write(&mut self, datagrams: &Datagrams, counters: &mut Counters) {
+        counters[Counter::DatagramsSent] += datagrams.list().len() as u64;
+        counters[Counter::BytesSent] += datagrams.bytes.len() as u64;
+        self.push(datagrams.iter().map(|(datagram, data)| (data, datagram.route, datagram.at)));
+    }
+}
+
+impl Wire {
+    /// Like the kernel, picks the receive stage by the sender's address.
+    pub fn deliver(&self, from: SocketAddr, datagram: &[u8], arrived: Instant) {
+        let low = if let SocketAddr::V4(from) = from { from.ip().octets()[3] } else { 0 };
+        let receiver = (usize::from(from.port()) + usize::from(low)) % self.inbound.len();
+        self.deliver_to(receiver, [(from, datagram)], arrived);
+    }
+
+    /// Puts datagrams in one receive stage's socket.
+    pub fn deliver_to<'a>(
+        &self,
+        receiver: usize,
+        datagrams: impl IntoIterator<Item = (SocketAddr, &'a [u8])>,
+        arrived: Instant,
+    ) {
+        let ((pipe, bell), at) = (&self.inbound[receiver], self.clock.time(arrived));
+        pipe.push(datagrams.into_iter().map(|(from, data)| (data, Route::to(from), at)));
+        bell.ring();
+    }
+
+    /// Takes all that the server has sent.
+    pub fn drain(&self, mut each: impl FnMut(SocketAddr, &[u8])) {
+        (0..self.outbound.len()).for_each(|sender| self.drain_from(sender, &mut each));
+    }
+
+    /// Takes all that one send stage has sent.
+    pub fn drain_from(&self, sender: usize, mut each: impl FnMut(SocketAddr, &[u8])) {
+        while self.outbound[sender].pop(|data, route, _| each(route.remote, data)) {}
+    }
+}
+
+fn build(
+    config: &Config,
+    plan: &Plan,
+    clock: Clock,
+    entropy: Entropy,
+    bells: Vec<Bell>,
+) -> (Front, Vec<Crew>, Wire) {
+    let inbound = (0..plan.receivers)
+        .map(|n| (Pipe::default(), bells[plan.thread_of(Role::Receive(n))].clone()));
+    let outbound = (0..plan.senders).map(|_| Pipe::default()).collect();
+    let wire = Wire { clock: clock.clone(), inbound: inbound.collect(), outbound };
+    let sources =
+        wire.inbound.iter().map(|(pipe, _)| Box::new((pipe.clone(), clock.clone())) as _).collect();
+    let sinks = wire.outbound.iter().map(|pipe| Box::new(pipe.clone()) as _).collect();
+    let around = Surroundings { clock, entropy, bells, sources, sinks, sockets: Vec::new() };
+    let (front, crews) = assemble(config, plan, around).expect("a sound config");
+    (front, crews, wire)
+}
+
+type Stages = Vec<(Role, Box<dyn Stage>)>;
+
+/// A server whose stages the caller steps, in the order that a datagram meets them.
+pub(super) fn stepped(config: &Config, clock: Clock, entropy: Entropy) -> (Server, Wire, Stages) {
+    let machine = Machine { cores: vec![Core { cpus: vec![0], node: 0 }], quota: None };
+    let plan = Plan::new(config, &machine).expect("a sound config");
+    let (front, crews, wire) =
+        build(config, &plan, clock, entropy, vec![Bell::Silent; plan.threads.len()]);
+    let roles = plan.threads.iter().flat_map(|thread| thread.roles.clone());
+    let mut stages: Stages =
+        roles.zip(crews.into_iter().flatten().map(|(stage, _)| stage)).collect();
+    stages.sort_by_key(|(role, _)| *role);
+    (Server::new(front, SERVER, None), wire, stages)
+}
+
+/// A server with its real threads and real time, and no sockets.
+pub struct Workbench {
+    pub server: Server,
+    pub wire: Wire,
+}
+
+/// For measuring the engine apart from the kernel.
+pub fn workbench(config: &Config) -> Result<Workbench, crate::Error> {
+    let plan = Plan::new(config, &Machine::detect())?;
+    let beds: Vec<_> = plan.threads.iter().map(|_| Bed::Parked(Parker::new())).collect();
+    let (clock, bells) = (Clock::starting_at(Instant::now()), beds.iter().map(Bed::bell).collect());
+    let (front, crews, wire) = build(config, &plan, clock, Entropy::System, bells);
+    let threads = Threads::spawn(&front.hub, &plan, crews, beds)?;
+    Ok(Workbench { server: Server::new(front, SERVER, Some(threads)), wire })
+}

@@ -1,0 +1,82 @@
+//! Prints the simulator's figures for the docs, and draws their plots.
+//!
+//! `cargo run --release -p drumfire-tests --example figures -- congestion | sorting | plots DIR | swarm FIRST COUNT`
+
+mod plots;
+#[path = "../scenarios/mod.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod scenarios;
+
+use std::process::ExitCode;
+
+use rayon::prelude::*;
+
+use crate::scenarios::streams::{REORDERING, SORTING, sequenced_share};
+use crate::scenarios::targets::{self, Figure};
+use crate::scenarios::{config, swarm};
+
+const SEEDS: u64 = 20;
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let number = |text: &str| text.parse::<u64>().ok();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["congestion"] => congestion(),
+        ["sorting"] => sorting(),
+        ["plots", folder] => plots::draw(folder.as_ref()).expect("the folder can be written to"),
+        ["swarm", first, count] if number(first).and(number(count)).is_some() => {
+            let seeds = number(first).unwrap()..number(first).unwrap() + number(count).unwrap();
+            let failed: Vec<_> = seeds
+                .into_par_iter()
+                .filter(|seed| std::panic::catch_unwind(|| swarm::run(*seed)).is_err())
+                .collect();
+            println!("{count} scenarios; failed: {failed:?}");
+            return ExitCode::from(u8::from(!failed.is_empty()));
+        }
+        _ => {
+            eprintln!("usage: figures congestion | sorting | plots DIR | swarm FIRST COUNT");
+            return ExitCode::from(2);
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+fn congestion() {
+    println!("| Measure | Target | `udt` | `udt-classic` |\n|---|--:|--:|--:|");
+    for measure in targets::ALL {
+        let [ours, classic] = ["udt", "udt-classic"].map(|algorithm| {
+            (0..SEEDS).into_par_iter().map(|seed| measure(seed, algorithm)).collect::<Vec<_>>()
+        });
+        for (row, Figure { what, least, most, .. }) in ours[0].iter().enumerate() {
+            let target =
+                if least.is_finite() { format!("≥ {least}") } else { format!("≤ {most}") };
+            println!(
+                "| {what} | {target} | {} | {} |",
+                summary(&ours, row),
+                summary(&classic, row)
+            );
+        }
+    }
+}
+
+/// The median, and the worst in brackets.
+fn summary(runs: &[Vec<Figure>], row: usize) -> String {
+    let mut values: Vec<_> = runs.iter().map(|run| run[row].value).collect();
+    values.sort_by(f64::total_cmp);
+    let worst = if runs[0][row].least.is_finite() { values[0] } else { values[values.len() - 1] };
+    let show = |value: f64| {
+        if value.is_finite() {
+            format!("{value:.*}", if value < 2.0 { 2 } else { 1 })
+        } else {
+            "never".into()
+        }
+    };
+    format!("{} ({})", show(values[values.len() / 2]), show(worst))
+}
+
+fn sorting() {
+    println!("| On `{REORDERING}` | Delivered |\n|---|--:|");
+    for (name, settings) in SORTING {
+        println!("| {name} | {:.2}% |", 100.0 * sequenced_share(&config(settings), 100));
+    }
+}

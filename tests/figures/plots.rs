@@ -1,0 +1,96 @@
+//! Rate and queue delay over time, for both algorithms.
+
+use std::error::Error;
+use std::path::Path;
+
+use plotters::prelude::*;
+
+use crate::scenarios::downloads::Downloads;
+use crate::scenarios::ms;
+use crate::scenarios::targets::BOTTLENECK;
+
+const ALGORITHMS: [(&str, RGBColor); 2] =
+    [("udt", RGBColor(0, 114, 178)), ("udt-classic", RGBColor(213, 94, 0))];
+const SECONDS: u32 = 30;
+const STEPS_PER_SECOND: u32 = 5;
+
+/// Called at each whole second of a download.
+type Script = fn(&mut Downloads, u32);
+
+const PLOTS: [(&str, &str, Script); 3] =
+    [
+        ("changing-rate", "20 Mbit/s falls to 2 at 10 s and returns at 18 s", |it, second| {
+            match second {
+                10 => it.sim.network.change_path(it.path, "rtt=40ms,rate=2mbit,queue=100000"),
+                18 => it.sim.network.change_path(it.path, BOTTLENECK),
+                _ => {}
+            }
+        }),
+        ("random-loss", "20 Mbit/s, with 1% random loss from 10 s on", |it, second| {
+            if second == 10 {
+                it.sim.network.change_path(it.path, "rtt=40ms,rate=20mbit,loss=1%");
+            }
+        }),
+        ("beside-tcp", "20 Mbit/s, shared with TCP from 5 s to 22 s", |it, second| match second {
+            5 => _ = it.sim.network.add_tcp(it.path),
+            22 => it.sim.network.tcp(0).stopped = true,
+            _ => {}
+        }),
+    ];
+
+/// Goodput and queue delay at each step.
+fn trace(algorithm: &str, script: Script) -> Vec<[f64; 2]> {
+    let mut it = Downloads::new(1, algorithm, BOTTLENECK, 2048);
+    it.start(usize::MAX);
+    let steps = (0..SECONDS * STEPS_PER_SECOND).map(|step| {
+        if step.is_multiple_of(STEPS_PER_SECOND) {
+            script(&mut it, step / STEPS_PER_SECOND);
+        }
+        let interval = it.run(ms(1000) / STEPS_PER_SECOND);
+        [interval.goodput[0], interval.queue.as_secs_f64() * 1e3]
+    });
+    steps.collect()
+}
+
+pub fn draw(folder: &Path) -> Result<(), Box<dyn Error>> {
+    std::fs::create_dir_all(folder)?;
+    for (name, title, script) in PLOTS {
+        let (traces, file) = (
+            ALGORITHMS.map(|(algorithm, _)| trace(algorithm, script)),
+            folder.join(format!("{name}.svg")),
+        );
+        let page = SVGBackend::new(&file, (760, 440)).into_drawing_area();
+        page.fill(&WHITE)?;
+        let panels = page.titled(title, ("sans-serif", 20))?.split_evenly((2, 1));
+        for (index, label) in ["goodput, Mbit/s", "queue delay, ms"].into_iter().enumerate() {
+            let top = traces.iter().flatten().map(|step| step[index]).fold(1.0, f64::max) * 1.1;
+            let mut chart = ChartBuilder::on(&panels[index]);
+            chart.margin(8).margin_right(16).x_label_area_size(34).y_label_area_size(56);
+            let mut chart = chart.build_cartesian_2d(0.0..f64::from(SECONDS), 0.0..top)?;
+            let whole = |value: &f64| format!("{value:.0}");
+            let mut mesh = chart.configure_mesh();
+            mesh.max_light_lines(0).y_labels(6).x_label_formatter(&whole).y_label_formatter(&whole);
+            mesh.label_style(("sans-serif", 14)).x_desc("seconds").y_desc(label).draw()?;
+            for (trace, (algorithm, colour)) in traces.iter().zip(ALGORITHMS) {
+                let points = trace
+                    .iter()
+                    .zip(1..)
+                    .map(|(step, n)| (f64::from(n) / f64::from(STEPS_PER_SECOND), step[index]));
+                let line = chart.draw_series(LineSeries::new(points, colour.stroke_width(2)))?;
+                line.label(algorithm).legend(move |(x, y)| {
+                    PathElement::new([(x, y), (x + 16, y)], colour.stroke_width(2))
+                });
+            }
+            if index == 1 {
+                let mut legend = chart.configure_series_labels();
+                legend
+                    .position(SeriesLabelPosition::UpperRight)
+                    .background_style(WHITE)
+                    .label_font(("sans-serif", 14))
+                    .draw()?;
+            }
+        }
+        page.present()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! The shipped protocol, stages and clients, on virtual time.
+
+#[path = "../scenarios/mod.rs"]
+mod scenarios;
+
+mod swarm;

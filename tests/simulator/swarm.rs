@@ -1,0 +1,20 @@
+//! Random scenarios. One that fails replays with `figures swarm SEED 1`.
+
+use rayon::prelude::*;
+
+use crate::scenarios::swarm::run;
+
+#[test]
+fn every_guarantee_holds_once_random_faults_are_lifted() {
+    let failed =
+        (0..300u64).into_par_iter().filter(|seed| std::panic::catch_unwind(|| run(*seed)).is_err());
+    assert_eq!(failed.collect::<Vec<_>>(), []);
+}
+
+#[test]
+fn a_run_replays_from_its_seed() {
+    for seed in 0..5 {
+        assert_eq!(run(seed), run(seed));
+    }
+    assert_ne!(run(0), run(1));
+}
