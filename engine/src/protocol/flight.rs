@@ -51,6 +51,7 @@ pub struct Flight {
 struct Record {
     sent: Time,
     first_cargo: u32,
+    /// Its bytes. Once it is settled, how many records from here on are known to be settled too.
     size: u16,
     cargo_count: u8,
     /// `None` once settled.
@@ -164,9 +165,17 @@ impl Flight {
         settled: &mut Settled,
         fate: &mut impl FnMut(Cargo, Status),
     ) {
-        for number in numbers.start.max(self.base)..numbers.end {
-            let record = &mut self.records[(number - self.base) as usize];
-            let Some(urgency) = record.urgency.take() else { continue };
+        let mut next = numbers.start.max(self.base);
+        while next < numbers.end {
+            let (number, slot) = (next, &mut self.records[(next - self.base) as usize]);
+            // A peer that keeps one old datagram unsettled could otherwise make us walk all the
+            // records after it with every few bytes of acknowledgement.
+            let (record, reach) = (*slot, (numbers.end - number).min(u16::MAX.into()) as u16);
+            let Some(urgency) = slot.urgency.take() else {
+                (slot.size, next) = (reach.max(record.size), number + u64::from(record.size));
+                continue;
+            };
+            (slot.size, next) = (reach, number + 1);
             self.bytes -= usize::from(record.size);
             self.urgent -= u32::from(urgency >= Urgency::Soon);
             if status == Status::Lost {
@@ -195,5 +204,48 @@ impl Flight {
     pub fn tidy(&mut self) {
         super::slab::trim(&mut self.records);
         super::slab::trim(&mut self.cargo);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn flight_of(count: u64) -> Flight {
+        let mut flight = Flight::new(0);
+        for number in 0..count {
+            flight.load(Cargo::Receipt(number));
+            flight.sent(Time::ZERO, 100, Urgency::Soon);
+        }
+        flight
+    }
+
+    fn settle(flight: &mut Flight, numbers: Range<u64>) -> Vec<Cargo> {
+        let mut cargo = Vec::new();
+        let fate = &mut |it, _| cargo.push(it);
+        flight.settle(numbers, Status::Received, &mut Settled::default(), fate);
+        cargo
+    }
+
+    #[test]
+    fn overlapping_reports_settle_each_datagram_once() {
+        let (mut flight, mut rng) = (flight_of(5000), fastrand::Rng::with_seed(1));
+        let mut open = [true; 5000];
+        for _ in 0..2000 {
+            let start = rng.u64(..5000);
+            let numbers = start..5000.min(start + rng.u64(..20));
+            let fresh = numbers.clone().filter(|it| std::mem::take(&mut open[*it as usize]));
+            assert_eq!(settle(&mut flight, numbers), fresh.map(Cargo::Receipt).collect::<Vec<_>>());
+            assert_eq!(flight.bytes(), 100 * open.iter().filter(|open| **open).count());
+        }
+    }
+
+    #[test]
+    fn a_report_leaps_over_what_earlier_ones_settled() {
+        let mut flight = flight_of(60_000);
+        assert_eq!(settle(&mut flight, 1..60_000).len(), 59_999);
+        // A report that walked them would meet these, and settle them again.
+        flight.records.range_mut(501..).for_each(|record| record.urgency = Some(Urgency::Soon));
+        assert!((1..=500).all(|start| settle(&mut flight, start..60_000).is_empty()));
     }
 }
