@@ -4,6 +4,8 @@
 pub mod reassembly;
 mod reliable;
 mod sequence;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 

@@ -19,6 +19,9 @@ use crate::protocol::wire::item::{MAX_FRAGMENTS, Piece};
 pub const EXPIRY: Duration = Duration::from_secs(1);
 /// What an incomplete message is charged besides its bytes, so that tiny ones are bounded too.
 const PARTIAL_ENTRY: usize = 512;
+/// Each fragment is looked for among a player's incomplete messages, so their number bounds what a
+/// datagram of hundreds of tiny fragments costs.
+const MAX_PARTIALS: usize = 256;
 const MAX_SPARES: usize = 64;
 
 #[derive(Debug, Default)]
@@ -116,6 +119,9 @@ impl Reassembly {
     ) -> Option<usize> {
         self.make_room(PARTIAL_ENTRY + data.len(), anchor, cx);
         let known = self.partials.iter().rposition(|partial| partial.anchor == anchor);
+        if known.is_none() && self.partials.len() >= MAX_PARTIALS {
+            self.discard(0, cx);
+        }
         if known.is_none() && self.charge(PARTIAL_ENTRY, cx) {
             let (pieces, data) = (cx.commons.spares.pieces(), cx.commons.spares.buffer());
             let deadline = origin.arrived + EXPIRY;

@@ -82,7 +82,10 @@ impl Stream {
         if segment.offset < self.next || end > self.limit {
             return Err(Violation);
         }
-        if cx.commons.memory.is_exhausted() {
+        // The window bounds the bytes that are early, but not the entries for them.
+        let hoards =
+            segment.offset > self.next && self.early_bytes >= 2 * cx.rules.terms.window as usize;
+        if hoards || cx.commons.memory.is_exhausted() {
             cx.count(Counter::MemoryRefusals);
             return Ok(Taken::Refused);
         }

@@ -1,0 +1,52 @@
+//! What a peer can make us hold with items far smaller than the entries that keep them.
+
+use super::*;
+use crate::Config;
+use crate::protocol::connection::Side;
+use crate::protocol::context::Commons;
+use crate::protocol::entropy::Entropy;
+use crate::protocol::mail::Mail;
+
+const WINDOW: usize = 64 << 10;
+
+fn with_context(test: impl FnOnce(&mut Incoming, &mut Context<'_>)) {
+    let config = Config::default().with("limits.receive_window", WINDOW).unwrap();
+    let (rules, mail) = (&config.rules(Side::Server).unwrap(), &mut Mail::default());
+    let commons = &mut Commons::new(1 << 30, 1 << 30, Entropy::System);
+    let cx = &mut Context { now: Time::ZERO, rules, commons, mail, mail_limit: usize::MAX };
+    test(&mut Incoming::new(PlayerId::SERVER), cx);
+}
+
+fn origin(number: u64) -> Origin {
+    Origin { number, place: 1, arrived: Time::ZERO }
+}
+
+#[test]
+fn tiny_segments_behind_a_gap_hold_about_two_windows_and_none_is_lost() {
+    for channel in [Channel::RELIABLE, Channel::ORDERED] {
+        with_context(|incoming, cx| {
+            let mut is_refused = |offset: &u64, cx: &mut Context<'_>| {
+                let segment = Segment { channel, whole: true, offset: *offset, data: &[0] };
+                incoming.segment(segment, origin(*offset), cx).unwrap() == Taken::Refused
+            };
+            let refused: Vec<u64> = (1..WINDOW as u64).filter(|it| is_refused(it, cx)).collect();
+            assert!(cx.commons.memory.streams < 2 * WINDOW + 100);
+            assert_eq!(cx.commons.counters[Counter::MemoryRefusals], refused.len() as u64);
+            assert!(![0].iter().chain(&refused).any(|offset| is_refused(offset, cx)));
+            assert_eq!((cx.mail.entries.len(), cx.commons.memory.streams), (WINDOW, 0));
+        });
+    }
+}
+
+#[test]
+fn tiny_fragments_leave_few_messages_to_search_and_the_newest_still_completes() {
+    with_context(|incoming, cx| {
+        let first = Piece::First { count: 2, channel: Channel::UNRELIABLE, key: 0 };
+        for number in 0..1000 {
+            incoming.fragment(first, &[1], origin(number), true, cx).unwrap();
+        }
+        assert_eq!(cx.commons.counters[Counter::ReassemblyExpired], 1000 - 256);
+        incoming.fragment(Piece::Later { distance: 1 }, &[2], origin(1000), true, cx).unwrap();
+        assert_eq!(cx.mail.entries.len(), 1);
+    });
+}
