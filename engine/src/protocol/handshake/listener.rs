@@ -56,6 +56,9 @@ pub struct Listener {
     seen_order: VecDeque<(Time, Cookie)>,
     /// By expiry in Unix seconds, which a ticket's serial cannot be parted from.
     spent: BTreeSet<(u64, Serial)>,
+    /// The latest expiry of a spent ticket that was forgotten. Tickets up to it stay expired even
+    /// if the wall clock is set back, or they could be spent again.
+    forgotten_to: u64,
 }
 
 /// An initiate from a proven address that waits for its key exchange.
@@ -113,7 +116,15 @@ pub enum Reaction {
 impl Listener {
     pub fn new(door: Door) -> Listener {
         let (waiting, seen, seen_order, spent) = Default::default();
-        Listener { door, waiting, next_exchange: Time::ZERO, seen, seen_order, spent }
+        Listener {
+            door,
+            waiting,
+            next_exchange: Time::ZERO,
+            seen,
+            seen_order,
+            spent,
+            forgotten_to: 0,
+        }
     }
 
     /// A number that is the same for every datagram of one handshake, and for every handshake with
@@ -223,7 +234,7 @@ impl Listener {
         serial: Serial,
         at: Conditions,
     ) -> Result<(), Refusal> {
-        if at.unix_seconds >= ticket.expires {
+        if at.unix_seconds.max(self.forgotten_to) >= ticket.expires {
             Err(Refusal::TicketExpired)
         } else if self.spent.contains(&(ticket.expires, serial)) {
             Err(Refusal::TicketUsed)
@@ -314,8 +325,39 @@ impl Listener {
         if self.seen.is_empty() {
             (self.seen, self.seen_order) = Default::default();
         }
-        while self.spent.first().is_some_and(|(expiry, _)| *expiry <= at.unix_seconds) {
+        while let Some(&(expiry, _)) = self.spent.first().filter(|it| it.0 <= at.unix_seconds) {
+            self.forgotten_to = expiry;
             self.spent.pop_first();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use super::*;
+
+    #[test]
+    fn a_spent_ticket_stays_refused_when_the_clock_is_set_back() {
+        let mut listener = Listener::new(Door {
+            cookies: CookieKey::new(&mut Entropy::System),
+            key: ServerKey::generate(),
+            ticket_keys: Vec::new(),
+            audience: String::new(),
+            tickets_required: true,
+            interval: Duration::ZERO,
+            max_waiting: 1,
+        });
+        let at = |unix_seconds| Conditions { now: Time::ZERO, unix_seconds, closed: None };
+        let check = |listener: &Listener, expires| {
+            let ticket = Ticket::new(1, "", UNIX_EPOCH + Duration::from_secs(expires));
+            listener.check_unspent(&ticket, [7; 12], at(50))
+        };
+        listener.spent.insert((100, [7; 12]));
+        assert_eq!(check(&listener, 100), Err(Refusal::TicketUsed));
+        listener.forget(at(1_000_000));
+        assert_eq!(check(&listener, 100), Err(Refusal::TicketExpired));
+        assert_eq!(check(&listener, 101), Ok(()), "a clock that ran ahead must not refuse all");
     }
 }
