@@ -1,5 +1,6 @@
 //! A client's state from the first hello to the last close, on the protocol's own time.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -18,7 +19,6 @@ use crate::protocol::wire::header::Header;
 use crate::runtime::orders::{Order, Orders};
 use crate::{Channel, Config, ConfigError, Message, PlayerId, Reason, SendError};
 
-#[derive(Debug)]
 pub struct Session {
     state: State,
     route: Route,
@@ -39,11 +39,19 @@ pub struct Session {
     next_update: Time,
 }
 
-#[derive(Debug)]
 enum State {
     Dialing(Box<Dialer>),
     Open(Box<Connection>),
     Failed,
+}
+
+/// Leaves out the join data, which may be a password, and the queues that it passes through.
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut session = f.debug_struct("Session");
+        session.field("server", &self.route.remote);
+        session.field("connected", &self.connected().is_some()).finish_non_exhaustive()
+    }
 }
 
 impl Session {
