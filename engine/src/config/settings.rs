@@ -101,7 +101,7 @@ settings_table! {
         "limits.receive_window" receive_window: usize = "4MiB", Size(16 * KIB, 64 * MIB),
             "How far a peer may send on one reliable channel ahead of what the game has polled.";
         "limits.memory" memory: usize = "1GiB", Size(MIB, 1024 * GIB),
-            "All queued data. Reliable sends return Full at three eighths and unreliable ones at an eighth; at half, reliable data is not taken in, and the player who holds most is closed.";
+            "All queued data. Reliable sends return Full at three eighths and unreliable ones at an eighth, or a quarter sooner on a channel that holds much; at half, reliable data is not taken in, and the player who holds most is closed.";
         "limits.inbox_memory" inbox_memory: usize = "64MiB", Size(64 * KIB, GIB),
             "Events waiting in one inbox. Past it, unreliable messages are dropped and joins wait.";
         "limits.fragment_memory" fragment_memory: usize = "64MiB", Size(128 * KIB, 64 * GIB),

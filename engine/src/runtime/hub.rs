@@ -110,11 +110,14 @@ impl SendMemory {
         self.used[usize::from(reliable)].load(Relaxed)
     }
 
-    /// `unflushed` is what the asking handle holds and has not charged yet.
+    /// `unflushed` is what the asking handle holds and has not charged yet, and `queued` what waits
+    /// on the player's channel. The last quarter is kept for channels that hold little, so that a
+    /// few players who stop reading cannot make sends to everybody fail.
     #[inline]
-    pub fn has_room(&self, reliable: bool, unflushed: usize, bytes: usize) -> bool {
-        let used = self.used(reliable) + unflushed;
-        used == 0 || used + bytes <= self.limits[usize::from(reliable)]
+    pub fn has_room(&self, reliable: bool, unflushed: usize, queued: usize, bytes: usize) -> bool {
+        let (used, limit) = (self.used(reliable) + unflushed, self.limits[usize::from(reliable)]);
+        let is_modest = || queued + bytes <= (limit / 4096).max(2 << 10);
+        used == 0 || used + bytes <= limit / 4 * 3 || (used + bytes <= limit && is_modest())
     }
 
     pub fn charge(&self, reliable: bool, bytes: usize) {

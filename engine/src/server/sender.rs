@@ -124,15 +124,21 @@ impl Sender {
         let card = self.hub.card(player).ok_or(SendError::NotConnected)?;
         toll.check_size(card.size_limits())?;
         let unflushed = &mut self.unflushed[usize::from(toll.reliable)];
-        let memory =
-            !takes_memory || self.hub.send_memory.has_room(toll.reliable, *unflushed, toll.cost);
+        let memory = !takes_memory
+            || self.hub.send_memory.has_room(
+                toll.reliable,
+                *unflushed,
+                card.queued(channel),
+                toll.cost,
+            );
         if memory && card.try_charge(channel, toll) {
             *unflushed += if toll.size > INLINE_LIMIT { 0 } else { toll.cost };
             return Ok(());
         }
         self.hub.ledger.game.add(Counter::SendsRefused, 1);
         if card.watch(channel) {
-            self.order(player, Order::Watch(channel, *toll));
+            // Even if the player has just gone: the shard must clear the mark for the seat's next.
+            self.orders(player).list.push((player, Order::Watch(channel, *toll)));
         }
         Err(SendError::Full)
     }

@@ -111,8 +111,10 @@ impl Desk {
         let card = self.hub.shards[self.index].roster.card(id.seat());
         let mail = player.limbo.as_mut().unwrap_or(&mut self.rounds.get(player.round).mail);
         player.watches.retain(|(channel, toll)| {
-            let own_room = toll.has_room(card.queued(*channel)) && player.connection.is_welcomed();
-            let room = own_room && self.hub.send_memory.has_room(toll.reliable, 0, toll.cost);
+            let queued = card.queued(*channel);
+            let own_room = toll.has_room(queued) && player.connection.is_welcomed();
+            let room =
+                own_room && self.hub.send_memory.has_room(toll.reliable, 0, queued, toll.cost);
             starved |= own_room && !room;
             if room {
                 card.unwatch(*channel);
