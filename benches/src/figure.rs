@@ -72,7 +72,7 @@ impl Figure {
             Self::JoinServerCpu => "server CPU while joining, %",
             Self::JoinLoadCpu => "load CPU while joining, %",
             Self::Connected => "players at the end",
-            Self::Dropped => "players dropped",
+            Self::Dropped => "players dropped or never in",
             Self::Corrupt => "messages damaged, repeated or out of order",
             Self::ServerCpu => "server CPU, %",
             Self::LoadCpu => "load CPU, %",

@@ -110,7 +110,8 @@ impl Target {
 
     fn measure(&self, entries: &[Entry]) -> (Verdict, String) {
         let show = |(entry, value): (&Entry, f64)| {
-            format!("{} ({})", self.figure.format(value), entry.label)
+            let about = [vec![entry.label.clone()], entry.notes()].concat();
+            format!("{} ({})", self.figure.format(value), about.join("; "))
         };
         let Some(subject) = self.subject.best(entries, self.figure) else {
             let why = self.subject.unsound(entries).join("; ");
