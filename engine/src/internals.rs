@@ -45,6 +45,11 @@ pub fn timing<'a>(stats: &'a crate::Stats, name: &str) -> Option<&'a hdrhistogra
     Some(&stats.timings[index])
 }
 
+/// The reliable bytes queued for all players, with a message to many counted once if it is shared.
+pub fn reliable_bytes(monitor: &crate::Monitor) -> usize {
+    monitor.0.send_memory.used(true)
+}
+
 /// The bytes of game `rooms`, for the relay.
 pub mod rooms {
     pub use crate::rooms::format::*;

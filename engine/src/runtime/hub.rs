@@ -18,6 +18,7 @@ use super::roster::{Card, Roster};
 use super::send::Outbound;
 use crate::config::settings::Settings;
 use crate::protocol::context::Rules;
+use crate::protocol::handshake::ticket::TicketKey;
 use crate::protocol::player::PlayerId;
 use crate::socket::{Datagrams, Socket};
 use crate::stats::ledger::Ledger;
@@ -58,6 +59,9 @@ pub struct Flags {
     pub closing: AtomicBool,
     /// An inbox was dropped since the shards last looked; counts up.
     pub retirements: AtomicUsize,
+    /// The ticket keys that the game last set, and how often it has.
+    pub ticket_keys: Mutex<Vec<TicketKey>>,
+    pub rotations: AtomicUsize,
     stopped: AtomicBool,
     /// The first thread to panic, and its words.
     pub failure: OnceLock<(String, String)>,

@@ -5,8 +5,8 @@ mod sender;
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::sync::Parker;
@@ -26,7 +26,9 @@ use crate::runtime::receive::Source;
 use crate::runtime::send::Sink;
 use crate::runtime::threads::Threads;
 use crate::socket::{Alarm, Reader, Socket, Writer};
-use crate::{Channel, Config, Error, Frame, Message, Monitor, PlayerId, PublicKey, SendError};
+use crate::{
+    Channel, Config, Error, Frame, Message, Monitor, PlayerId, PublicKey, SendError, TicketKey,
+};
 
 /// A game server: its threads, the [`Inbox`] where every player starts, and a [`Sender`].
 ///
@@ -143,6 +145,14 @@ impl Server {
     /// Refuses all further joins as draining. Those who are playing go on.
     pub fn drain(&self) {
         self.hub.flags.draining.store(true, Relaxed);
+    }
+
+    /// Replaces the keys whose tickets are accepted, to rotate them without a restart. Those who are
+    /// playing go on. With no key, every ticket is refused.
+    pub fn set_ticket_keys(&self, keys: impl IntoIterator<Item = TicketKey>) {
+        let (flags, keys) = (&self.hub.flags, keys.into_iter().collect());
+        *flags.ticket_keys.lock().unwrap_or_else(PoisonError::into_inner) = keys;
+        flags.rotations.fetch_add(1, Release);
     }
 
     /// The address that was bound, with its port if that was left to the system.

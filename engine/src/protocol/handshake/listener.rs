@@ -127,6 +127,11 @@ impl Listener {
         }
     }
 
+    /// Spent tickets stay spent, whichever keys come and go.
+    pub fn set_ticket_keys(&mut self, keys: Vec<TicketKey>) {
+        self.door.ticket_keys = keys;
+    }
+
     /// A number that is the same for every datagram of one handshake, and for every handshake with
     /// one ticket. Picking the shard by it lets each shard keep its spent tickets alone.
     pub fn affinity(handshake: &Handshake<'_>) -> usize {

@@ -2,7 +2,8 @@
 //! first authentic data.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use super::Shard;
@@ -27,6 +28,8 @@ pub struct Entrance {
     pub half_open: usize,
     /// No key exchange before this: the shard is busy with those who are playing, or has no seat.
     paused_until: Time,
+    /// How many changes of the ticket keys the listener has been told of.
+    rotations: usize,
 }
 
 impl Entrance {
@@ -38,6 +41,7 @@ impl Entrance {
             max_recent,
             half_open: 0,
             paused_until: Time::ZERO,
+            rotations: 0,
         }
     }
 
@@ -64,6 +68,7 @@ impl Shard {
         let Some(handshake) = Handshake::read(data) else {
             return self.desk.count(Counter::DroppedMalformed);
         };
+        self.follow_rotation();
         let at = self.conditions();
         match self.entrance.listener.receive(
             &handshake,
@@ -82,6 +87,15 @@ impl Shard {
             }
             Reaction::Queued => {}
             Reaction::Dropped(cause) => self.desk.count(cause),
+        }
+    }
+
+    fn follow_rotation(&mut self) {
+        let flags = &self.desk.hub.flags;
+        let rotations = flags.rotations.load(Acquire);
+        if std::mem::replace(&mut self.entrance.rotations, rotations) != rotations {
+            let keys = flags.ticket_keys.lock().unwrap_or_else(PoisonError::into_inner);
+            self.entrance.listener.set_ticket_keys(keys.clone());
         }
     }
 
