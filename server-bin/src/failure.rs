@@ -4,6 +4,8 @@ use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use crate::keys::secrecy::redact;
+
 #[derive(Debug)]
 pub enum Failure {
     /// Wrong usage or settings: exit status 2.
@@ -21,11 +23,11 @@ impl Failure {
     }
 }
 
-/// One line, whatever text from outside the message quotes.
+/// One line and no secret, whatever text from outside the message quotes.
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Failure::Usage(message) | Failure::Run(message)) = self;
-        f.write_str(&printable(message))
+        f.write_str(&printable(&redact(message)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod config;
 mod failure;
+mod keys;
 mod payload;
 mod serve;
 mod settings;
@@ -32,6 +33,10 @@ enum Command {
     Serve(serve::Args),
     /// Print the effective settings and the thread-to-core plan
     Config,
+    /// Create a server key or a ticket key
+    Keygen(keys::keygen::Args),
+    /// Print a ticket that lets one player in, once
+    Ticket(keys::ticket::Args),
 }
 
 fn main() -> ExitCode {
@@ -39,6 +44,8 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Serve(args) => serve::run(args, &layers),
         Command::Config => config::run(&layers),
+        Command::Keygen(args) => keys::keygen::run(args),
+        Command::Ticket(args) => keys::ticket::run(args, &layers),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
     let _ = writeln!(std::io::stderr(), "error: {failure}");

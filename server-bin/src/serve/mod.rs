@@ -1,15 +1,20 @@
 //! `drumfire serve`: binds the server and steps one of the built-in games on the main thread.
 
 pub mod arena;
+mod drain;
 pub mod echo;
 mod replies;
+mod rooms;
 
 use std::time::Duration;
 
 use drumfire::internals::settings::Choice;
 use drumfire::{Error, Server};
 
+use self::drain::Drain;
+use self::rooms::Relay;
 use crate::failure::{Failure, print};
+use crate::keys::{self, Rotation};
 use crate::settings::{Layers, Settings};
 
 /// The longest that a game with nothing to do waits before its step returns.
@@ -17,7 +22,7 @@ const IDLE_WAIT: Duration = Duration::from_millis(250);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The game to host: arena or echo [setting: serve.game]
+    /// The game to host: rooms (the default), arena or echo [setting: serve.game]
     #[arg(long, value_name = "GAME")]
     game: Option<String>,
     /// Where to take players; [::]:7777 by default [setting: serve.listen]
@@ -27,13 +32,14 @@ pub struct Args {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GameName {
+    Rooms,
     Arena,
     Echo,
 }
 
 impl GameName {
     pub const SYNTAX: Choice<GameName> =
-        Choice(&[("arena", GameName::Arena), ("echo", GameName::Echo)]);
+        Choice(&[("rooms", GameName::Rooms), ("arena", GameName::Arena), ("echo", GameName::Echo)]);
 }
 
 trait Game {
@@ -48,18 +54,30 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     ])?;
     let mut server = bind(&settings)?;
     let mut game: Box<dyn Game> = match settings.program.game {
+        GameName::Rooms => Box::new(Relay::start(&server, &settings)?),
         GameName::Arena => Box::new(arena::Arena::new(settings.program.tick_rate as u16)?),
         GameName::Echo => Box::new(echo::Echo::default()),
     };
+    let mut drain = Drain::on_signal(&server, settings.program.drain_deadline)?;
+    let rotation = Rotation::on_signal(&settings)?;
     // The first line on stdout, and written once all is ready: scripts wait for it.
     print(format_args!("listening on {}", server.local_addr()))?;
-    loop {
+    if settings.program.key_file.is_some() {
+        tracing::info!(public_key = %server.public_key(), "clients can pin this server");
+    }
+    while !drain.is_over(&server) {
+        rotation.follow(&server, &settings);
         game.step(&mut server)?;
     }
+    Ok(())
 }
 
 fn bind(settings: &Settings) -> Result<Server, Failure> {
-    Server::bind(settings.program.listen, settings.engine.clone()).map_err(|error| match error {
+    let mut config = keys::server_config(settings)?;
+    if settings.program.game == GameName::Rooms {
+        config = Relay::configure(config, &settings.program);
+    }
+    Server::bind(settings.program.listen, config).map_err(|error| match error {
         Error::Config(error) => settings.blame(error),
         error => error.into(),
     })

@@ -36,7 +36,7 @@ pub fn read(path: &Path) -> Result<Vec<Line>, Failure> {
 
 /// UTF-8 or UTF-16, with or without a byte-order mark, and with any line ending. Bytes that are
 /// neither become U+FFFD, which is harmless in a comment and refused in a value.
-fn decode(bytes: &[u8]) -> String {
+pub fn decode(bytes: &[u8]) -> String {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let units = bytes.chunks(2).map(|pair| pair.try_into().map_or(0xfffd, unit));
         String::from_utf16_lossy(&units.collect::<Vec<_>>())

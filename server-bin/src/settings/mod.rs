@@ -11,8 +11,10 @@ use std::path::PathBuf;
 use drumfire::internals::settings::{self as engine, Entry, Table};
 use drumfire::{Config, ConfigError};
 
+pub use self::file::decode;
 pub use self::program::Program;
 use crate::failure::Failure;
+use crate::keys::secrecy::holds_secret;
 
 const PREFIX: &str = "DRUMFIRE_";
 
@@ -80,6 +82,10 @@ struct Change {
 impl Settings {
     /// Changes a setting of the program's or the engine's. `origin` completes "from ...".
     pub fn set(&mut self, key: &str, value: &str, origin: &str) -> Result<(), Failure> {
+        if holds_secret(value) {
+            let advice = "holds a secret; keep it in a file, and give the file's path";
+            return Err(Failure::Usage(format!("{key} (from {origin}): {advice}")));
+        }
         let key = normal(key);
         if self.program.set(&key, value).is_some_and(|outcome| outcome.is_ok())
             || self.engine.set(&key, value).is_ok()

@@ -1,11 +1,14 @@
 //! The program's own settings, beside the engine's.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
 
-use drumfire::internals::settings::{Choice, Count, Entry, Syntax, Table};
-use drumfire::settings_table;
+use drumfire::internals::settings::{Choice, Count, Entry, Or, Size, Span, Syntax, Table};
+use drumfire::{PublicKey, settings_table};
 use tracing::level_filters::LevelFilter;
 
+use crate::keys::{File, Files, Pin};
 use crate::serve::GameName;
 
 const LEVELS: Choice<LevelFilter> = Choice(&[
@@ -20,10 +23,31 @@ const LEVELS: Choice<LevelFilter> = Choice(&[
 settings_table! {
     /// Every setting that the program has and the library does not.
     Program {
-        "serve.game" game: GameName = "arena", GameName::SYNTAX,
+        "serve.game" game: GameName = "rooms", GameName::SYNTAX,
             "The game that `serve` hosts.";
         "serve.listen" listen: SocketAddr = "[::]:7777", Address(Ipv6Addr::UNSPECIFIED.into()),
             "Where `serve` takes players. `[::]` is every address, IPv4 too; port 0 is any free port.";
+        "serve.key_file" key_file: Option<PathBuf> = "", File,
+            "The file with the server's key, which clients can pin. Without one, each start has a new key.";
+        "serve.drain_deadline" drain_deadline: Duration = "20s", Span(0, 24 * 3_600_000),
+            "How long players may go on once a drain has begun.";
+
+        "rooms.capacity" room_capacity: usize = "64", Count(1, 4096),
+            "The most members of a room. Its creator may ask for fewer.";
+        "rooms.max_rooms" max_rooms: usize = "16384", Count(1, 2_000_000),
+            "Requests for further rooms are refused.";
+        "rooms.gather" room_gather: Duration = "20ms", Span(0, 1000),
+            "The least time between two of the relay's sends to a member, and so the most that it delays a message.";
+        "rooms.backlog" room_backlog: usize = "16MiB", Size(16 << 10, 512 << 20),
+            "The reliable data that may wait for one member on one channel. Past it, they are closed as too slow.";
+        "rooms.workers" room_workers: Option<usize> = "auto", Or("auto", Count(1, 128)),
+            "The relay's threads, among which the rooms are divided: by default one for every four CPUs, and at least two.";
+
+        "tickets.key_files" ticket_key_files: Vec<PathBuf> = "", Files,
+            "The files with the keys whose tickets are accepted, read again on SIGHUP. The first key mints.";
+
+        "load.pinned_key" pinned_key: Option<PublicKey> = "", Pin,
+            "The public key that the server must have for `load` to join it without tickets.";
 
         "arena.tick_rate" tick_rate: usize = "30", Count(1, 1000),
             "The arena's ticks a second.";
