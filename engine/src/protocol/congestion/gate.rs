@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::rtt::Rtt;
 use super::{Algorithm, Allowance, Feedback, Tally, Verdict};
 use crate::protocol::flight::{Flight, Settled};
-use crate::protocol::time::Time;
+use crate::protocol::time::{Time, nanos};
 
 /// The smallest window of `udt`, in datagrams: its minimum rate while acknowledgements come.
 pub const MIN_PACKETS: u32 = 4;
@@ -150,7 +150,7 @@ impl Gate {
         let mut credit = TICK;
         if let Some(slow_start) = &mut self.slow_start {
             slow_start.sent_bytes = slow_start.sent_bytes.saturating_add(size);
-            credit = credit.max(self.time_for(FIRST_PACKETS / 2 * self.mtu));
+            credit = credit.max(self.time_for(FIRST_PACKETS / 4 * self.mtu));
         }
         self.next_send = self.next_send.max(now - credit) + self.time_for(size);
         self.datagrams_since_pair = self.datagrams_since_pair.saturating_add(1);
@@ -170,6 +170,11 @@ impl Gate {
                 Algorithm::Udt => self.slow_start_udt(now, settled, rtt, backlogged),
                 Algorithm::UdtClassic => self.slow_start_classic(settled),
             };
+        }
+        if !self.is_classic() {
+            // A rate set while the RTT was long must not keep the window from filling, or the law
+            // would never hear of the connection again.
+            self.allowance.rate = self.allowance.rate.max(self.window_rate(rtt));
         }
         let rising = settled.rtt.is_some_and(|sample| sample > rtt.least() + BLOAT);
         if backlogged || rising || settled.lost_bytes > 0 || self.tally.is_some() {
@@ -201,7 +206,8 @@ impl Gate {
     fn slow_start_udt(&mut self, now: Time, settled: &Settled, rtt: &Rtt, backlogged: bool) {
         let Some(slow_start) = &mut self.slow_start else { return };
         let (queue, lasting) = match backlogged {
-            true => ((rtt.least() / 8).clamp(4 * TICK, 12 * TICK), 4 * TICK),
+            // A queue that lasts less than half a round trip comes of a burst.
+            true => ((rtt.least() / 8).clamp(4 * TICK, 12 * TICK), (rtt.least() / 2).max(4 * TICK)),
             false => (BLOAT, 2 * BLOAT),
         };
         if let Some(sample) = settled.rtt {
@@ -217,8 +223,8 @@ impl Gate {
         } else if backlogged {
             window = window.saturating_add(settled.received_bytes).min(self.max_window);
         }
-        let rate = 2_000_000_000 * u64::from(window) / rtt.smoothed().as_nanos().max(1000) as u64;
-        self.allowance = Allowance { rate, window };
+        self.allowance.window = window;
+        self.allowance.rate = 2 * self.window_rate(rtt);
     }
 
     fn slow_start_classic(&mut self, settled: &Settled) {
@@ -296,10 +302,16 @@ impl Gate {
             && rtt.smoothed() < rtt.least() + BLOAT
     }
 
+    /// A window each round trip, in bytes a second.
+    fn window_rate(&self, rtt: &Rtt) -> u64 {
+        u64::from(self.allowance.window) * 1_000_000_000 / nanos(rtt.smoothed()).max(1000)
+    }
+
     /// The bytes a second that the connection may send.
     pub fn rate(&self, rtt: &Rtt) -> u64 {
-        let by_window = u64::from(self.allowance.window) * 1_000_000_000;
-        let by_window = by_window / rtt.smoothed().as_nanos().max(1) as u64;
-        if self.allowance.rate == 0 { by_window } else { by_window.min(self.allowance.rate) }
+        match self.allowance.rate {
+            0 => self.window_rate(rtt),
+            paced => paced.min(self.window_rate(rtt)),
+        }
     }
 }

@@ -20,6 +20,8 @@ const PACING_GAIN: f64 = 1.25;
 /// Loss above this share is congestion, queue or no queue. It is averaged over so many datagrams.
 const HEAVY_LOSS: f64 = 0.15;
 const LOSS_MEMORY: f64 = 256.0;
+/// Loss above this share is congestion if there is any queue at all.
+const NOTABLE_LOSS: f64 = 0.03;
 /// So many cuts in a row that leave the queue standing show that it is not ours.
 const FUTILE_CUTS: u32 = 3;
 /// How often a competing flow yields again, to see whether the other is still there.
@@ -50,18 +52,20 @@ pub struct Udt {
 
 #[derive(Clone, Copy, Debug)]
 enum Mode {
-    /// `before` is the window before the first of the `cuts` that have not drained the queue.
-    Yielding {
-        cuts: u32,
-        before: f64,
-    },
-    Competing {
-        until: Time,
-        deepest_queue: f64,
-    },
+    Yielding(Cuts),
+    Competing { until: Time, deepest_queue: f64 },
 }
 
-const YIELDING: Mode = Mode::Yielding { cuts: 0, before: 0.0 };
+/// The cuts in a row that have not shrunk the queue.
+#[derive(Clone, Copy, Debug)]
+struct Cuts {
+    futile: u32,
+    /// The window before the first of them.
+    before: f64,
+    last_queue: f64,
+}
+
+const YIELDING: Mode = Mode::Yielding(Cuts { futile: 0, before: 0.0, last_queue: 0.0 });
 
 impl Udt {
     pub fn new(now: Time, first: &Feedback) -> Udt {
@@ -88,7 +92,7 @@ impl Udt {
                 self.queued_since = None;
             } else if feedback.tally.backlogged {
                 self.steer(now, feedback, queue);
-            } else if queue > BLOAT.as_secs_f64() && matches!(self.mode, Mode::Yielding { .. }) {
+            } else if queue > BLOAT.as_secs_f64() && matches!(self.mode, Mode::Yielding(_)) {
                 // The game fills the link without filling the window: bring the window to bear.
                 self.window = self.window.min(feedback.in_flight.into());
             }
@@ -128,9 +132,14 @@ impl Udt {
     }
 
     fn steer(&mut self, now: Time, feedback: &Feedback, queue: f64) {
-        let target = TARGET + 2.0 * self.jitter;
+        // On a slow link one datagram takes milliseconds, which is no queue either.
+        let per_datagram = (self.base() * f64::from(feedback.mtu) / self.window).min(2.0 * TARGET);
+        let target = TARGET + 2.0 * (self.jitter + per_datagram);
         let drained = MARGIN * self.base() / (self.base() + queue);
         let lost = feedback.tally.lost_bytes > 0 && feedback.tally.newest_lost > self.cut_at;
+        // A buffer too shallow for the target overflows first.
+        let overflowing =
+            self.loss > NOTABLE_LOSS && (queue > target / 4.0 || self.spare(feedback) < 0.0);
         self.queued_since = (queue > target).then(|| self.queued_since.unwrap_or(now));
         let standing = self.queued_since.is_some_and(|since| now - since >= SYN);
         if queue < target / 2.0 {
@@ -138,22 +147,13 @@ impl Udt {
         }
         match self.mode {
             _ if lost && self.loss > HEAVY_LOSS => {
-                self.cut_for_loss(feedback, drained.min(1.0 - self.loss));
+                self.cut_for_loss(feedback, drained.min(1.0 - self.loss))
             }
-            Mode::Yielding { cuts: FUTILE_CUTS.., before } if standing => {
-                self.window = self.window.max(before);
-                self.mode = Mode::Competing { until: now + RECHECK, deepest_queue: queue };
+            Mode::Yielding(cuts) if standing => {
+                self.yield_to_queue(now, feedback, cuts, queue, drained)
             }
-            Mode::Yielding { cuts, before } if standing => {
-                let before = if cuts == 0 { self.window } else { before };
-                self.mode = Mode::Yielding { cuts: cuts + 1, before };
-                self.cut(feedback, drained);
-            }
-            // A buffer too shallow for the target overflows first.
-            Mode::Yielding { .. } if lost && queue > target / 4.0 => {
-                self.cut_for_loss(feedback, drained)
-            }
-            Mode::Yielding { .. } => self.grow(feedback, queue < target / 4.0),
+            Mode::Yielding(_) if lost && overflowing => self.cut_for_loss(feedback, drained),
+            Mode::Yielding(_) => self.grow(feedback, queue < target / 3.0),
             Mode::Competing { until, .. } if now >= until => self.mode = YIELDING,
             Mode::Competing { deepest_queue, .. } if lost && queue > 0.7 * deepest_queue => {
                 self.cut_for_loss(feedback, drained.clamp(0.5, 0.8));
@@ -162,6 +162,43 @@ impl Udt {
                 self.mode = Mode::Competing { until, deepest_queue: deepest_queue.max(queue) };
                 self.grow(feedback, false);
             }
+        }
+    }
+
+    /// Cuts, unless earlier cuts have shown that the queue is not ours; then takes back what they gave.
+    fn yield_to_queue(
+        &mut self,
+        now: Time,
+        feedback: &Feedback,
+        cuts: Cuts,
+        queue: f64,
+        drained: f64,
+    ) {
+        let futile = if queue < 0.75 * cuts.last_queue { 0 } else { cuts.futile };
+        if futile >= FUTILE_CUTS {
+            let half_the_link = f64::from(feedback.capacity) * (self.base() + queue) / 2.0;
+            let due =
+                if feedback.capacity == 0 { cuts.before } else { cuts.before.min(half_the_link) };
+            self.window = self.window.max(due);
+            self.mode = Mode::Competing { until: now + RECHECK, deepest_queue: queue };
+            return;
+        }
+        let before = if futile == 0 { self.window } else { cuts.before };
+        self.mode = Mode::Yielding(Cuts { futile: futile + 1, before, last_queue: queue });
+        self.cut(feedback, drained);
+        // When the link has shrunk, the queue overflows and understates the excess. What arrives does not.
+        if queue > self.base().max(2.0 * TARGET) && feedback.arrival > 0 {
+            self.window =
+                (f64::from(feedback.arrival) * self.base()).clamp(self.window / 4.0, self.window);
+        }
+    }
+
+    /// How far the window is below what the pairs say the link holds; zero if they say nothing.
+    fn spare(&self, feedback: &Feedback) -> f64 {
+        if feedback.capacity == 0 {
+            0.0
+        } else {
+            f64::from(feedback.capacity) * self.base() - self.window
         }
     }
 
@@ -181,10 +218,13 @@ impl Udt {
     fn grow(&mut self, feedback: &Feedback, calm: bool) {
         let rounds = (f64::from(feedback.tally.received_bytes) / self.window).min(1.0);
         self.calm_rounds = if calm { self.calm_rounds + rounds } else { 0.0 };
-        let spare = f64::from(feedback.capacity) * self.base() - self.window;
-        let by_pairs = if self.calm_rounds > 3.0 { spare / 4.0 } else { 0.0 };
+        let by_pairs = if self.calm_rounds > 3.0 { self.spare(feedback) / 4.0 } else { 0.0 };
         // Pairs can mislead, or be missing: a long calm is evidence too.
-        let by_calm = self.window * (self.calm_rounds - 6.0) / 64.0;
+        let by_calm = if self.loss > NOTABLE_LOSS && feedback.capacity > 0 {
+            0.0
+        } else {
+            self.window * (self.calm_rounds - 6.0) / 64.0
+        };
         let step = by_pairs.max(by_calm).min(self.window / 4.0).max(feedback.mtu.into());
         self.window += step * rounds;
     }
