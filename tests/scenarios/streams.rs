@@ -22,7 +22,6 @@ pub struct Stream {
 }
 
 pub struct Outcome {
-    pub sim: Simulation,
     pub sent: usize,
     /// The one-way delay of each message delivered.
     pub delays: Vec<Duration>,
@@ -84,7 +83,7 @@ impl Stream {
                 + sim.client(client).queued(self.channel);
             throttled += usize::from(waiting > 0);
         }
-        Outcome { sim, sent: sent.len(), delays, throttled }
+        Outcome { sent: sent.len(), delays, throttled }
     }
 }
 

@@ -3,4 +3,8 @@
 #[path = "../scenarios/mod.rs"]
 mod scenarios;
 
+mod congestion;
+mod delivery;
+mod fragments;
+mod sorting;
 mod swarm;

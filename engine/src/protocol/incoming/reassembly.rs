@@ -248,3 +248,61 @@ impl Spares {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Config;
+    use crate::protocol::connection::Side;
+    use crate::protocol::context::Commons;
+    use crate::protocol::entropy::Entropy;
+    use crate::protocol::mail::Mail;
+
+    /// Field fault: fragments with absurd or conflicting counts, overlaps and duplicates.
+    #[test]
+    fn hostile_pieces_never_join_across_messages_or_pass_a_budget() {
+        let rules = Config::default()
+            .with("limits.player_fragment_memory", "128KiB")
+            .unwrap()
+            .rules(Side::Server)
+            .unwrap();
+        let (mut commons, mut mail) = (Commons::new(0, 1 << 20, Entropy::System), Mail::default());
+        let cx = &mut Context {
+            now: Time::ZERO,
+            rules: &rules,
+            commons: &mut commons,
+            mail: &mut mail,
+            mail_limit: 0,
+        };
+        let (mut reassembly, mut rng, mut completed) =
+            (Reassembly::default(), fastrand::Rng::with_seed(1), 0);
+        for step in 0..100_000u64 {
+            let origin =
+                Origin { number: step / 3 + rng.u64(..4), place: 1, arrived: Time(step * 100_000) };
+            let small = if rng.bool() { rng.u8(1..4) } else { rng.u8(1..128) };
+            let (piece, distance) = match rng.u8(..3) {
+                0 => (
+                    Piece::First {
+                        count: small + rng.u8(..2),
+                        channel: Channel::UNRELIABLE,
+                        key: 0,
+                    },
+                    0,
+                ),
+                _ => (Piece::Later { distance: small }, small),
+            };
+            // Each piece says which message it belongs to, and where in it.
+            let data = [origin.number.wrapping_sub(distance.into()) as u8, distance]
+                .repeat(rng.usize(1..500));
+            if let Progress::Complete(whole) = reassembly.add(piece, &data, origin, cx) {
+                assert!(whole.data.chunks(2).all(|pair| pair[0] == whole.first.number as u8));
+                assert!(whole.data[1] == 0 && whole.data.chunks(2).is_sorted());
+                completed += 1;
+            }
+            assert!(cx.commons.memory.fragments <= 128 << 10);
+        }
+        reassembly.expire(Time::NEVER, cx);
+        assert!(completed > 1000 && cx.commons.counters[Counter::FragmentsRejected] > 1000);
+        assert_eq!(cx.commons.memory.fragments, 0);
+    }
+}
