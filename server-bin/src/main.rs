@@ -2,7 +2,9 @@
 
 mod config;
 mod failure;
+mod gauges;
 mod keys;
+mod load;
 mod payload;
 mod serve;
 mod settings;
@@ -31,6 +33,8 @@ Exit status: 0 on success, 1 on failure, 2 on wrong usage or settings.";
 enum Command {
     /// Host a game
     Serve(serve::Args),
+    /// Play a scenario with many players, and check and time all that comes back
+    Load(load::Args),
     /// Print the effective settings and the thread-to-core plan
     Config,
     /// Create a server key or a ticket key
@@ -43,6 +47,7 @@ fn main() -> ExitCode {
     let (command, layers) = parse().unwrap_or_else(|error| error.exit());
     let outcome = match command {
         Command::Serve(args) => serve::run(args, &layers),
+        Command::Load(args) => load::run(args, &layers),
         Command::Config => config::run(&layers),
         Command::Keygen(args) => keys::keygen::run(args),
         Command::Ticket(args) => keys::ticket::run(args, &layers),

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use bytes::BufMut;
+use bytes::{Buf, BufMut};
 
 pub const CHECKSUM: usize = 4;
 
@@ -66,6 +66,11 @@ impl Stamp {
     pub fn of(moment: Instant, server: &drumfire::Server) -> Stamp {
         let age = moment.elapsed();
         Stamp { wall: wall_clock().saturating_sub(age), server: server.time().saturating_sub(age) }
+    }
+
+    pub fn get(bytes: &mut &[u8]) -> Stamp {
+        let [wall, server] = [(); 2].map(|()| Duration::from_micros(bytes.get_u64_le()));
+        Stamp { wall, server }
     }
 
     pub fn put(&self, out: &mut impl BufMut) {

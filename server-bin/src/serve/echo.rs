@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use bytes::BufMut;
+use bytes::{Buf, BufMut};
 use drumfire::{Error, Event, Server};
 
 use super::replies::Replies;
@@ -57,6 +57,12 @@ impl Confirmation {
         let number = message[CONFIRM.len()..].first_chunk().map_or(0, |it| u32::from_le_bytes(*it));
         let (length, checksum) = (message.len() as u32, crc32fast::hash(message));
         Confirmation { number, length, checksum, handed }
+    }
+
+    pub fn read(bytes: &[u8]) -> Option<Confirmation> {
+        let mut body = payload::open(bytes, Self::SIZE)?;
+        let [number, length, checksum] = [(); 3].map(|()| body.get_u32_le());
+        Some(Confirmation { number, length, checksum, handed: Stamp::get(&mut body) })
     }
 
     fn to_bytes(self) -> [u8; Self::SIZE] {

@@ -3,6 +3,7 @@
 pub mod arena;
 mod drain;
 pub mod echo;
+mod leash;
 mod replies;
 mod rooms;
 
@@ -28,6 +29,9 @@ pub struct Args {
     /// Where to take players; [::]:7777 by default [setting: serve.listen]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Answer `drumfire load` on stdin, and end when that closes
+    #[arg(long, hide = true)]
+    leash: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +64,9 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     };
     let mut drain = Drain::on_signal(&server, settings.program.drain_deadline)?;
     let rotation = Rotation::on_signal(&settings)?;
+    if args.leash {
+        leash::hold(server.monitor())?;
+    }
     // The first line on stdout, and written once all is ready: scripts wait for it.
     print(format_args!("listening on {}", server.local_addr()))?;
     if settings.program.key_file.is_some() {

@@ -76,6 +76,7 @@ pub struct Settings {
 
 #[derive(Clone, Debug)]
 struct Change {
+    value: String,
     origin: String,
 }
 
@@ -90,7 +91,7 @@ impl Settings {
         if self.program.set(&key, value).is_some_and(|outcome| outcome.is_ok())
             || self.engine.set(&key, value).is_ok()
         {
-            self.changes.insert(key, Change { origin: origin.into() });
+            self.changes.insert(key, Change { value: value.into(), origin: origin.into() });
             return Ok(());
         }
         let problem = match self.entries().iter().find(|entry| entry.key == key) {
@@ -143,6 +144,11 @@ impl Settings {
     /// Where a setting came from, unless it is the default.
     pub fn origin(&self, key: &str) -> Option<&str> {
         self.changes.get(key).map(|change| change.origin.as_str())
+    }
+
+    /// The variables that give another process these settings.
+    pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
+        self.changes.iter().map(|(key, change)| (variable(key), format!("'{}'", change.value)))
     }
 
     /// Adds where the setting came from to what the engine says of it.

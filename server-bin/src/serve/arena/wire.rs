@@ -17,6 +17,17 @@ pub struct Input {
 impl Input {
     pub const SIZE: usize = 64;
 
+    pub fn to_bytes(self) -> [u8; Self::SIZE] {
+        let mut bytes = [0; Self::SIZE];
+        let mut out = &mut bytes[..];
+        out.put_u32_le(self.number);
+        out.put_u32_le(self.name);
+        self.steer.iter().for_each(|it| out.put_i8(*it));
+        fastrand::fill(out);
+        payload::seal(&mut bytes);
+        bytes
+    }
+
     pub fn read(bytes: &[u8]) -> Option<Input> {
         let mut body = payload::open(bytes, Self::SIZE)?;
         let (number, name) = (body.get_u32_le(), body.get_u32_le());
@@ -60,6 +71,18 @@ impl Snapshot {
     /// Up to and with the number of neighbours, in two bytes.
     const HEAD: usize = 40;
     pub const MAX_NEIGHBOURS: usize = (Self::SIZE - Self::HEAD - CHECKSUM) / Body::SIZE;
+
+    pub fn read(bytes: &[u8]) -> Option<Snapshot> {
+        let mut body = payload::open(bytes, Self::SIZE)?;
+        Some(Snapshot {
+            tick: body.get_u32_le(),
+            tick_rate: body.get_u16_le(),
+            due: Stamp::get(&mut body),
+            inputs: body.get_u32_le(),
+            bad_inputs: body.get_u32_le(),
+            you: Body { name: body.get_u32_le(), position: [body.get_u16_le(), body.get_u16_le()] },
+        })
+    }
 
     pub fn write(&self, neighbours: impl Iterator<Item = Body>, bytes: &mut [u8; Self::SIZE]) {
         bytes.fill(0);

@@ -1,0 +1,127 @@
+//! `drumfire load`: plays a scenario with many players, each on a socket of their own, and checks
+//! all that comes back.
+//!
+//! The main thread conducts a [`trial`]. Each load thread drives a [`crowd`] of [`bot`]s, whose
+//! [`script`]s come from the [`scenario`] and count into a [`tally`].
+
+mod bot;
+mod crowd;
+mod file_limit;
+mod outcome;
+mod scenario;
+mod script;
+mod server;
+mod summary;
+mod tally;
+mod trial;
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use drumfire::internals::settings::{Count, Span, Syntax};
+use drumfire::internals::{Machine, Plan};
+
+pub use self::scenario::Scenario;
+pub use self::server::Target;
+pub use self::trial::Workload;
+use crate::failure::{Failure, print};
+use crate::settings::Layers;
+
+const DEFAULT_PORT: u16 = 7777;
+const MAX_PLAYERS: usize = 1_000_000;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The server, as HOST[:PORT]; without one, load starts its own on loopback
+    #[arg(value_name = "ADDR")]
+    address: Option<String>,
+    /// What the players do
+    #[arg(long, value_enum, default_value_t = Scenario::Arena, ignore_case = true)]
+    scenario: Scenario,
+    /// How many players; by default 100, but 16 for messages and 1 for bulk and latency
+    #[arg(long, value_name = "N", value_parser = |text: &str| read(Count(1, MAX_PLAYERS), text))]
+    players: Option<usize>,
+    /// How long to play once all have joined
+    #[arg(long, value_name = "S", default_value = "10", value_parser = seconds)]
+    seconds: Duration,
+    /// Ticks a second; by default 30, but 60 for latency [setting: arena.tick_rate]
+    #[arg(long, value_name = "HZ")]
+    tick_rate: Option<String>,
+    /// Impair each player's path, each way, as in
+    /// rtt=40ms,jitter=5ms,loss=2%,reorder=5%,duplicate=1%,rate=20mbit [setting: link.simulate]
+    #[arg(long, value_name = "SPEC")]
+    link: Option<String>,
+    /// Print one JSON object instead of the summary
+    #[arg(long)]
+    json: bool,
+    /// Threads that drive the players; by default half of the cores
+    #[arg(long, value_name = "N", value_parser = |text: &str| read(Count(1, 256), text))]
+    threads: Option<usize>,
+}
+
+pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
+    let settings = layers.load(&[
+        ("--tick-rate", "arena.tick_rate", &args.tick_rate),
+        ("--link", "link.simulate", &args.link),
+    ])?;
+    let target = match &args.address {
+        Some(address) => Target::Given { address: resolve(address)? },
+        None => {
+            Plan::new(&settings.engine, &Machine::detect()).map_err(|it| settings.blame(it))?;
+            Target::Own
+        }
+    };
+    let mut workload = Workload::new(args.scenario, settings, args.seconds);
+    workload.players = args.players.unwrap_or(workload.players);
+    workload.threads = args.threads.unwrap_or(workload.threads);
+    if args.scenario == Scenario::Latency && args.tick_rate.is_none() {
+        workload.tick_rate = 60;
+    }
+
+    let outcome = workload.run(&target)?;
+    if args.json {
+        print(serde_json::to_string(&outcome).map_err(std::io::Error::from)?)?;
+        if !outcome.generator.kept_up {
+            tracing::warn!("the generator {}", summary::generator(&outcome.generator));
+        }
+    } else if outcome.connected > 0 {
+        print(summary::of(&outcome))?;
+    }
+    outcome.verdict()
+}
+
+fn read<S: Syntax>(syntax: S, text: &str) -> Result<S::Value, String> {
+    syntax.parse(text.trim()).ok_or_else(|| format!("must be {}", syntax.allowed()))
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    const RANGE: Span = Span(100, 24 * 3_600_000);
+    let span = read(RANGE, text).or_else(|_| read(RANGE, &format!("{}s", text.trim())));
+    span.map_err(|_| "must be from 0.1 to 86400, or a time such as 20min".into())
+}
+
+/// A name's IPv4 address comes first, since a server on `0.0.0.0` has no other.
+fn resolve(text: &str) -> Result<SocketAddr, Failure> {
+    let text = text.trim();
+    let host = text.trim_start_matches('[').trim_end_matches(']');
+    let found = match host.parse::<Ipv6Addr>().is_ok() || !text.contains(':') {
+        true => (host, DEFAULT_PORT).to_socket_addrs(),
+        false => text.to_socket_addrs(),
+    };
+    let unusable = || Failure::Usage(format!("the server must be HOST or HOST:PORT; not {text:?}"));
+    if text.is_empty() || text.parse::<u32>().is_ok() {
+        return Err(unusable());
+    }
+    let mut address = match found.map(|found| found.min_by_key(SocketAddr::is_ipv6)) {
+        Ok(address) => address.filter(|address| address.port() != 0).ok_or_else(unusable)?,
+        Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => return Err(unusable()),
+        Err(error) => return Err(Failure::Run(format!("cannot resolve {text:?}: {error}"))),
+    };
+    // What `serve` says that it listens on is a way to name this machine.
+    match address {
+        _ if !address.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+    }
+    Ok(address)
+}

@@ -1,0 +1,213 @@
+//! The result of a run. Its fields are the keys of `--json`, and so are promised.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use drumfire::internals::settings::Syntax;
+use serde::Serialize;
+
+use super::scenario::Scenario;
+use super::server::Target;
+use super::tally::{Counts, Times};
+use super::trial::{Record, Workload};
+use crate::failure::Failure;
+use crate::serve::GameName;
+
+/// A thread that is this busy has no time left for more.
+pub const SATURATED: f64 = 0.9;
+/// The least lateness, in milliseconds, that is held against the generator.
+const MIN_LAG_MS: f64 = 10.0;
+
+#[derive(Debug, Serialize)]
+pub struct Outcome {
+    pub scenario: Scenario,
+    pub address: SocketAddr,
+    pub seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tick_rate: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
+
+    pub players: u64,
+    pub connected: u64,
+    pub join_seconds: f64,
+    pub dropped: u64,
+    pub reasons: BTreeMap<String, u64>,
+    pub corrupt: u64,
+    pub duplicated: u64,
+    pub misordered: u64,
+
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inputs_delivered: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshots_delivered: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reliable_delivered: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reliable_ms: Option<Percentiles>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub one_way_ms: Option<Percentiles>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_ms: Option<Percentiles>,
+    pub messages_per_second: f64,
+    pub goodput_mbit: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub datagrams_per_player_tick: Option<EachWay>,
+
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<ServerCost>,
+    pub generator: Generator,
+    /// Why the exit status is 1, if it is.
+    pub faults: Vec<String>,
+    #[serde(skip)]
+    pub record: Record,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Percentiles {
+    pub p50: f64,
+    pub p90: f64,
+    pub p99: f64,
+    pub p999: f64,
+    pub max: f64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct EachWay {
+    pub to_server: f64,
+    pub from_server: f64,
+}
+
+/// Within the window.
+#[derive(Clone, Debug, Serialize)]
+pub struct ServerCost {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cores: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_us_per_player_tick: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tick_p99_ms: Option<f64>,
+    pub busy: BTreeMap<String, f64>,
+    pub drops: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Generator {
+    pub kept_up: bool,
+    pub threads: usize,
+    /// Of the busiest thread.
+    pub busy: f64,
+    pub late_p99_ms: f64,
+    pub socket_drops: u64,
+}
+
+impl Outcome {
+    pub fn new(workload: &Workload, target: &Target, address: SocketAddr, record: Record) -> Self {
+        let (tally, counts) = (&record.tally, &record.tally.counts);
+        let seconds = workload.duration.as_secs_f64();
+        let tick_rate = workload.scenario.is_paced().then_some(workload.tick_rate);
+        let player_ticks_a_second =
+            tick_rate.map(|rate| f64::from(rate) * counts.connected as f64).filter(|it| *it > 0.0);
+        Outcome {
+            scenario: workload.scenario,
+            address,
+            seconds,
+            tick_rate,
+            link: workload.settings.engine.get("link.simulate").filter(|link| link != "off"),
+            players: workload.players as u64,
+            connected: counts.connected,
+            join_seconds: record.join_time.as_secs_f64(),
+            dropped: counts.dropped,
+            reasons: tally.reasons.clone(),
+            corrupt: counts.corrupt,
+            duplicated: counts.duplicated,
+            misordered: counts.misordered,
+            inputs_delivered: counts.inputs.fraction(),
+            snapshots_delivered: counts.snapshots.fraction(),
+            reliable_delivered: counts.reliable.fraction(),
+            reliable_ms: Percentiles::of(&tally.round_trip),
+            one_way_ms: Percentiles::of(&tally.one_way),
+            snapshot_ms: Percentiles::of(&tally.snapshot_age),
+            messages_per_second: counts.answered.count as f64 / seconds,
+            goodput_mbit: counts.answered.bytes as f64 * 8e-6 / seconds,
+            datagrams_per_player_tick: player_ticks_a_second.map(|ticks| EachWay {
+                to_server: counts.sent.count as f64 / ticks / seconds,
+                from_server: counts.received.count as f64 / ticks / seconds,
+            }),
+            server: ServerCost::of(&record, player_ticks_a_second),
+            generator: Generator::of(&record, workload),
+            faults: faults(workload, target, address, &record),
+            record,
+        }
+    }
+
+    pub fn verdict(&self) -> Result<(), Failure> {
+        if self.faults.is_empty() { Ok(()) } else { Err(Failure::Run(self.faults.join("; "))) }
+    }
+}
+
+fn faults(workload: &Workload, target: &Target, address: SocketAddr, it: &Record) -> Vec<String> {
+    let (counts, reasons) = (&it.tally.counts, &it.tally.reasons);
+    let Counts { connected, failed, dropped, corrupt, duplicated, misordered, .. } = *counts;
+    let reasons: Vec<_> = reasons.keys().map(String::as_str).collect();
+    if connected == 0 {
+        return vec![format!("cannot connect to {address}: {}", reasons.join("; "))];
+    }
+    let kinds = [
+        (failed, "players failed to join"),
+        (dropped, "players dropped"),
+        (corrupt, "payloads were corrupt"),
+        (duplicated, "payloads were duplicated"),
+        (misordered, "payloads were misordered"),
+        (counts.reliable.missing(), "reliable messages were lost"),
+    ];
+    let found = kinds.iter().filter(|(count, _)| *count > 0);
+    let mut faults: Vec<_> = found.map(|(count, what)| format!("{count} {what}")).collect();
+    faults.extend(reasons.into_iter().map(String::from));
+    let unanswered =
+        [counts.snapshots, counts.reliable].iter().any(|it| it.fraction() == Some(0.0));
+    if matches!(target, Target::Given { .. }) && (unanswered || corrupt > 0) {
+        let game = GameName::SYNTAX.show(&workload.scenario.game());
+        faults.push(format!("this scenario needs a server that runs `--game {game}`"));
+    }
+    faults
+}
+
+impl Percentiles {
+    fn of(times: &Times) -> Option<Percentiles> {
+        let [p50, p90, p99, p999, max] = [0.5, 0.9, 0.99, 0.999, 1.0].map(|at| times.millis_at(at));
+        (times.count() > 0).then_some(Percentiles { p50, p90, p99, p999, max })
+    }
+}
+
+impl ServerCost {
+    fn of(record: &Record, player_ticks_a_second: Option<f64>) -> Option<ServerCost> {
+        let mut samples =
+            record.timeline.iter().filter_map(|it| Some((it.at, it.server.as_ref()?)));
+        let ((began, first), (ended, last)) = (samples.next()?, samples.next_back()?);
+        let seconds = (ended - began).as_secs_f64();
+        let cores = last.cpu.zip(first.cpu).map(|(last, first)| (last - first) / seconds);
+        let drops = last.drops.iter().map(|(cause, count)| {
+            (cause.clone(), count.saturating_sub(*first.drops.get(cause).unwrap_or(&0)))
+        });
+        Some(ServerCost {
+            cores,
+            cpu_us_per_player_tick: cores.zip(player_ticks_a_second).map(|(a, b)| a * 1e6 / b),
+            tick_p99_ms: last.tick_p99_ms,
+            busy: last.busy_since(first, seconds).into_iter().collect(),
+            drops: drops.filter(|(_, count)| *count > 0).collect(),
+        })
+    }
+}
+
+impl Generator {
+    fn of(record: &Record, workload: &Workload) -> Generator {
+        let (busy, socket_drops) = (record.tally.busy, record.tally.counts.overflowed);
+        let late_p99_ms = record.tally.lag.millis_at(0.99);
+        let half_a_tick_ms = 500.0 / f64::from(workload.tick_rate);
+        let late = workload.scenario.is_paced() && late_p99_ms > half_a_tick_ms.max(MIN_LAG_MS);
+        let kept_up = busy < SATURATED && !late && socket_drops == 0;
+        let threads = workload.threads.min(workload.players);
+        Generator { kept_up, threads, busy, late_p99_ms, socket_drops }
+    }
+}

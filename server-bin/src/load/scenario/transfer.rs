@@ -1,0 +1,161 @@
+//! Scenarios `bulk` and `latency`: reliable-ordered messages go one way, and the server confirms
+//! each with its length, its checksum and when the game was handed it.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use drumfire::{Bytes, Channel, Event, Message, SendError};
+
+use crate::load::Workload;
+use crate::load::script::{InOrder, Pace, Script, Turn, Window};
+use crate::serve::echo::{CONFIRM, Confirmation};
+
+#[derive(Debug)]
+pub struct Latency {
+    transfer: Transfer,
+    pace: Pace,
+}
+
+impl Latency {
+    pub fn new(workload: &Workload, player: usize) -> Latency {
+        let pace = Pace::new(workload.tick_rate, player, workload.players);
+        Latency { transfer: Transfer::new(100), pace }
+    }
+}
+
+impl Script for Latency {
+    fn start(&mut self, window: Window, turn: &mut Turn<'_>) -> Option<Instant> {
+        let first = self.pace.start(window);
+        turn.tally.counts.reliable.due += u64::from(self.pace.ticks);
+        Some(first)
+    }
+
+    fn act(&mut self, due: Instant, turn: &mut Turn<'_>) -> Option<Instant> {
+        // A message that the channel refuses is never confirmed, and so counts as lost.
+        let _ = self.transfer.send(due, turn);
+        self.pace.advance(due)
+    }
+
+    fn handle(&mut self, event: Event<'_>, turn: &mut Turn<'_>) {
+        if let Event::Message { data, .. } = event {
+            self.transfer.take(data, turn);
+        }
+    }
+}
+
+/// Keeps the channel full, but on a slow link with no more than about a second's worth, all of which
+/// must still arrive after the window has closed.
+#[derive(Debug)]
+pub struct Bulk {
+    transfer: Transfer,
+    allowance: usize,
+}
+
+impl Bulk {
+    const MIN_ALLOWANCE: usize = 4;
+    const MAX_ALLOWANCE: usize = 1024;
+    const BACKLOG: Duration = Duration::from_secs(1);
+
+    pub fn new() -> Bulk {
+        Bulk { transfer: Transfer::new(64 << 10), allowance: Self::MIN_ALLOWANCE }
+    }
+
+    fn fill(&mut self, turn: &mut Turn<'_>) {
+        while self.transfer.unconfirmed.len() < self.allowance {
+            let outcome = self.transfer.send(turn.now, turn);
+            turn.tally.counts.reliable.due += u64::from(outcome != Err(SendError::Full));
+            if outcome.is_err() {
+                return;
+            }
+        }
+    }
+}
+
+impl Script for Bulk {
+    fn start(&mut self, window: Window, _: &mut Turn<'_>) -> Option<Instant> {
+        Some(window.start)
+    }
+
+    fn act(&mut self, _: Instant, turn: &mut Turn<'_>) -> Option<Instant> {
+        self.fill(turn);
+        None
+    }
+
+    fn handle(&mut self, event: Event<'_>, turn: &mut Turn<'_>) {
+        if let Event::Message { data, .. } = event
+            && let Some(took) = self.transfer.take(data, turn)
+        {
+            let rtt = turn.client.link().map_or(Duration::ZERO, |link| link.rtt());
+            let step = if took < Self::BACKLOG + rtt { 1 } else { -1 };
+            let allowance = self.allowance.saturating_add_signed(step);
+            self.allowance = allowance.clamp(Self::MIN_ALLOWANCE, Self::MAX_ALLOWANCE);
+        }
+        if turn.in_window(turn.now) {
+            self.fill(turn);
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Transfer {
+    size: usize,
+    /// Twice the size. Each message takes its body from another place in it.
+    noise: Vec<u8>,
+    sent: u32,
+    /// The next message, if the channel refused it.
+    refused: Option<(Bytes, u32)>,
+    /// By number: when each was due, and its checksum.
+    unconfirmed: BTreeMap<u32, (Instant, u32)>,
+    order: InOrder,
+}
+
+impl Transfer {
+    fn new(size: usize) -> Transfer {
+        let mut noise = vec![0; 2 * size];
+        fastrand::fill(&mut noise);
+        let (unconfirmed, order) = Default::default();
+        Transfer { size, noise, sent: 0, refused: None, unconfirmed, order }
+    }
+
+    fn send(&mut self, due: Instant, turn: &mut Turn<'_>) -> Result<(), SendError> {
+        let (message, checksum) = self.refused.take().unwrap_or_else(|| {
+            let body = &self.noise[fastrand::usize(..self.size)..][..self.size - CONFIRM.len() - 4];
+            let message = [CONFIRM, &self.sent.to_le_bytes()[..], body].concat();
+            let checksum = crc32fast::hash(&message);
+            (message.into(), checksum)
+        });
+        let outcome = turn.client.send_message(Message::shared(Channel::ORDERED, &message));
+        match outcome {
+            Ok(()) => {
+                self.unconfirmed.insert(self.sent, (due, checksum));
+                self.sent += 1;
+            }
+            Err(SendError::Full) => self.refused = Some((message, checksum)),
+            Err(error) => turn.tally.note_reason(error.to_string(), 1),
+        }
+        outcome
+    }
+
+    /// Checks and counts a confirmation, and returns the round trip of a good one.
+    fn take(&mut self, data: &[u8], turn: &mut Turn<'_>) -> Option<Duration> {
+        let counts = &mut turn.tally.counts;
+        let Some(confirmation) = Confirmation::read(data).filter(|it| it.number < self.sent) else {
+            counts.corrupt += 1;
+            return None;
+        };
+        self.order.check(confirmation.number, counts).then_some(())?;
+        let (due, checksum) = self.unconfirmed.remove(&confirmation.number)?;
+        if (confirmation.length as usize, confirmation.checksum) != (self.size, checksum) {
+            counts.corrupt += 1;
+            return None;
+        }
+        counts.reliable.delivered += 1;
+        turn.tally.round_trip.record(turn.now - due);
+        let handed = turn.when(confirmation.handed).map(|handed| handed.clamp(due, turn.now));
+        handed.inspect(|handed| turn.tally.one_way.record(*handed - due));
+        if turn.in_window(handed.unwrap_or(turn.now)) {
+            turn.tally.counts.answered.add(self.size);
+        }
+        Some(turn.now - due)
+    }
+}

@@ -1,0 +1,115 @@
+//! An outcome in words, for the terminal and the report.
+
+use super::outcome::{Generator, Outcome, Percentiles, ServerCost};
+use super::tally::Share;
+use crate::failure::printable;
+
+pub fn of(outcome: &Outcome) -> String {
+    let rows = rows(outcome).into_iter();
+    let rows = rows.map(|(label, text)| format!("\n  {label:<13}{}", printable(&text)));
+    title(outcome) + &rows.collect::<String>()
+}
+
+pub fn title(it: &Outcome) -> String {
+    let scenario = format!("{:?}", it.scenario).to_lowercase();
+    let players = if it.players == 1 { "player" } else { "players" };
+    let rate = it.tick_rate.map(|rate| format!(" at {rate} Hz")).unwrap_or_default();
+    let link = it.link.as_ref().map(|link| format!(", over {link}")).unwrap_or_default();
+    format!(
+        "{scenario}: {} {players}{rate} for {} s on {}{link}",
+        it.players, it.seconds, it.address
+    )
+}
+
+pub fn rows(it: &Outcome) -> Vec<(&'static str, String)> {
+    let counts = &it.record.tally.counts;
+    let Outcome { players, connected, join_seconds, dropped, corrupt, duplicated, .. } = it;
+    let reasons = it.reasons.iter().map(|(reason, count)| format!("{reason} ({count})"));
+    let datagrams = it.datagrams_per_player_tick.map(|each| {
+        format!(
+            "{:.3} to the server and {:.3} from it per player-tick",
+            each.to_server, each.from_server
+        )
+    });
+    let throughput =
+        format!("{:.0} messages/s, {:.2} Mbit/s", it.messages_per_second, it.goodput_mbit);
+    let server = it.server.as_ref();
+    let rows = [
+        (
+            "players",
+            Some(format!(
+                "{connected} of {players} joined in {join_seconds:.2} s, {dropped} dropped"
+            )),
+        ),
+        ("reasons", list(reasons)),
+        ("inputs", share(counts.inputs)),
+        ("snapshots", share(counts.snapshots)),
+        ("reliable", share(counts.reliable)),
+        (
+            "payloads",
+            Some(format!(
+                "{corrupt} corrupt, {duplicated} duplicated, {} misordered",
+                it.misordered
+            )),
+        ),
+        ("round trip", it.reliable_ms.map(percentiles)),
+        ("one way", it.one_way_ms.map(percentiles)),
+        ("snapshot age", it.snapshot_ms.map(percentiles)),
+        ("throughput", it.tick_rate.is_none().then_some(throughput)),
+        ("datagrams", datagrams),
+        ("server CPU", server.and_then(cpu)),
+        (
+            "stages busy",
+            server.and_then(|it| {
+                list(it.busy.iter().map(|(stage, busy)| format!("{stage} {}", percent(*busy))))
+            }),
+        ),
+        (
+            "server drops",
+            server.and_then(|it| {
+                list(it.drops.iter().map(|(cause, count)| format!("{cause} {count}")))
+            }),
+        ),
+        ("generator", Some(generator(&it.generator))),
+        ("result", Some(if it.faults.is_empty() { "passed" } else { "FAILED" }.into())),
+    ];
+    rows.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+/// Rounded down, so that only all of them reads as 100%.
+pub fn exact_percent(share: f64) -> String {
+    format!("{:.3}%", (share * 1e5).floor() / 1e3)
+}
+
+fn list(items: impl Iterator<Item = String>) -> Option<String> {
+    items.reduce(|list, item| format!("{list}, {item}"))
+}
+
+fn share(it: Share) -> Option<String> {
+    Some(format!("{} delivered ({} of {})", exact_percent(it.fraction()?), it.delivered, it.due))
+}
+
+fn percentiles(Percentiles { p50, p90, p99, p999, max }: Percentiles) -> String {
+    format!("p50 {p50:.2}, p90 {p90:.2}, p99 {p99:.2}, p99.9 {p999:.2}, max {max:.2} ms")
+}
+
+fn cpu(server: &ServerCost) -> Option<String> {
+    let each = server.cpu_us_per_player_tick.map(|us| format!(", {us:.1} µs per player-tick"));
+    Some(format!("{} of a core{}", percent(server.cores?), each.unwrap_or_default()))
+}
+
+pub fn generator(it: &Generator) -> String {
+    let used = format!("busiest thread at {} of a core", percent(it.busy));
+    match it.kept_up {
+        true => format!("kept up, {used}"),
+        false => format!(
+            "could not keep up, so the server may do better than this: {used}, \
+             {:.1} ms late at p99, {} datagrams lost in its sockets",
+            it.late_p99_ms, it.socket_drops
+        ),
+    }
+}
