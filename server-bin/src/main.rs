@@ -1,11 +1,14 @@
 //! The `drumfire` program: its commands, and how each ends.
 
+mod beacon;
 mod config;
 mod failure;
 mod gauges;
 mod keys;
 mod load;
+mod metrics;
 mod payload;
+mod ping;
 mod serve;
 mod settings;
 
@@ -35,6 +38,10 @@ enum Command {
     Serve(serve::Args),
     /// Play a scenario with many players, and check and time all that comes back
     Load(load::Args),
+    /// Answer latency pings for a region
+    Beacon(beacon::Args),
+    /// Rank regions by the latency to their beacons
+    Ping(ping::Args),
     /// Print the effective settings and the thread-to-core plan
     Config,
     /// Create a server key or a ticket key
@@ -48,6 +55,8 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Serve(args) => serve::run(args, &layers),
         Command::Load(args) => load::run(args, &layers),
+        Command::Beacon(args) => beacon::run(args, &layers),
+        Command::Ping(args) => ping::run(args, &layers),
         Command::Config => config::run(&layers),
         Command::Keygen(args) => keys::keygen::run(args),
         Command::Ticket(args) => keys::ticket::run(args, &layers),

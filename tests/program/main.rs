@@ -1,7 +1,12 @@
 //! Tests of the `drumfire` program, run as its users run it. One module for each topic.
 
+mod beacon;
+mod deploy;
 mod drain;
+mod fleet;
 mod harness;
 mod keys;
+mod metrics;
+mod ping;
 mod rooms;
 mod serve;

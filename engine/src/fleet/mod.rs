@@ -33,7 +33,8 @@ use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::Sender;
 
-use reporter::{Board, Platform};
+use self::reporter::{Board, Platform};
+use crate::Monitor;
 
 /// This server's place in a fleet. Dropping it stops the reports without a goodbye, which the
 /// fleet manager takes for a crash: end with [`Fleet::shutdown`].
@@ -152,10 +153,16 @@ impl Fleet {
         let _ = self.wake.try_send(());
     }
 
-    /// Replaces the list of connected players, which goes out with the next report.
+    /// Reports this server's players, by their ids, from now on.
+    pub fn follow_players(&self, monitor: Monitor) {
+        let list = move || monitor.player_ids().iter().map(ToString::to_string).collect();
+        self.board.lock().players = Some(Arc::new(list));
+    }
+
+    /// Reports these players from now on, for a game that has its own names for them.
     pub fn set_players<T: ToString>(&self, players: impl IntoIterator<Item = T>) {
-        let players = players.into_iter().map(|player| player.to_string()).collect();
-        self.board.lock().players = players;
+        let players: Vec<_> = players.into_iter().map(|player| player.to_string()).collect();
+        self.board.lock().players = Some(Arc::new(move || players.clone()));
     }
 
     /// The state that the agent last confirmed.

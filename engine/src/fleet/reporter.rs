@@ -50,7 +50,7 @@ pub(super) struct Board(Mutex<Notes>);
 pub(super) struct Notes {
     /// Set once the game is ready.
     pub healthy: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
-    pub players: Arc<[String]>,
+    pub players: Option<Arc<dyn Fn() -> Vec<String> + Send + Sync>>,
     pub leaving: bool,
     pub state: State,
     pub session: Option<Session>,
@@ -99,8 +99,9 @@ pub(super) fn run<P: Platform>(
 fn round<P: Platform>(platform: &mut P, board: &Board) -> Result<Duration, AgentError> {
     let (check, players) = {
         let notes = board.lock();
-        (notes.healthy.clone(), Arc::clone(&notes.players))
+        (notes.healthy.clone(), notes.players.clone())
     };
+    let players = players.map_or(Vec::new(), |list| list());
     let ready = check.is_some();
     let healthy = check.is_none_or(|healthy| healthy());
     let verdict = platform.report(&Game { ready, healthy, players: &players })?;

@@ -3,6 +3,7 @@
 pub mod arena;
 mod drain;
 pub mod echo;
+mod hosting;
 mod leash;
 mod replies;
 mod rooms;
@@ -13,6 +14,7 @@ use drumfire::internals::settings::Choice;
 use drumfire::{Error, Server};
 
 use self::drain::Drain;
+use self::hosting::Hosting;
 use self::rooms::Relay;
 use crate::failure::{Failure, print};
 use crate::keys::{self, Rotation};
@@ -32,6 +34,13 @@ pub struct Args {
     /// Answer `drumfire load` on stdin, and end when that closes
     #[arg(long, hide = true)]
     leash: bool,
+    /// Where to serve /metrics, /healthz and /readyz, or off; 127.0.0.1:9777, or
+    /// METRICS_SERVER_PORT on every address, by default [setting: metrics.listen]
+    #[arg(long, value_name = "ADDR")]
+    metrics: Option<String>,
+    /// Also answer latency pings, on this address [setting: serve.beacon]
+    #[arg(long, value_name = "ADDR")]
+    beacon: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,10 +61,13 @@ trait Game {
 }
 
 pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
-    let settings = layers.load(&[
+    let mut settings = layers.load(&[
         ("--game", "serve.game", &args.game),
         ("--listen", "serve.listen", &args.listen),
+        ("--metrics", "metrics.listen", &args.metrics),
+        ("--beacon", "serve.beacon", &args.beacon),
     ])?;
+    let fleet = hosting::join_fleet(&mut settings.program)?;
     let mut server = bind(&settings)?;
     let mut game: Box<dyn Game> = match settings.program.game {
         GameName::Rooms => Box::new(Relay::start(&server, &settings)?),
@@ -67,6 +79,7 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     if args.leash {
         leash::hold(server.monitor())?;
     }
+    let mut hosting = Hosting::open(&settings.program, server.monitor(), fleet)?;
     // The first line on stdout, and written once all is ready: scripts wait for it.
     print(format_args!("listening on {}", server.local_addr()))?;
     if settings.program.key_file.is_some() {
@@ -75,7 +88,13 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     while !drain.is_over(&server) {
         rotation.follow(&server, &settings);
         game.step(&mut server)?;
+        if hosting.is_over() {
+            server.drain();
+        }
     }
+    drop(game);
+    drop(server);
+    hosting.close();
     Ok(())
 }
 

@@ -12,11 +12,14 @@ use drumfire::internals::settings::{self as engine, Entry, Table};
 use drumfire::{Config, ConfigError};
 
 pub use self::file::decode;
-pub use self::program::Program;
+pub use self::program::{Address, Program};
 use crate::failure::Failure;
 use crate::keys::secrecy::holds_secret;
 
 const PREFIX: &str = "DRUMFIRE_";
+/// The variables of Thundernetes' latency server, and the address whose port each one gives.
+const PORT_VARIABLES: [(&str, &str); 2] =
+    [("UDP_SERVER_PORT", "beacon.listen"), ("METRICS_SERVER_PORT", "metrics.listen")];
 
 // The arguments that every command takes. A doc comment here would replace each command's own.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -45,6 +48,9 @@ impl Layers {
             for line in file::read(path)? {
                 settings.set(&line.key, &line.value, &line.origin)?;
             }
+        }
+        for (name, key) in PORT_VARIABLES {
+            settings.set_from_port_variable(name, key)?;
         }
         for (name, value) in std::env::vars_os().collect::<BTreeMap<_, _>>() {
             settings.set_from_variable(&name.to_string_lossy(), value)?;
@@ -99,6 +105,18 @@ impl Settings {
             None => format!("no such setting; {}", self.suggestion(&key)),
         };
         Err(Failure::Usage(format!("{key} (from {origin}): {problem}")))
+    }
+
+    fn set_from_port_variable(&mut self, name: &str, key: &str) -> Result<(), Failure> {
+        let Some(value) = std::env::var_os(name) else { return Ok(()) };
+        match unquoted(&value.to_string_lossy()).trim().parse::<u16>() {
+            Ok(port @ 1..) => {
+                self.set(key, &format!("[::]:{port}"), &format!("the variable {name}"))
+            }
+            _ => {
+                Err(Failure::Usage(format!("{name} must be a port from 1 to 65535; not {value:?}")))
+            }
+        }
     }
 
     fn set_from_variable(&mut self, name: &str, value: OsString) -> Result<(), Failure> {

@@ -4,11 +4,12 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use drumfire::internals::settings::{Choice, Count, Entry, Or, Size, Span, Syntax, Table};
+use drumfire::internals::settings::{Choice, Count, Entry, Flag, Or, Size, Span, Syntax, Table};
 use drumfire::{PublicKey, settings_table};
 use tracing::level_filters::LevelFilter;
 
 use crate::keys::{File, Files, Pin};
+use crate::metrics::{Listen, ListenSyntax};
 use crate::serve::GameName;
 
 const LEVELS: Choice<LevelFilter> = Choice(&[
@@ -31,6 +32,10 @@ settings_table! {
             "The file with the server's key, which clients can pin. Without one, each start has a new key.";
         "serve.drain_deadline" drain_deadline: Duration = "20s", Span(0, 24 * 3_600_000),
             "How long players may go on once a drain has begun.";
+        "serve.beacon" serve_beacon: Option<SocketAddr> = "off", Or("off", Address(Ipv6Addr::UNSPECIFIED.into())),
+            "Where `serve` also answers latency pings.";
+        "serve.beacon_limit" beacon_limit: usize = "10000", Count(1, 10_000_000),
+            "The datagrams a second that the beacon of `serve` reads, so that a flood cannot starve the game.";
 
         "rooms.capacity" room_capacity: usize = "64", Count(1, 4096),
             "The most members of a room. Its creator may ask for fewer.";
@@ -48,6 +53,19 @@ settings_table! {
 
         "load.pinned_key" pinned_key: Option<PublicKey> = "", Pin,
             "The public key that the server must have for `load` to join it without tickets.";
+
+        "beacon.listen" beacon: SocketAddr = "[::]:3075", Address(Ipv6Addr::UNSPECIFIED.into()),
+            "Where `beacon` answers pings. UDP_SERVER_PORT sets it to that port on every address.";
+
+        "metrics.listen" metrics: Listen = "auto", ListenSyntax,
+            "Where /metrics, /healthz and /readyz are served. `auto` is 127.0.0.1:9777, or a free port there if that is taken. METRICS_SERVER_PORT sets it to that port on every address.";
+        "health.patience" patience: Duration = "10s", Span(2000, 3_600_000),
+            "How long a stage or the game may make no progress before /healthz and the fleet's health check fail.";
+
+        "fleet.enabled" fleet: bool = "true", Flag,
+            "Whether `serve` reports to Agones or Thundernetes when the environment names one.";
+        "fleet.idle" fleet_idle: Option<Duration> = "60s", Or("never", Span(100, 86_400_000)),
+            "How long an allocated server may be without players before it ends.";
 
         "arena.tick_rate" tick_rate: usize = "30", Count(1, 1000),
             "The arena's ticks a second.";

@@ -105,6 +105,11 @@ fn settings_for(workload: &Workload) -> Result<Settings, Failure> {
     if workload.settings.origin("log.level").is_none() {
         set("log.level", "warn")?;
     }
+    // In a container, the variable's port belongs to the server that is already there.
+    let origin = workload.settings.origin("metrics.listen");
+    if origin.is_none_or(|origin| origin.ends_with("METRICS_SERVER_PORT")) {
+        set("metrics.listen", "off")?;
+    }
     let room = workload.settings.engine.get("limits.max_players").and_then(|it| it.parse().ok());
     if workload.settings.origin("limits.max_players").is_none() && room < Some(workload.players) {
         set("limits.max_players", &workload.players.to_string())?;

@@ -1,0 +1,69 @@
+# A pool of game servers under Agones. The PodMonitor needs the Prometheus Operator.
+apiVersion: agones.dev/v1
+kind: Fleet
+metadata:
+  name: drumfire
+spec:
+  replicas: 2
+  template:
+    spec:
+      ports:
+        - name: game
+          portPolicy: Dynamic
+          containerPort: 7777
+          protocol: UDP
+      health:
+        initialDelaySeconds: 5
+        periodSeconds: 5
+        failureThreshold: 3
+      counters:
+        players:
+          count: 0
+          capacity: 1000
+      template:
+        metadata:
+          labels:
+            app.kubernetes.io/name: drumfire-agones
+        spec:
+          # Longer than the drain, so that players get their reason before the kill.
+          terminationGracePeriodSeconds: 90
+          enableServiceLinks: false
+          containers:
+            - name: drumfire
+              image: drumfire:0.1.0
+              args: [serve]
+              env:
+                # The image's 8080 belongs to Agones' sidecar in this pod.
+                - name: METRICS_SERVER_PORT
+                  value: "9090"
+                - name: DRUMFIRE_LIMITS__MAX_PLAYERS
+                  value: "1000"
+              ports:
+                - name: metrics
+                  containerPort: 9090
+                  protocol: TCP
+              resources:
+                requests:
+                  cpu: "1"
+                  memory: 256Mi
+              securityContext:
+                runAsNonRoot: true
+                allowPrivilegeEscalation: false
+                readOnlyRootFilesystem: true
+                capabilities:
+                  drop: [ALL]
+                seccompProfile:
+                  type: RuntimeDefault
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: drumfire-agones
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: drumfire-agones
+  podMetricsEndpoints:
+    - port: metrics
+      path: /metrics
+      interval: 15s
