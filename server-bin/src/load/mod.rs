@@ -51,6 +51,12 @@ pub struct Args {
     /// rtt=40ms,jitter=5ms,loss=2%,reorder=5%,duplicate=1%,rate=20mbit [setting: link.simulate]
     #[arg(long, value_name = "SPEC")]
     link: Option<String>,
+    /// Mint each player a ticket with this key file [setting: tickets.key_files]
+    #[arg(long, value_name = "FILE")]
+    ticket_key: Option<String>,
+    /// Join only a server with this public key [setting: load.pinned_key]
+    #[arg(long, value_name = "KEY")]
+    pin: Option<String>,
     /// Print one JSON object instead of the summary
     #[arg(long)]
     json: bool,
@@ -63,6 +69,8 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     let settings = layers.load(&[
         ("--tick-rate", "arena.tick_rate", &args.tick_rate),
         ("--link", "link.simulate", &args.link),
+        ("--ticket-key", "tickets.key_files", &args.ticket_key),
+        ("--pin", "load.pinned_key", &args.pin),
     ])?;
     let target = match &args.address {
         Some(address) => Target::Given { address: resolve(address)? },
@@ -71,7 +79,7 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
             Target::Own
         }
     };
-    let mut workload = Workload::new(args.scenario, settings, args.seconds);
+    let mut workload = Workload::new(args.scenario, settings, args.seconds)?;
     workload.players = args.players.unwrap_or(workload.players);
     workload.threads = args.threads.unwrap_or(workload.threads);
     if args.scenario == Scenario::Latency && args.tick_rate.is_none() {

@@ -36,6 +36,8 @@ pub struct Outcome {
     pub corrupt: u64,
     pub duplicated: u64,
     pub misordered: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crossed: Option<u64>,
 
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs_delivered: Option<f64>,
@@ -122,6 +124,7 @@ impl Outcome {
             corrupt: counts.corrupt,
             duplicated: counts.duplicated,
             misordered: counts.misordered,
+            crossed: (workload.scenario == Scenario::Rooms).then_some(counts.crossed),
             inputs_delivered: counts.inputs.fraction(),
             snapshots_delivered: counts.snapshots.fraction(),
             reliable_delivered: counts.reliable.fraction(),
@@ -159,6 +162,7 @@ fn faults(workload: &Workload, target: &Target, address: SocketAddr, it: &Record
         (corrupt, "payloads were corrupt"),
         (duplicated, "payloads were duplicated"),
         (misordered, "payloads were misordered"),
+        (counts.crossed, "messages crossed between rooms"),
         (counts.reliable.missing(), "reliable messages were lost"),
     ];
     let found = kinds.iter().filter(|(count, _)| *count > 0);

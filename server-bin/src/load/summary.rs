@@ -52,6 +52,7 @@ pub fn rows(it: &Outcome) -> Vec<(&'static str, String)> {
                 it.misordered
             )),
         ),
+        ("rooms", it.crossed.map(|crossed| format!("{crossed} messages crossed between them"))),
         ("round trip", it.reliable_ms.map(percentiles)),
         ("one way", it.one_way_ms.map(percentiles)),
         ("snapshot age", it.snapshot_ms.map(percentiles)),

@@ -47,6 +47,8 @@ counts! {
     corrupt: u64,
     duplicated: u64,
     misordered: u64,
+    /// Messages and notices from another room.
+    crossed: u64,
     inputs: Share,
     snapshots: Share,
     reliable: Share,

@@ -11,12 +11,13 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::crowd::{Board, Crowd, Cues};
 use super::file_limit;
 use super::outcome::Outcome;
-use super::scenario::Scenario;
+use super::scenario::{Scenario, Seating};
 use super::script::{Script, Window};
 use super::server::{Server, Target};
 use super::tally::{Counts, Tally};
 use crate::failure::Failure;
 use crate::gauges::Gauges;
+use crate::keys::ticket::Mint;
 use crate::settings::Settings;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
@@ -26,6 +27,8 @@ const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_SAMPLES: u32 = 200;
 /// Stragglers are given up on when none has come for this long: unreliable ones, reliable ones.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
+/// A ticket is minted just before its player dials, so this is mostly room for clocks that differ.
+const TICKET_LIFETIME: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug)]
 pub struct Workload {
@@ -35,6 +38,7 @@ pub struct Workload {
     pub tick_rate: u32,
     pub threads: usize,
     pub settings: Settings,
+    pub mint: Option<Mint>,
 }
 
 /// All that a run measured.
@@ -55,15 +59,32 @@ pub struct Sample {
 
 impl Workload {
     /// With the scenario's own number of players.
-    pub fn new(scenario: Scenario, settings: Settings, duration: Duration) -> Workload {
+    pub fn new(
+        scenario: Scenario,
+        settings: Settings,
+        duration: Duration,
+    ) -> Result<Workload, Failure> {
         let (players, tick_rate) = (scenario.players(), settings.program.tick_rate as u32);
         let threads = (Machine::detect().budget() / 2).max(1);
-        Workload { scenario, players, duration, tick_rate, threads, settings }
+        let mint = Mint::of(&settings)?;
+        Ok(Workload { scenario, players, duration, tick_rate, threads, settings, mint })
     }
 
     /// What one player joins with, and what they do. A load thread asks just before they dial.
     pub(super) fn cast(&self, player: usize) -> Result<(Config, Box<dyn Script>), Failure> {
-        let config = self.settings.engine.clone();
+        let (mut config, mut room) = (self.settings.engine.clone(), String::new());
+        if self.scenario == Scenario::Rooms {
+            let seating = Seating::of(self);
+            room = seating.room_name(player);
+            config = seating.request(player).apply(config).map_err(drumfire::Error::from)?;
+        }
+        if let Some(mint) = &self.mint {
+            let ticket = mint.ticket(player as u64, TICKET_LIFETIME).with_room(&room);
+            config = config.with_pass(mint.seal(&ticket)?);
+        }
+        if let Some(key) = self.settings.program.pinned_key {
+            config = config.with_pinned_key(key);
+        }
         Ok((config, self.scenario.script(self, player)))
     }
 

@@ -52,7 +52,7 @@ settings_table! {
             "The files with the keys whose tickets are accepted, read again on SIGHUP. The first key mints.";
 
         "load.pinned_key" pinned_key: Option<PublicKey> = "", Pin,
-            "The public key that the server must have for `load` to join it without tickets.";
+            "The public key that the server must have for `load` to join it. Not together with tickets, which prove the server themselves.";
 
         "beacon.listen" beacon: SocketAddr = "[::]:3075", Address(Ipv6Addr::UNSPECIFIED.into()),
             "Where `beacon` answers pings. UDP_SERVER_PORT sets it to that port on every address.";

@@ -1,5 +1,6 @@
 //! Game `rooms`, through `drumfire serve` and the typed client.
 
+mod load;
 mod membership;
 mod messages;
 mod slow;

@@ -3,8 +3,10 @@
 mod arena;
 mod echoes;
 mod messages;
+mod rooms;
 mod transfer;
 
+pub use self::rooms::Seating;
 use super::script::Script;
 use super::trial::Workload;
 use crate::serve::GameName;
@@ -14,6 +16,8 @@ use crate::serve::GameName;
 pub enum Scenario {
     /// An input and a snapshot each tick, and a reliable message each second; needs game arena
     Arena,
+    /// Rooms of eight, where each sends the others a message each tick; needs game rooms
+    Rooms,
     /// Each player keeps 256 small reliable messages in flight; needs game echo
     Messages,
     /// 64 KiB reliable messages, as fast as they go; needs game echo
@@ -26,6 +30,7 @@ impl Scenario {
     pub fn game(self) -> GameName {
         match self {
             Scenario::Arena => GameName::Arena,
+            Scenario::Rooms => GameName::Rooms,
             Scenario::Messages | Scenario::Bulk | Scenario::Latency => GameName::Echo,
         }
     }
@@ -47,6 +52,7 @@ impl Scenario {
     pub(super) fn script(self, workload: &Workload, player: usize) -> Box<dyn Script> {
         match self {
             Scenario::Arena => Box::new(arena::Arena::new(workload, player)),
+            Scenario::Rooms => Box::new(rooms::Rooms::new(workload, player)),
             Scenario::Messages => Box::new(messages::Messages::new()),
             Scenario::Bulk => Box::new(transfer::Bulk::new()),
             Scenario::Latency => Box::new(transfer::Latency::new(workload, player)),
