@@ -7,10 +7,12 @@ mod gauges;
 mod keys;
 mod load;
 mod metrics;
+mod output;
 mod payload;
 mod ping;
 mod serve;
 mod settings;
+mod tune;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -42,6 +44,8 @@ enum Command {
     Beacon(beacon::Args),
     /// Rank regions by the latency to their beacons
     Ping(ping::Args),
+    /// Try thread plans under load, and write the best as a settings file
+    Tune(tune::Args),
     /// Print the effective settings and the thread-to-core plan
     Config,
     /// Create a server key or a ticket key
@@ -57,6 +61,7 @@ fn main() -> ExitCode {
         Command::Load(args) => load::run(args, &layers),
         Command::Beacon(args) => beacon::run(args, &layers),
         Command::Ping(args) => ping::run(args, &layers),
+        Command::Tune(args) => tune::run(args, &layers),
         Command::Config => config::run(&layers),
         Command::Keygen(args) => keys::keygen::run(args),
         Command::Ticket(args) => keys::ticket::run(args, &layers),

@@ -8,7 +8,7 @@ use drumfire::metrics::{Endpoint, Metrics};
 
 use crate::settings::{Address, Program};
 
-const USUAL_PORT: u16 = 9777;
+pub const USUAL_PORT: u16 = 9777;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Listen {

@@ -2,12 +2,15 @@
 //! all that comes back.
 //!
 //! The main thread conducts a [`trial`]. Each load thread drives a [`crowd`] of [`bot`]s, whose
-//! [`script`]s come from the [`scenario`] and count into a [`tally`].
+//! [`script`]s come from the [`scenario`] and count into a [`tally`]. A [`ramp`] is a
+//! series of trials.
 
 mod bot;
 mod crowd;
 mod file_limit;
 mod outcome;
+mod ramp;
+mod report;
 mod scenario;
 mod script;
 mod server;
@@ -16,19 +19,24 @@ mod tally;
 mod trial;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use drumfire::internals::settings::{Count, Span, Syntax};
 use drumfire::internals::{Machine, Plan};
 
+pub use self::outcome::Outcome;
+use self::ramp::Ramp;
 pub use self::scenario::Scenario;
 pub use self::server::Target;
-pub use self::trial::Workload;
+pub use self::trial::{Workload, progress_bar};
 use crate::failure::{Failure, print};
+use crate::metrics::USUAL_PORT;
+use crate::output;
 use crate::settings::Layers;
 
-const DEFAULT_PORT: u16 = 7777;
-const MAX_PLAYERS: usize = 1_000_000;
+const GAME_PORT: u16 = 7777;
+pub const MAX_PLAYERS: usize = 1_000_000;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -60,6 +68,18 @@ pub struct Args {
     /// Print one JSON object instead of the summary
     #[arg(long)]
     json: bool,
+    /// Also write the result as one self-contained page, with charts
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Find the most players that the server holds, from --players up to limits.max_players
+    #[arg(long)]
+    ramp: bool,
+    /// The p99 round trip that a step of the ramp must stay within
+    #[arg(long, value_name = "TIME", default_value = "100ms", requires = "ramp", value_parser = |text: &str| read(Span(1, 60_000), text))]
+    p99: Duration,
+    /// Where the server at ADDR has its metrics, to show its stages and drops too
+    #[arg(long, value_name = "HOST[:PORT]", requires = "address")]
+    metrics: Option<String>,
     /// Threads that drive the players; by default half of the cores
     #[arg(long, value_name = "N", value_parser = |text: &str| read(Count(1, 256), text))]
     threads: Option<usize>,
@@ -73,7 +93,10 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
         ("--pin", "load.pinned_key", &args.pin),
     ])?;
     let target = match &args.address {
-        Some(address) => Target::Given { address: resolve(address)? },
+        Some(address) => Target::Given {
+            address: resolve(address, GAME_PORT)?,
+            metrics: args.metrics.as_ref().map(|it| resolve(it, USUAL_PORT)).transpose()?,
+        },
         None => {
             Plan::new(&settings.engine, &Machine::detect()).map_err(|it| settings.blame(it))?;
             Target::Own
@@ -85,35 +108,58 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     if args.scenario == Scenario::Latency && args.tick_rate.is_none() {
         workload.tick_rate = 60;
     }
+    args.report.as_deref().map_or(Ok(()), output::check)?;
+    match args.ramp {
+        true => run_ramp(&args, &workload, &target),
+        false => run_once(&args, &workload, &target),
+    }
+}
 
-    let outcome = workload.run(&target)?;
+fn run_once(args: &Args, workload: &Workload, target: &Target) -> Result<(), Failure> {
+    let outcome = workload.run(target)?;
     if args.json {
-        print(serde_json::to_string(&outcome).map_err(std::io::Error::from)?)?;
+        print_json(&outcome)?;
         if !outcome.generator.kept_up {
             tracing::warn!("the generator {}", summary::generator(&outcome.generator));
         }
     } else if outcome.connected > 0 {
         print(summary::of(&outcome))?;
     }
+    if let Some(path) = args.report.as_ref().filter(|_| outcome.connected > 0) {
+        output::write(path, &report::page(&outcome, None, &workload.settings))?;
+    }
     outcome.verdict()
 }
 
-fn read<S: Syntax>(syntax: S, text: &str) -> Result<S::Value, String> {
+fn run_ramp(args: &Args, workload: &Workload, target: &Target) -> Result<(), Failure> {
+    let ramp = Ramp::run(workload.clone(), target, args.p99)?;
+    if args.json { print_json(&ramp) } else { print(ramp.summary()) }?;
+    if let Some((path, best)) = args.report.as_ref().zip(ramp.best()) {
+        output::write(path, &report::page(best, Some(&ramp), &workload.settings))?;
+    }
+    ramp.verdict()
+}
+
+fn print_json(result: &impl serde::Serialize) -> Result<(), Failure> {
+    print(serde_json::to_string(result).map_err(std::io::Error::from)?)
+}
+
+pub fn read<S: Syntax>(syntax: S, text: &str) -> Result<S::Value, String> {
     syntax.parse(text.trim()).ok_or_else(|| format!("must be {}", syntax.allowed()))
 }
 
-fn seconds(text: &str) -> Result<Duration, String> {
+pub fn seconds(text: &str) -> Result<Duration, String> {
     const RANGE: Span = Span(100, 24 * 3_600_000);
     let span = read(RANGE, text).or_else(|_| read(RANGE, &format!("{}s", text.trim())));
     span.map_err(|_| "must be from 0.1 to 86400, or a time such as 20min".into())
 }
 
 /// A name's IPv4 address comes first, since a server on `0.0.0.0` has no other.
-fn resolve(text: &str) -> Result<SocketAddr, Failure> {
+fn resolve(text: &str, usual_port: u16) -> Result<SocketAddr, Failure> {
     let text = text.trim();
     let host = text.trim_start_matches('[').trim_end_matches(']');
     let found = match host.parse::<Ipv6Addr>().is_ok() || !text.contains(':') {
-        true => (host, DEFAULT_PORT).to_socket_addrs(),
+        true => (host, usual_port).to_socket_addrs(),
         false => text.to_socket_addrs(),
     };
     let unusable = || Failure::Usage(format!("the server must be HOST or HOST:PORT; not {text:?}"));

@@ -144,6 +144,20 @@ impl Outcome {
         }
     }
 
+    /// The lower of the shares of inputs and of snapshots that arrived.
+    pub fn least_delivered(&self) -> Option<f64> {
+        [self.inputs_delivered, self.snapshots_delivered].into_iter().flatten().reduce(f64::min)
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.corrupt + self.duplicated + self.misordered + self.crossed.unwrap_or(0) > 0
+    }
+
+    /// Fails if nobody got in, since the run then says nothing of the server's speed.
+    pub fn check_reached(&self) -> Result<(), Failure> {
+        if self.connected == 0 { self.verdict() } else { Ok(()) }
+    }
+
     pub fn verdict(&self) -> Result<(), Failure> {
         if self.faults.is_empty() { Ok(()) } else { Err(Failure::Run(self.faults.join("; "))) }
     }

@@ -1,12 +1,13 @@
 //! An outcome in words, for the terminal and the report.
 
 use super::outcome::{Generator, Outcome, Percentiles, ServerCost};
+use super::scenario::Scenario;
 use super::tally::Share;
 use crate::failure::printable;
 
 pub fn of(outcome: &Outcome) -> String {
     let rows = rows(outcome).into_iter();
-    let rows = rows.map(|(label, text)| format!("\n  {label:<13}{}", printable(&text)));
+    let rows = rows.map(|(label, text)| format!("\n  {label:<14}{}", printable(&text)));
     title(outcome) + &rows.collect::<String>()
 }
 
@@ -21,6 +22,15 @@ pub fn title(it: &Outcome) -> String {
     )
 }
 
+/// For the snapshots, the round trip and the snapshots' age. Through a relay, one player's message
+/// to another stands in for both.
+pub fn labels(it: &Outcome) -> [&'static str; 3] {
+    match it.scenario {
+        Scenario::Rooms => ["sequenced", "reliable age", "sequenced age"],
+        _ => ["snapshots", "round trip", "snapshot age"],
+    }
+}
+
 pub fn rows(it: &Outcome) -> Vec<(&'static str, String)> {
     let counts = &it.record.tally.counts;
     let Outcome { players, connected, join_seconds, dropped, corrupt, duplicated, .. } = it;
@@ -33,7 +43,7 @@ pub fn rows(it: &Outcome) -> Vec<(&'static str, String)> {
     });
     let throughput =
         format!("{:.0} messages/s, {:.2} Mbit/s", it.messages_per_second, it.goodput_mbit);
-    let server = it.server.as_ref();
+    let (server, [snapshots, round_trip, age]) = (it.server.as_ref(), labels(it));
     let rows = [
         (
             "players",
@@ -43,7 +53,7 @@ pub fn rows(it: &Outcome) -> Vec<(&'static str, String)> {
         ),
         ("reasons", list(reasons)),
         ("inputs", share(counts.inputs)),
-        ("snapshots", share(counts.snapshots)),
+        (snapshots, share(counts.snapshots)),
         ("reliable", share(counts.reliable)),
         (
             "payloads",
@@ -53,9 +63,9 @@ pub fn rows(it: &Outcome) -> Vec<(&'static str, String)> {
             )),
         ),
         ("rooms", it.crossed.map(|crossed| format!("{crossed} messages crossed between them"))),
-        ("round trip", it.reliable_ms.map(percentiles)),
+        (round_trip, it.reliable_ms.map(percentiles)),
         ("one way", it.one_way_ms.map(percentiles)),
-        ("snapshot age", it.snapshot_ms.map(percentiles)),
+        (age, it.snapshot_ms.map(percentiles)),
         ("throughput", it.tick_rate.is_none().then_some(throughput)),
         ("datagrams", datagrams),
         ("server CPU", server.and_then(cpu)),

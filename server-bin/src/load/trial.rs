@@ -39,6 +39,8 @@ pub struct Workload {
     pub threads: usize,
     pub settings: Settings,
     pub mint: Option<Mint>,
+    /// Draws no progress bars, because the caller has its own.
+    pub quiet: bool,
 }
 
 /// All that a run measured.
@@ -54,6 +56,7 @@ pub struct Record {
 pub struct Sample {
     /// Since the start of the window.
     pub at: Duration,
+    pub counts: Counts,
     pub server: Option<Gauges>,
 }
 
@@ -67,7 +70,16 @@ impl Workload {
         let (players, tick_rate) = (scenario.players(), settings.program.tick_rate as u32);
         let threads = (Machine::detect().budget() / 2).max(1);
         let mint = Mint::of(&settings)?;
-        Ok(Workload { scenario, players, duration, tick_rate, threads, settings, mint })
+        Ok(Workload {
+            scenario,
+            players,
+            duration,
+            tick_rate,
+            threads,
+            settings,
+            mint,
+            quiet: false,
+        })
     }
 
     /// What one player joins with, and what they do. A load thread asks just before they dial.
@@ -141,7 +153,7 @@ impl Conductor<'_> {
 
     fn join(&self, server: &mut Server) -> Result<Duration, Failure> {
         let (began, players) = (Instant::now(), self.workload.players as u64);
-        let bar = progress_bar("joining", players);
+        let bar = self.bar("joining", players);
         while let Some(counts) = self.look(LOOK_INTERVAL / 2, server)? {
             bar.set_position(counts.connected + counts.failed);
             bar.set_message(format!("{} of {players} players", counts.connected));
@@ -155,16 +167,20 @@ impl Conductor<'_> {
     fn play(&self, window: Window, server: &mut Server) -> Result<Vec<Sample>, Failure> {
         let (duration, mut timeline) = (self.workload.duration, Vec::new());
         let samples = (duration.div_duration_f64(MIN_SAMPLE_INTERVAL) as u32).clamp(1, MAX_SAMPLES);
-        let bar = progress_bar("playing", samples.into());
+        let bar = self.bar("playing", samples.into());
         for sample in 0..=samples {
             let due = window.start + duration * sample / samples;
             let wait = due.saturating_duration_since(Instant::now());
+            // Slow answers from the server thin the timeline, and do not lengthen the run.
+            if wait.is_zero() && (1..samples).contains(&sample) {
+                continue;
+            }
             let Some(counts) = self.look(wait, server)?.filter(|it| it.dropped < it.connected)
             else {
                 break;
             };
             let at = window.start.elapsed();
-            timeline.push(Sample { at, server: server.gauges()? });
+            timeline.push(Sample { at, counts, server: server.gauges()? });
             bar.set_position(sample.into());
             let (seconds, playing) = (at.as_secs(), counts.connected - counts.dropped);
             bar.set_message(format!(
@@ -179,7 +195,7 @@ impl Conductor<'_> {
         let (mut missing, mut changed) = ([0; 2], [Instant::now(); 2]);
         // An input is known to have come only from a later snapshot, which may itself be lost.
         let ticks = Duration::from_secs(4) / self.workload.tick_rate;
-        let bar = progress_bar("waiting", 1);
+        let bar = self.bar("waiting", 1);
         while let Some(counts) = self.look(LOOK_INTERVAL, server)? {
             // The crowds' own time, so that one that is behind gets to finish.
             let reported = self.boards.iter().map(|board| board.read().1).min().flatten();
@@ -199,6 +215,10 @@ impl Conductor<'_> {
         Ok(())
     }
 
+    fn bar(&self, phase: &'static str, length: u64) -> ProgressBar {
+        if self.workload.quiet { ProgressBar::hidden() } else { progress_bar(phase, length) }
+    }
+
     /// The counts after a wait; or none if a crowd has failed, which joining its thread will explain.
     fn look(&self, wait: Duration, server: &mut Server) -> Result<Option<Counts>, Failure> {
         thread::sleep(wait);
@@ -210,7 +230,7 @@ impl Conductor<'_> {
 }
 
 /// Drawn on stderr if that is a terminal, and cleared when dropped.
-fn progress_bar(phase: &'static str, length: u64) -> ProgressBar {
+pub fn progress_bar(phase: &'static str, length: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix} [{bar:30}] {msg}");
     let style = style.expect("the template is valid").progress_chars("=> ");
     let bar = ProgressBar::new(length).with_style(style).with_prefix(phase);

@@ -102,6 +102,7 @@ fn settings_for(workload: &Workload) -> Result<Settings, Failure> {
     let mut set = |key, value: &str| settings.set(key, value, "load");
     set("serve.game", &GameName::SYNTAX.show(&workload.scenario.game()))?;
     set("serve.listen", "127.0.0.1:0")?;
+    set("serve.beacon", "off")?;
     if workload.settings.origin("log.level").is_none() {
         set("log.level", "warn")?;
     }

@@ -1,10 +1,12 @@
 //! The server under load, as the main thread sees it.
 
 mod child;
+mod scrape;
 
 use std::net::SocketAddr;
 
 use self::child::Child;
+use self::scrape::scrape;
 use super::trial::Workload;
 use crate::failure::Failure;
 use crate::gauges::Gauges;
@@ -15,6 +17,7 @@ pub enum Target {
     Own,
     Given {
         address: SocketAddr,
+        metrics: Option<SocketAddr>,
     },
 }
 
@@ -22,14 +25,17 @@ impl Target {
     pub(super) fn open(self, workload: &Workload) -> Result<Server, Failure> {
         Ok(match self {
             Target::Own => Server::Own(Child::start(workload)?),
-            Target::Given { address } => Server::Given { address },
+            Target::Given { address, metrics } => {
+                metrics.map(scrape).transpose()?;
+                Server::Given { address, metrics }
+            }
         })
     }
 }
 
 pub(super) enum Server {
     Own(Child),
-    Given { address: SocketAddr },
+    Given { address: SocketAddr, metrics: Option<SocketAddr> },
 }
 
 impl Server {
@@ -51,7 +57,8 @@ impl Server {
     pub fn gauges(&mut self) -> Result<Option<Gauges>, Failure> {
         match self {
             Server::Own(child) => child.gauges().map(Some),
-            Server::Given { .. } => Ok(None),
+            // An overloaded server may miss a scrape, and that run is the one that matters most.
+            Server::Given { metrics, .. } => Ok(metrics.and_then(|it| scrape(it).ok())),
         }
     }
 }

@@ -1,0 +1,49 @@
+//! The settings file that `tune` writes.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use drumfire_tuning::{Candidate, PLAN_KEYS};
+
+use crate::config::toml_value;
+use crate::failure::Failure;
+use crate::output::{self, cannot_write};
+use crate::settings::Settings;
+
+/// The winner's plan and every other setting that the user gave, so that the file stands alone.
+pub fn text(settings: &Settings, winner: &Candidate, findings: &str) -> String {
+    let is_given = |key| settings.origin(key).is_some() && !PLAN_KEYS.contains(&key);
+    let given = settings.entries().into_iter().filter(|entry| is_given(entry.key));
+    let mut sections = BTreeMap::<_, String>::new();
+    for (key, value) in winner.settings.iter().cloned().chain(given.map(|it| (it.key, it.value))) {
+        let (section, name) = key.split_once('.').expect("every key has a section");
+        *sections.entry(section).or_default() += &format!("{name} = {}\n", toml_value(&value));
+    }
+    let mut text =
+        String::from("# Written by `drumfire tune`, for `drumfire serve --config`.\n#\n");
+    text.extend(findings.lines().map(|line| format!("# {line}").trim_end().to_owned() + "\n"));
+    text.extend(sections.iter().map(|(section, lines)| format!("\n[{section}]\n{lines}")));
+    text
+}
+
+/// Returns where the file's earlier contents went, if it had any.
+pub fn write(path: &Path, text: &str) -> Result<Option<PathBuf>, Failure> {
+    let has_contents = fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() > 0);
+    // A link such as /dev/stdout may lead to a file that is not the user's settings.
+    let backup = (has_contents && !path.starts_with("/dev")).then(|| free_backup(path));
+    if let Some(backup) = &backup {
+        fs::copy(path, backup).map_err(|error| Failure::Run(cannot_write(backup, &error)))?;
+    }
+    output::write(path, text)?;
+    Ok(backup)
+}
+
+fn free_backup(path: &Path) -> PathBuf {
+    let mut names = (1u64..).map(|n| {
+        let mut name = path.as_os_str().to_owned();
+        name.push(format!(".{n}.bak"));
+        PathBuf::from(name)
+    });
+    names.find(|name| name.symlink_metadata().is_err()).expect("no folder holds them all")
+}
