@@ -48,6 +48,13 @@ pub struct Ended {
 }
 
 impl Ended {
+    /// Asserts success, and reads stdout as one JSON value.
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        assert_eq!(self.code, Some(0), "{self:#?}");
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
     /// Asserts the exit status, and that there is one error message, with all of these parts.
     #[track_caller]
     pub fn assert_error(&self, code: i32, parts: &[&str]) {

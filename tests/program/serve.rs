@@ -1,5 +1,6 @@
-//! `drumfire serve`: its games, its threads, and what it does with bad input.
+//! `drumfire serve`: its echo, and a port that it cannot have.
 
+use std::net::UdpSocket;
 use std::time::Duration;
 
 use drumfire::{Channel, Client, Config, Event};
@@ -37,4 +38,12 @@ fn a_port_that_another_drumfire_has_is_an_error() {
     let second = run(&mut drumfire(&format!("serve --listen {address} --set threads.receivers=2")));
     second.assert_error(1, &["cannot listen on", &address.to_string(), "in use"]);
     assert_eq!(second.stdout, "");
+}
+
+#[test]
+fn a_port_that_another_program_has_is_an_error() {
+    let other = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let address = other.local_addr().unwrap().to_string();
+    let ended = run(&mut drumfire(&format!("serve --listen {address}")));
+    ended.assert_error(1, &["cannot listen on", &address, "in use"]);
 }

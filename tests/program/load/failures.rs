@@ -1,0 +1,102 @@
+//! Runs that must not pass, and their exit status.
+
+use std::net::UdpSocket;
+use std::time::Duration;
+
+use drumfire::{Channel, Config, Event, Server};
+use rustix::process::Signal;
+use serde_json::Value;
+
+use super::{PATIENT, load};
+use crate::harness::{Ended, Running, drumfire, run, serve, wait_for};
+use crate::metrics::{endpoint_of, sample};
+
+#[test]
+fn a_server_that_never_answers_is_one_error() {
+    let silent = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap();
+    for more in ["", "--ramp"] {
+        let ended = load(&format!("{address} --set connection.connect_timeout=200ms {more}"));
+        ended.assert_error(1, &["cannot connect to", &address.to_string()]);
+        assert_eq!(ended.stdout, "");
+    }
+}
+
+#[test]
+fn players_who_are_refused_fail_the_run_and_the_json_still_comes() {
+    let ended = load("--players 5 --seconds 0.2 --json --set limits.max_players=3");
+    ended.assert_error(1, &["2 players failed to join", "full"]);
+    assert_eq!(serde_json::from_str::<Value>(&ended.stdout).unwrap()["connected"], 3);
+}
+
+#[test]
+fn players_who_drop_fail_the_run() {
+    let (server, address) = serve("--game arena --metrics 0 --set serve.drain_deadline=0");
+    let args = format!("load {address} --players 3 --seconds 600 {PATIENT}");
+    let (mut playing, metrics) = (Running::start(&mut drumfire(&args)), endpoint_of(&server));
+    wait_for("inputs", || sample(metrics, "drumfire_messages_received_total") > 0.0);
+    server.signal(Signal::TERM);
+    playing.wait().assert_error(1, &["3 players dropped"]);
+}
+
+/// Scenario `messages` against an echo that answers its tenth message with what `spoil` returns.
+fn against_a_faulty_echo(spoil: fn(&[u8]) -> Vec<Vec<u8>>) -> Ended {
+    let mut server = Server::bind("127.0.0.1:0", Config::default()).unwrap();
+    let address = server.local_addr();
+    let args = format!("load {address} --scenario messages --players 1 --seconds 0.2 {PATIENT}");
+    let (mut playing, mut count) = (Running::start(&mut drumfire(&args)), 0);
+    wait_for("the run to end", || {
+        for event in &server.wait(Duration::from_millis(10)).unwrap() {
+            let Event::Message { player, data, .. } = event else { continue };
+            count += 1;
+            for answer in if count == 10 { spoil(data) } else { vec![data.to_vec()] } {
+                let _ = server.send(player, Channel::ORDERED, &answer);
+            }
+        }
+        server.flush();
+        playing.child.try_wait().unwrap().is_some()
+    });
+    playing.wait()
+}
+
+#[test]
+fn one_duplicated_payload_fails_the_run() {
+    let ended = against_a_faulty_echo(|data| vec![data.to_vec(); 2]);
+    ended.assert_error(1, &["1 payloads were duplicated"]);
+}
+
+#[test]
+fn one_flipped_bit_is_a_corrupt_payload_a_gap_and_a_lost_message() {
+    let ended = against_a_faulty_echo(|data| vec![[&data[..31], &[data[31] ^ 1]].concat()]);
+    let faults = ["1 payloads were corrupt", "1 payloads were misordered", "1 reliable messages"];
+    ended.assert_error(1, &faults);
+}
+
+#[test]
+fn wrong_usage_is_status_two_and_names_the_argument() {
+    for (args, part) in [
+        ("--players 0", "--players"),
+        ("--seconds soon", "--seconds"),
+        ("--scenario chess", "chess"),
+        ("--tick-rate 0", "arena.tick_rate (from --tick-rate)"),
+        ("--link loss=200%", "link.simulate (from --link)"),
+        ("--set threads.shard=2", "did you mean threads.shards?"),
+        ("--set affinity.shards=8000", "affinity.shards (from --set)"),
+        ("127.0.0.1:99999", "HOST:PORT"),
+        ("--ramp --scenario bulk", "needs a scenario with a tick"),
+        ("--report missing/page.html", "cannot write missing/page.html"),
+    ] {
+        let ended = load(args);
+        ended.assert_error(2, &[part]);
+        assert_eq!(ended.stdout, "", "{args}");
+    }
+}
+
+#[test]
+fn a_soft_file_limit_is_raised() {
+    let script =
+        format!("ulimit -Sn 40 && exec \"$0\" load --players 60 --seconds 0.2 --json {PATIENT}");
+    let mut shell = std::process::Command::new("/bin/sh");
+    let ended = run(shell.args(["-c", &script, env!("CARGO_BIN_EXE_drumfire")]).env_clear());
+    assert_eq!(ended.json()["connected"], 60);
+}

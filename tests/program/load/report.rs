@@ -1,0 +1,71 @@
+//! `load --report`.
+
+use std::fs;
+use std::time::Duration;
+
+use drumfire::{Config, Event, Server};
+use tempfile::TempDir;
+
+use super::{PATIENT, load};
+use crate::harness::{Running, drumfire, serve, wait_for};
+use crate::metrics::endpoint_of;
+
+fn page_of(args: &str) -> String {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("page.html");
+    let ended = load(&format!("{args} --report {}", path.display()));
+    assert_eq!(ended.code, Some(0), "{ended:#?}");
+    fs::read_to_string(path).unwrap()
+}
+
+#[test]
+fn the_page_has_its_four_charts_and_needs_nothing_else() {
+    let page = page_of("--players 10 --seconds 1 --set threads.shards=2");
+    assert_eq!(page.matches("<svg").count(), 4, "{page}");
+    for part in ["10 of 10 joined", "p50", ">shard-1</li>", "<td>threads.shards</td><td>2</td>"] {
+        assert!(page.contains(part), "no {part:?}: {page}");
+    }
+    for reference in ["<script", "<link", "src=", "href=", "url(", "@import"] {
+        assert!(!page.contains(reference), "{reference}");
+    }
+}
+
+#[test]
+fn a_running_servers_stages_come_from_its_metrics() {
+    let (server, address) = serve("--game arena --metrics 0");
+    let args = format!("{address} --players 2 --seconds 0.5");
+    assert!(page_of(&args).contains("Not measured"));
+    let page = page_of(&format!("{args} --metrics {}", endpoint_of(&server)));
+    assert!(page.contains(">send-0</li>") && !page.contains("Not measured"), "{page}");
+}
+
+#[test]
+fn a_ramps_page_has_its_steps() {
+    let page =
+        page_of("--ramp --scenario latency --seconds 0.1 --p99 60s --set limits.max_players=2");
+    assert!(page.contains("held 2 players") && page.matches("<td>yes</td>").count() == 2, "{page}");
+}
+
+#[test]
+fn a_failed_run_has_a_page_on_which_the_servers_words_stay_text() {
+    let mut server = Server::bind("127.0.0.1:0", Config::default()).unwrap();
+    let (folder, address) = (TempDir::new().unwrap(), server.local_addr());
+    let args = format!("load {address} --players 1 --seconds 600 --report page.html {PATIENT}");
+    let mut playing = Running::start(drumfire(&args).current_dir(&folder));
+    wait_for("the run to end", || {
+        for event in &server.wait(Duration::from_millis(10)).unwrap() {
+            if let Event::Message { player, .. } = event {
+                server.sender().close(player, 1, "<b>bold</b> & gone");
+            }
+        }
+        server.flush();
+        playing.child.try_wait().unwrap().is_some()
+    });
+    playing.wait().assert_error(1, &["1 players dropped"]);
+    let page = fs::read_to_string(folder.path().join("page.html")).unwrap();
+    assert!(
+        page.contains("Failed: ") && page.contains("&lt;b&gt;bold&lt;/b&gt; &amp; gone"),
+        "{page}"
+    );
+    assert!(!page.contains("<b>bold"), "{page}");
+}
