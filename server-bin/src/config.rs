@@ -1,6 +1,5 @@
 //! `drumfire config`: the effective settings as a file that reads back, and the plan as comments.
 
-use drumfire::internals::settings::Entry;
 use drumfire::internals::{Machine, Plan};
 
 use crate::failure::{Failure, print, printable};
@@ -16,18 +15,10 @@ pub fn run(layers: &Layers) -> Result<(), Failure> {
 }
 
 fn settings_lines(settings: &Settings) -> Vec<String> {
-    let entries = settings.entries();
-    let section_of = |entry: &Entry| entry.key.split_once('.').map_or("", |(section, _)| section);
-    let mut sections = Vec::new();
-    for section in entries.iter().map(section_of) {
-        if !sections.contains(&section) {
-            sections.push(section);
-        }
-    }
     let mut lines = Vec::new();
-    for section in sections {
+    for (section, entries) in settings.sections() {
         lines.push(format!("\n[{section}]"));
-        for entry in entries.iter().filter(|entry| section_of(entry) == section) {
+        for entry in entries {
             let origin = settings.origin(entry.key).map(|it| format!("  # from {}", printable(it)));
             let (name, origin) = (&entry.key[section.len() + 1..], origin.unwrap_or_default());
             lines.push(format!("# {}\n{name} = {}{origin}", entry.about, toml_value(&entry.value)));

@@ -2,6 +2,8 @@
 //! remembers where it came from, so that an error can say.
 
 mod file;
+#[cfg(test)]
+mod manual;
 mod program;
 
 use std::collections::BTreeMap;
@@ -157,6 +159,19 @@ impl Settings {
     /// Every setting as it stands: the program's, then the engine's.
     pub fn entries(&self) -> Vec<Entry> {
         [self.program.entries(), engine::of(&self.engine).entries()].concat()
+    }
+
+    /// The same by section, since the program and the engine share some.
+    pub fn sections(&self) -> Vec<(&'static str, Vec<Entry>)> {
+        let mut sections: Vec<(_, Vec<_>)> = Vec::new();
+        for entry in self.entries() {
+            let (section, _) = entry.key.split_once('.').expect("every key has a section");
+            match sections.iter_mut().find(|(known, _)| *known == section) {
+                Some((_, entries)) => entries.push(entry),
+                None => sections.push((section, vec![entry])),
+            }
+        }
+        sections
     }
 
     /// Where a setting came from, unless it is the default.
