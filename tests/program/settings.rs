@@ -70,6 +70,12 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn an_empty_file_draws_a_warning() {
+    assert!(config_with("", &[], "").stderr.contains("holds no settings"));
+    assert_eq!(config_with(FILE, &[], "").stderr, "");
+}
+
+#[test]
 fn a_fault_in_a_file_names_its_line_and_the_way_out() {
     for (line, part) in [
         ("shard = 2", "did you mean threads.shards?"),
@@ -79,6 +85,7 @@ fn a_fault_in_a_file_names_its_line_and_the_way_out() {
         ("layout = compact", "needs quotes"),
         ("layout = “compact”", "straight quotes"),
         ("shards\u{a0}= 2", "no-break"),
+        ("```", "Markdown"),
         ("IDLE = \"spin\"", "already set on line 2"),
     ] {
         let ended = config_with(format!("[threads]\nidle = \"block\"\n{line}\n"), &[], "");

@@ -105,6 +105,8 @@ impl Source<'_> {
         let (key, value) = line.split_once('=').unwrap_or_default();
         let hint = if line.contains(['“', '”', '‘', '’']) {
             "; use straight quotes".into()
+        } else if line.trim_start().starts_with("```") {
+            "; remove the Markdown fences around the settings".into()
         } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
             "; the line has a no-break or zero-width space".into()
         } else if !value.trim().is_empty() && !value.trim().starts_with(['"', '\'', '[', '{']) {

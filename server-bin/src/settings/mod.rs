@@ -45,9 +45,11 @@ impl Layers {
 
     /// Reads every layer, and starts logging at the level that they give.
     pub fn load(&self, flags: &[Flag<'_>]) -> Result<Settings, Failure> {
-        let mut settings = Settings::default();
+        let (mut settings, mut empty) = (Settings::default(), Vec::new());
         for path in &self.config {
-            for line in file::read(path)? {
+            let lines = file::read(path)?;
+            empty.extend(lines.is_empty().then_some(path));
+            for line in lines {
                 settings.set(&line.key, &line.value, &line.origin)?;
             }
         }
@@ -70,6 +72,8 @@ impl Layers {
         // It fails only if logging has already begun.
         let _ =
             logs.log_internal_errors(false).with_max_level(settings.program.log_level).try_init();
+        // It is what a failed copy leaves, and the defaults may be open where the file was not.
+        empty.iter().for_each(|path| tracing::warn!(file = ?path, "the file holds no settings"));
         Ok(settings)
     }
 }
