@@ -1,8 +1,8 @@
-//! Checks the reference in `docs/settings.md` against the tables of settings.
+//! Checks the manual against the tables of settings.
 
 use super::Settings;
 
-const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md");
+const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
 const HEADING: &str = "\n## Reference\n";
 
 fn reference() -> String {
@@ -22,10 +22,11 @@ fn reference() -> String {
 
 #[test]
 fn the_manual_has_every_key_default_and_range() {
-    let manual = std::fs::read_to_string(PATH).unwrap();
+    let path = format!("{DOCS}/settings.md");
+    let manual = std::fs::read_to_string(&path).unwrap();
     let ((prose, listed), reference) = (manual.split_once(HEADING).unwrap(), reference());
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        return std::fs::write(PATH, [prose, HEADING, &reference].concat()).unwrap();
+        return std::fs::write(path, [prose, HEADING, &reference].concat()).unwrap();
     }
     let stale: Vec<_> = reference.lines().filter(|line| !listed.contains(line)).collect();
     assert!(
@@ -33,4 +34,19 @@ fn the_manual_has_every_key_default_and_range() {
         "docs/settings.md is out of date; `UPDATE_DOCS=1 cargo test the_manual_has` rewrites it. \
          It lacks {stale:#?}"
     );
+}
+
+#[test]
+fn the_guides_name_only_settings_that_exist() {
+    let sections = Settings::default().sections();
+    for page in ["drain", "load", "rooms", "tickets", "tuning"] {
+        let text = std::fs::read_to_string(format!("{DOCS}/{page}.md")).unwrap();
+        let words = text.split(|c: char| !c.is_ascii_lowercase() && c != '_' && c != '.');
+        for word in words.map(|word| word.trim_end_matches('.')) {
+            let Some((section, name)) = word.split_once('.') else { continue };
+            let Some((_, entries)) = sections.iter().find(|it| it.0 == section) else { continue };
+            let is_other = name == "md" || name.ends_with(".com");
+            assert!(is_other || entries.iter().any(|it| it.key == word), "{word} in {page}.md");
+        }
+    }
 }
