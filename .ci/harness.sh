@@ -1,0 +1,81 @@
+# shellcheck shell=bash
+# Sourced by the checks beside it: installs their tools, and starts and stops their servers.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+# shellcheck disable=SC2034 # The checks use it.
+drumfire=$target/debug/drumfire
+PATH=$target/tools/usr/bin:$target/tools/bin:$PATH
+
+work=$(mktemp -d)
+started=()
+finish() {
+    kill "${started[@]}" 2>/dev/null || true
+    wait
+    rm -rf "$work"
+}
+trap finish EXIT
+
+fail() {
+    tail -n 20 "$work"/*.log >&2 2>/dev/null || true
+    echo "$0: $*" >&2
+    exit 1
+}
+
+apt_as_root() {
+    local as_root=()
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 "$@"
+}
+
+# need COMMAND[=PACKAGE]...: installs the Debian package of each command that is missing.
+need() {
+    local tool missing=()
+    for tool; do
+        hash "${tool%=*}" 2>/dev/null || missing+=("${tool#*=}")
+    done
+    [ "${#missing[@]}" -gt 0 ] || return 0
+    apt_as_root update
+    apt_as_root install --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# unpack PACKAGE: puts a Debian package's programs on the path without installing it, so that it
+# starts no service and replaces no other package.
+unpack() {
+    apt_as_root update &&
+        (cd "$work" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$1") &&
+        mkdir -p "$target/tools" &&
+        dpkg-deb --extract "$work/$1"_*.deb "$target/tools" &&
+        hash -r
+}
+
+# The examples bring in the features that `cargo test` builds with, so its work is reused.
+build() {
+    cargo build --quiet --workspace --lib --bins --examples
+}
+
+# start NAME COMMAND...: runs it in the background, where it ends even if the check is killed.
+start() {
+    : >"$work/$1.log"
+    timeout --foreground 300 "${@:2}" >"$work/$1.log" 2>&1 &
+    started+=($!)
+}
+
+# serve NAME COMMAND...: starts a server, and sets `address` from its "listening on" line.
+serve() {
+    start "$@"
+    for _ in $(seq 600); do
+        address=$(sed -En 's/^.*listening on .*[: ]([0-9]+)$/127.0.0.1:\1/p;T;q' "$work/$1.log")
+        [ -z "$address" ] || return 0
+        kill -0 "${started[-1]}" 2>/dev/null || break
+        sleep 0.1
+    done
+    fail "$1 did not start"
+}
+
+# Sets `ticket_key` to a new key, and writes it to $work/ticket.key.
+make_ticket_key() {
+    ticket_key=drumfire-ticket-key-1-$(od -An -N32 -tx1 /dev/urandom | tr -d ' \n')
+    (umask 077 && echo "$ticket_key" >"$work/ticket.key")
+}
