@@ -32,18 +32,14 @@ const ADDRESSES_PER_FAMILY: usize = 2;
 /// # Ok::<(), drumfire::beacon::RegionError>(())
 /// ```
 pub fn ping(regions: &[Region]) -> Vec<Measurement> {
-    let mut ranking: Vec<_> = thread::scope(|scope| {
-        let spawn = |region| worker().spawn_scoped(scope, move || measure(region));
-        let running: Vec<_> = regions.iter().map(spawn).collect();
-        let finish =
-            |(thread, region): (io::Result<thread::ScopedJoinHandle<'_, _>>, _)| match thread {
-                Ok(thread) => {
-                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                }
-                Err(error) => Measurement::failed(region, Unreachable::Socket(error.to_string())),
-            };
-        running.into_iter().zip(regions).map(finish).collect()
-    });
+    // Scoped threads would leave std's record of the caller's thread behind in a C program.
+    let spawn = |region: Region| worker().spawn(move || measure(&region));
+    let running: Vec<_> = regions.iter().cloned().map(spawn).collect();
+    let finish = |(thread, region): (io::Result<thread::JoinHandle<_>>, _)| match thread {
+        Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        Err(error) => Measurement::failed(region, Unreachable::Socket(error.to_string())),
+    };
+    let mut ranking: Vec<_> = running.into_iter().zip(regions).map(finish).collect();
     ranking.sort_by_key(|measurement| measurement.latency().unwrap_or(Duration::MAX));
     ranking
 }
