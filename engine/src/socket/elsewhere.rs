@@ -1,6 +1,7 @@
 //! Takes the place of the Linux module on other systems, so that no function needs a conditional.
 //! Its types have no values, and only the portable back end runs.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::{SocketAddr, UdpSocket};
 use std::time::Duration;
@@ -22,8 +23,9 @@ pub fn kernel_drops(_: &UdpSocket) -> u64 {
     0
 }
 
+/// The private field keeps the compiler from calling the code that wraps one unreachable.
 #[derive(Debug)]
-pub enum Reader {}
+pub struct Reader(Infallible);
 
 impl Reader {
     pub fn new(_: usize, _: bool) -> Reader {
@@ -31,7 +33,7 @@ impl Reader {
     }
 
     pub fn read(&mut self, _: &UdpSocket, _: &mut impl FnMut(Received<'_>)) -> bool {
-        match *self {}
+        match self.0 {}
     }
 }
 

@@ -17,7 +17,9 @@ use std::time::{Duration, Instant};
 
 #[cfg(feature = "metrics")]
 pub(crate) use self::bind::or_without_ipv6;
-pub use self::datagrams::{Datagram, Datagrams};
+#[cfg(any(target_os = "linux", feature = "internals"))]
+pub use self::datagrams::Datagram;
+pub use self::datagrams::Datagrams;
 use crate::protocol::counters::{Counter, Counters};
 use crate::protocol::player::Route;
 
