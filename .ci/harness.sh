@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 # shellcheck disable=SC2034 # The checks use it.
 drumfire=$target/debug/drumfire
-PATH=$target/tools/usr/bin:$target/tools/bin:$PATH
+PATH=$target/tools/bin:$target/tools/usr/bin:$PATH:/usr/sbin
 
 work=$(mktemp -d)
 started=()

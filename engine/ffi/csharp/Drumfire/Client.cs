@@ -1,0 +1,65 @@
+using System;
+
+namespace Drumfire
+{
+    /// <summary>A connection to a server, with a network thread of its own.</summary>
+    public sealed unsafe class Client : IDisposable
+    {
+        readonly Handle handle;
+
+        Client(IntPtr client)
+        {
+            handle = new Handle(client, Native.drumfire_client_free);
+        }
+
+        /// <summary>Blocks until the player is in, or throws. In a game, call it in Task.Run.</summary>
+        public static Client Connect(string address, Config config = null)
+        {
+            NativeReason whyNot;
+            Status status = Native.drumfire_client_connect(
+                Native.Utf8(address), Config.HandleOf(config), out IntPtr client, &whyNot);
+            Native.CheckConnect(status, &whyNot);
+            return new Client(client);
+        }
+
+        /// <summary>All that has happened since the last poll. It waits only if given a timeout.</summary>
+        public Frame Poll(TimeSpan timeout = default(TimeSpan))
+        {
+            var loan = new Loan(handle);
+            Native.Check(Native.drumfire_client_poll(
+                handle, Native.Milliseconds(timeout), out IntPtr events, out UIntPtr count));
+            return new Frame(loan, events, count);
+        }
+
+        /// <summary>Copies and queues a message. A receipt other than 0 asks for a Receipt event.</summary>
+        public SendResult Send(
+            Channel channel, byte[] data, int offset, int count, uint key = 0, ulong receipt = 0)
+        {
+            Native.CheckRange(data, offset, count);
+            fixed (byte* start = data) return Send(channel, (IntPtr)(start + offset), count, key, receipt);
+        }
+
+        /// <summary>The same, from native or pinned memory.</summary>
+        public SendResult Send(Channel channel, IntPtr data, int count, uint key = 0, ulong receipt = 0) =>
+            Native.CheckSend(Native.drumfire_client_send(
+                handle, channel, key, receipt, (byte*)data, Native.Size(count)));
+
+        /// <summary>Sends what has been queued. Call it once a tick.</summary>
+        public void Flush() => Native.Check(Native.drumfire_client_flush(handle));
+
+        /// <summary>Flushes and begins to close, without waiting. Disconnected follows.</summary>
+        public void Close(uint code = 0, string text = "") =>
+            Native.Check(Native.drumfire_client_close(handle, code, Native.Utf8(text)));
+
+        /// <summary>The state of the link, or null if not connected.</summary>
+        public Link? GetLink(TimeSpan tick = default(TimeSpan))
+        {
+            NativeLink link;
+            Status status = Native.drumfire_client_link(handle, Native.Microseconds(tick), &link);
+            return Native.CheckConnected(status) ? new Link(link) : (Link?)null;
+        }
+
+        /// <summary>Closes if need be, and blocks while reliable data arrives: 5 s at most by default.</summary>
+        public void Dispose() => handle.Dispose();
+    }
+}

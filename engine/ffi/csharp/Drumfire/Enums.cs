@@ -1,0 +1,127 @@
+// The enumerations of drumfire.h, which says what each value means.
+
+#pragma warning disable 1591
+
+namespace Drumfire
+{
+    /// <summary>How a call ended.</summary>
+    public enum Status
+    {
+        Ok = 0,
+        InvalidArgument = 1,
+        BadSetting = 2,
+        Unresolved = 3,
+        CannotBind = 4,
+        CannotConnect = 5,
+        Full = 6,
+        NotConnected = 7,
+        TooLarge = 8,
+        System = 9,
+        Internal = 10,
+    }
+
+    /// <summary>The ids of channels: five ready-made ones, and the game's own from Custom to Custom + 63.</summary>
+    public enum Channel : uint
+    {
+        Unreliable = 0,
+        Sequenced = 1,
+        Reliable = 2,
+        Ordered = 3,
+        Latest = 4,
+        Custom = 5,
+    }
+
+    /// <summary>What a channel guarantees about its messages.</summary>
+    public enum Delivery : uint
+    {
+        Unreliable = 0,
+        Sequenced = 1,
+        Reliable = 2,
+        ReliableOrdered = 3,
+        ReliableLatest = 4,
+    }
+
+    /// <summary>The kinds of event.</summary>
+    public enum EventKind : uint
+    {
+        Joining = 1,
+        Connected = 2,
+        Message = 3,
+        Receipt = 4,
+        Writable = 5,
+        Disconnected = 6,
+    }
+
+    /// <summary>The kinds of reason.</summary>
+    public enum Cause : uint
+    {
+        Other = 0,
+        Closed = 1,
+        ClosedByPeer = 2,
+        Rejected = 3,
+        Refused = 4,
+        Shutdown = 5,
+        TimedOut = 6,
+        Stalled = 7,
+        ProtocolViolation = 8,
+        MemoryLimit = 9,
+        Unreachable = 10,
+        DatagramTooLarge = 11,
+        WrongServerKey = 12,
+    }
+
+    /// <summary>Why a server refused a handshake.</summary>
+    public enum Refusal : uint
+    {
+        Other = 0,
+        Full = 1,
+        Draining = 2,
+        Busy = 3,
+        WireVersion = 4,
+        Game = 5,
+        GameVersion = 6,
+        Channels = 7,
+        TicketRequired = 8,
+        TicketInvalid = 9,
+        TicketExpired = 10,
+        TicketUsed = 11,
+        TicketAudience = 12,
+    }
+
+    /// <summary>Why a relay did not let a player into a room, or put them out.</summary>
+    public enum Dismissal : uint
+    {
+        BadRequest = 1,
+        WrongRoom = 2,
+        RoomFull = 3,
+        TooManyRooms = 4,
+        TooSlow = 5,
+        BadMessage = 6,
+        TooLarge = 7,
+        Overloaded = 8,
+    }
+
+    /// <summary>The kinds of room event.</summary>
+    public enum RoomEventKind : uint
+    {
+        Welcomed = 1,
+        Joined = 2,
+        Left = 3,
+        HostChanged = 4,
+        Message = 5,
+        Writable = 6,
+        Disconnected = 7,
+    }
+
+    /// <summary>How a member came to be gone.</summary>
+    public enum Departure : uint
+    {
+        Quit = 0,
+        Lost = 1,
+        TooSlow = 2,
+        Removed = 3,
+    }
+
+    /// <summary>What became of a send. Any other failure throws.</summary>
+    public enum SendResult { Queued, Full, NotConnected }
+}

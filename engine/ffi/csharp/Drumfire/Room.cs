@@ -1,0 +1,95 @@
+using System;
+
+namespace Drumfire
+{
+    /// <summary>A member of a room on a relay, with a connection and a network thread of its own.</summary>
+    public sealed unsafe class Room : IDisposable
+    {
+        /// <summary>As the target of a send: every member but the sender.</summary>
+        public const uint Others = 0;
+
+        readonly Handle handle;
+
+        Room(IntPtr room)
+        {
+            handle = new Handle(room, Native.drumfire_room_free);
+            NativeRoomInfo info = Info();
+            Name = Native.Text(info.Name);
+        }
+
+        /// <summary>The room's name.</summary>
+        public string Name { get; }
+
+        /// <summary>This player's id in the room.</summary>
+        public uint Me => Info().Me;
+
+        /// <summary>The member who has been there longest, as of the last poll.</summary>
+        public uint Host => Info().Host;
+
+        /// <summary>How many are there, this player included, as of the last poll.</summary>
+        public int Members => (int)Info().Members;
+
+        /// <summary>The most members that it takes.</summary>
+        public int Capacity => (int)Info().Capacity;
+
+        /// <summary>
+        /// Blocks until the player is in the room, which is created if need be, or throws. In a game,
+        /// call it in Task.Run. An empty name stands for the room that the ticket names.
+        /// </summary>
+        public static Room Join(
+            string address, string name, byte[] profile = null, Config config = null, ushort capacity = 0)
+        {
+            NativeReason whyNot;
+            Status status = Native.drumfire_room_join(
+                Native.Utf8(address), Config.HandleOf(config), Native.Utf8(name), capacity, profile,
+                Native.Size(profile), out IntPtr room, &whyNot);
+            Native.CheckConnect(status, &whyNot);
+            return new Room(room);
+        }
+
+        /// <summary>All that has happened since the last poll. It waits only if given a timeout.</summary>
+        public RoomFrame Poll(TimeSpan timeout = default(TimeSpan))
+        {
+            var loan = new Loan(handle);
+            Native.Check(Native.drumfire_room_poll(
+                handle, Native.Milliseconds(timeout), out IntPtr events, out UIntPtr count));
+            return new RoomFrame(loan, events, count);
+        }
+
+        /// <summary>Copies and queues a message for one member, or for Others.</summary>
+        public SendResult Send(uint to, Channel channel, byte[] data, int offset, int count, ushort key = 0)
+        {
+            Native.CheckRange(data, offset, count);
+            fixed (byte* start = data) return Send(to, channel, (IntPtr)(start + offset), count, key);
+        }
+
+        /// <summary>The same, from native or pinned memory.</summary>
+        public SendResult Send(uint to, Channel channel, IntPtr data, int count, ushort key = 0) =>
+            Native.CheckSend(Native.drumfire_room_send(
+                handle, to, channel, key, (byte*)data, Native.Size(count)));
+
+        /// <summary>Sends what has been queued. Call it once a tick.</summary>
+        public void Flush() => Native.Check(Native.drumfire_room_flush(handle));
+
+        /// <summary>Flushes and leaves, without waiting. Disconnected follows.</summary>
+        public void Leave() => Native.Check(Native.drumfire_room_leave(handle));
+
+        /// <summary>The state of the link to the relay, or null if not connected.</summary>
+        public Link? GetLink(TimeSpan tick = default(TimeSpan))
+        {
+            NativeLink link;
+            Status status = Native.drumfire_room_link(handle, Native.Microseconds(tick), &link);
+            return Native.CheckConnected(status) ? new Link(link) : (Link?)null;
+        }
+
+        /// <summary>Leaves if need be, and blocks while reliable data arrives: 5 s at most by default.</summary>
+        public void Dispose() => handle.Dispose();
+
+        NativeRoomInfo Info()
+        {
+            NativeRoomInfo info;
+            Native.Check(Native.drumfire_room_info(handle, &info));
+            return info;
+        }
+    }
+}

@@ -1,0 +1,138 @@
+using System;
+using System.Collections.Generic;
+
+namespace Drumfire
+{
+    /// <summary>A game server and its threads.</summary>
+    public sealed unsafe class Server : IDisposable
+    {
+        readonly Handle handle;
+
+        // Held while the list of refusals is read, which the next send to many replaces.
+        readonly object sendingToMany = new object();
+
+        /// <summary>Binds "IP:PORT" and starts the threads.</summary>
+        public Server(string address, Config config = null)
+        {
+            Native.Check(Native.drumfire_server_bind(
+                Native.Utf8(address), Config.HandleOf(config), out IntPtr server));
+            handle = new Handle(server, Native.drumfire_server_free);
+            NativeServerInfo info;
+            Native.Check(Native.drumfire_server_info(handle, &info));
+            Port = (int)info.Port;
+            PublicKey = Native.Text(info.PublicKey);
+        }
+
+        /// <summary>The port, also when it was left to the system.</summary>
+        public int Port { get; }
+
+        /// <summary>The key that clients can pin.</summary>
+        public string PublicKey { get; }
+
+        /// <summary>All that has happened since the last poll. It waits only if given a timeout.</summary>
+        public Frame Poll(TimeSpan timeout = default(TimeSpan))
+        {
+            var loan = new Loan(handle);
+            Native.Check(Native.drumfire_server_poll(
+                handle, Native.Milliseconds(timeout), out IntPtr events, out UIntPtr count));
+            return new Frame(loan, events, count);
+        }
+
+        /// <summary>Copies and queues a message. A receipt other than 0 asks for a Receipt event.</summary>
+        public SendResult Send(
+            ulong player, Channel channel, byte[] data, int offset, int count, uint key = 0,
+            ulong receipt = 0)
+        {
+            Native.CheckRange(data, offset, count);
+            fixed (byte* start = data)
+                return Send(player, channel, (IntPtr)(start + offset), count, key, receipt);
+        }
+
+        /// <summary>The same, from native or pinned memory.</summary>
+        public SendResult Send(
+            ulong player, Channel channel, IntPtr data, int count, uint key = 0, ulong receipt = 0) =>
+            Native.CheckSend(Native.drumfire_server_send(
+                handle, player, channel, key, receipt, (byte*)data, Native.Size(count)));
+
+        /// <summary>Queues a message for the first playerCount players; adds those who are full to refused.</summary>
+        public void SendMany(
+            ulong[] players, int playerCount, Channel channel, byte[] data, int offset, int count,
+            uint key = 0, ulong receipt = 0, List<ulong> refused = null)
+        {
+            Native.CheckRange(players, 0, playerCount);
+            Native.CheckRange(data, offset, count);
+            ulong* ids;
+            UIntPtr idCount;
+            lock (sendingToMany)
+            {
+                fixed (ulong* targets = players)
+                fixed (byte* start = data)
+                    Native.Check(Native.drumfire_server_send_many(
+                        handle, targets, Native.Size(playerCount), channel, key, receipt, start + offset,
+                        Native.Size(count), &ids, &idCount));
+                Collect(ids, idCount, refused);
+            }
+        }
+
+        /// <summary>SendMany, to all who were connected as of the last poll.</summary>
+        public void Broadcast(
+            Channel channel, byte[] data, int offset, int count, uint key = 0, ulong receipt = 0,
+            List<ulong> refused = null)
+        {
+            Native.CheckRange(data, offset, count);
+            ulong* ids;
+            UIntPtr idCount;
+            lock (sendingToMany)
+            {
+                fixed (byte* start = data)
+                    Native.Check(Native.drumfire_server_broadcast(
+                        handle, channel, key, receipt, start + offset, Native.Size(count), &ids, &idCount));
+                Collect(ids, idCount, refused);
+            }
+        }
+
+        /// <summary>Sends what has been queued, with every Accept, Reject and Close. Call it once a tick.</summary>
+        public void Flush() => Native.Check(Native.drumfire_server_flush(handle));
+
+        /// <summary>Lets in a player who is Joining.</summary>
+        public void Accept(ulong player) => Native.Check(Native.drumfire_server_accept(handle, player));
+
+        /// <summary>Turns down a player who is Joining.</summary>
+        public void Reject(ulong player, uint code, string text) =>
+            Native.Check(Native.drumfire_server_reject(handle, player, code, Native.Utf8(text)));
+
+        /// <summary>Closes a player's connection, once their reliable data has arrived.</summary>
+        public void Close(ulong player, uint code, string text) =>
+            Native.Check(Native.drumfire_server_close(handle, player, code, Native.Utf8(text)));
+
+        /// <summary>Refuses all further joins.</summary>
+        public void Drain() => Native.Check(Native.drumfire_server_drain(handle));
+
+        /// <summary>The state of the link to a player, or null if they are gone.</summary>
+        public Link? GetLink(ulong player, TimeSpan tick = default(TimeSpan))
+        {
+            NativeLink link;
+            Status status = Native.drumfire_server_link(handle, player, Native.Microseconds(tick), &link);
+            return Native.CheckConnected(status) ? new Link(link) : (Link?)null;
+        }
+
+        /// <summary>A counter or gauge by its name, such as "players" or "resends".</summary>
+        public ulong GetStat(string name)
+        {
+            Native.Check(Native.drumfire_server_stat(handle, Native.Utf8(name), out ulong value));
+            return value;
+        }
+
+        /// <summary>Closes every player, blocks while their reliable data arrives, and stops.</summary>
+        public void Dispose()
+        {
+            lock (sendingToMany) handle.Dispose();
+        }
+
+        void Collect(ulong* ids, UIntPtr count, List<ulong> refused)
+        {
+            for (int i = 0; refused != null && i < (int)count; i++) refused.Add(ids[i]);
+            GC.KeepAlive(handle);
+        }
+    }
+}

@@ -1,0 +1,265 @@
+// Drives every call of the binding, and so of the C interface, over loopback.
+// Arguments: the header, a relay's address, the ticket key that it has, and a beacon's address.
+
+using System;
+using System.Collections.Generic;
+using System.Diagnostics;
+using System.IO;
+using System.Linq;
+using System.Net;
+using System.Net.Sockets;
+using System.Reflection;
+using System.Text;
+using System.Text.RegularExpressions;
+using System.Threading.Tasks;
+using Drumfire;
+
+static class Tests
+{
+    static readonly TimeSpan Moment = TimeSpan.FromMilliseconds(10);
+    static readonly TimeSpan Minute = TimeSpan.FromMinutes(1);
+    static readonly byte[] Hello = Encoding.UTF8.GetBytes("hello");
+
+    static void Main(string[] arguments)
+    {
+        string header = File.ReadAllText(arguments[0]), relay = arguments[1], key = arguments[2];
+        TheBindingHasAllOfTheHeader(header);
+        ATicketIsVettedSpentAndShown(key);
+        KeysArePinnedAndGamesMustMatch();
+        AFullPlayerIsNamedAndBecomesWritable();
+        StaleEventsAndBadArgumentsThrow();
+        ATickMakesNoGarbage();
+        MembersMeetInARoom(relay, key);
+        RegionsAreRanked(arguments[3]);
+        Console.WriteLine($"the C# binding of drumfire {Library.Version} passed");
+    }
+
+    static void TheBindingHasAllOfTheHeader(string header)
+    {
+        header = Regex.Replace(header, "//.*", "");
+        Assembly binding = typeof(Client).Assembly;
+        IEnumerable<string> imports = binding.GetType("Drumfire.Native").GetMethods()
+            .Where(method => method.Name.StartsWith("drumfire_", StringComparison.Ordinal))
+            .Select(method => $"{method.Name}/{method.GetParameters().Length}");
+        IEnumerable<string> exports = Regex.Matches(header, @"(drumfire_\w+)\(([^)]*)\)").Cast<Match>()
+            .Select(it => $"{it.Groups[1]}/{it.Groups[2].Value.Split(',').Count(p => p != "void")}");
+        Equal(Sorted(exports), Sorted(imports));
+
+        IEnumerable<string> ours = binding.GetTypes().Where(type => type.IsEnum && type != typeof(SendResult))
+            .SelectMany(type => Enum.GetValues(type).Cast<Enum>().Select(it => $"{type.Name}{it}={it:d}"));
+        IEnumerable<string> theirs = Regex.Matches(header, @"DRUMFIRE_(\w+) = (\d+)").Cast<Match>()
+            .Select(it => $"{it.Groups[1].Value.Replace("_", "")}={it.Groups[2]}");
+        Equal(Sorted(theirs), Sorted(ours.Select(name => name.ToUpperInvariant())));
+    }
+
+    static void ATicketIsVettedSpentAndShown(string key)
+    {
+        Func<Config> pass = () => new Config().SetJoinData(Hello)
+            .SetPass(Library.MintTicket(key, 42, "eu", Minute, "bühne", new byte[] { 1, 2 }));
+        using (Config config = new Config().AddTicketKey(key).Set("tickets.audience", "eu").EnableVetting())
+        using (var server = new Server("127.0.0.1:0", config))
+        using (Config first = pass(), second = pass())
+        {
+            Task<Reason> rejected = Task.Run(() => WhyNot(() => Client.Connect(Address(server), first)));
+            NetEvent joining = Next(server.Poll, EventKind.Joining);
+            Join join = joining.ReadJoin();
+            Equal("42 bühne 01-02", $"{join.Account} {join.Room} {BitConverter.ToString(join.TicketData)}");
+            Equal("hello 127.0.0.1", $"{Text(joining.Data)} {join.Address.Split(':')[0]}");
+            server.Reject(joining.Player, 9, "später");
+            server.Flush();
+            Equal("Rejected 9 später", Describe(rejected.Result));
+            Equal((uint)Refusal.TicketUsed, WhyNot(() => Client.Connect(Address(server), first)).Code);
+
+            Task<Client> accepted = Task.Run(() => Client.Connect(Address(server), second));
+            ulong player = Next(server.Poll, EventKind.Joining).Player;
+            server.Accept(player);
+            server.Flush();
+            using (Client client = accepted.Result)
+            {
+                Equal(true, server.GetLink(player, Minute).Value.Sendable > 0);
+                server.Close(player, 3, "bye");
+                server.Flush();
+                NetEvent end = Next(client.Poll, EventKind.Disconnected);
+                Equal("ClosedByPeer 3 bye False", $"{Describe(end.ReadReason())} {end.DataLeft}");
+                Equal(SendResult.NotConnected, client.Send(Channel.Ordered, Hello, 0, 1));
+                Equal(false, client.GetLink().HasValue);
+            }
+        }
+    }
+
+    static void KeysArePinnedAndGamesMustMatch()
+    {
+        using (Config config = new Config().SetServerKey("drumfire-server-key-1-" + new string('7', 64)))
+        using (Server server = new Server("127.0.0.1:0", config), other = new Server("127.0.0.1:0"))
+        using (Config pinned = new Config().SetPinnedKey(server.PublicKey))
+        using (Config foreign = new Config().SetChannel(Channel.Custom, Delivery.Reliable))
+        using (Client client = Client.Connect(Address(server), pinned))
+        {
+            Equal(1UL, server.GetStat("players"));
+            Equal(Cause.WrongServerKey, WhyNot(() => Client.Connect(Address(other), pinned)).Cause);
+            Equal((uint)Refusal.Channels, WhyNot(() => Client.Connect(Address(server), foreign)).Code);
+            server.Drain();
+            Equal((uint)Refusal.Draining, WhyNot(() => Client.Connect(Address(server))).Code);
+            client.Close(5, "off");
+            Equal("ClosedByPeer 5 off", Describe(Next(server.Poll, EventKind.Disconnected).ReadReason()));
+        }
+    }
+
+    static void AFullPlayerIsNamedAndBecomesWritable()
+    {
+        const Channel Narrow = Channel.Custom + 63;
+        using (Config config = new Config().SetChannel(Narrow, Delivery.ReliableOrdered, budget: 8))
+        using (var server = new Server("127.0.0.1:0", config))
+        using (Client client = Client.Connect(Address(server), config))
+        {
+            ulong player = Next(server.Poll, EventKind.Connected).Player;
+            var refused = new List<ulong>();
+            server.Broadcast(Narrow, Hello, 1, 4, refused: refused);
+            Equal(0, refused.Count);
+            server.SendMany(new[] { player, player + 1 }, 2, Narrow, Hello, 0, 5, refused: refused);
+            Equal(player, refused.Single());
+            Equal(SendResult.Full, server.Send(player, Narrow, Hello, 0, 5));
+            server.Flush();
+            NetEvent message = Next(client.Poll, EventKind.Message);
+            Equal($"{Narrow} ello True", $"{message.Channel} {Text(message.Data)} {message.Age < Minute}");
+            Equal(Narrow, Next(server.Poll, EventKind.Writable).Channel);
+
+            client.Send(Channel.Latest, Hello, 0, 0, key: 1, receipt: ulong.MaxValue);
+            client.Flush();
+            NetEvent receipt = Next(client.Poll, EventKind.Receipt);
+            Equal($"{ulong.MaxValue} True", $"{receipt.Receipt} {receipt.Delivered}");
+            Link link = client.GetLink().Value;
+            Equal(true, link.Rtt > TimeSpan.Zero && link.ServerTime > TimeSpan.Zero && link.Rate > 0);
+        }
+    }
+
+    static void StaleEventsAndBadArgumentsThrow()
+    {
+        using (var server = new Server("127.0.0.1:0"))
+        using (var config = new Config())
+        {
+            Equal(Status.BadSetting, Throws<DrumfireException>(() => config.Set("no.such", "1")).Status);
+            Throws<ArgumentException>(() => config.Set("game.id", "cut\0short"));
+            Client client = Client.Connect(Address(server));
+            Throws<ArgumentOutOfRangeException>(() => client.Send(Channel.Ordered, Hello, 1, 5));
+            Throws<DrumfireException>(() => client.Send(Channel.Ordered, IntPtr.Zero, 5));
+            NetEvent theirs = Next(server.Poll, EventKind.Connected), ours = Next(client.Poll, EventKind.Connected);
+            server.Poll();
+            Throws<InvalidOperationException>(() => theirs.ReadJoin());
+            client.Dispose();
+            Throws<InvalidOperationException>(() => ours.ReadJoin());
+            Throws<ObjectDisposedException>(client.Flush);
+        }
+    }
+
+    static void ATickMakesNoGarbage()
+    {
+        using (var server = new Server("127.0.0.1:0"))
+        using (Client client = Client.Connect(Address(server)))
+        {
+            var buffer = new byte[Hello.Length];
+            long before = 0;
+            // The first hundred echoes leave the runtime time to compile.
+            for (int echoes = 0; echoes < 300;)
+            {
+                if (echoes < 100) before = GC.GetAllocatedBytesForCurrentThread();
+                client.Send(Channel.Ordered, Hello, 0, Hello.Length);
+                client.Flush();
+                foreach (NetEvent e in server.Poll(Moment))
+                    if (e.Kind == EventKind.Message) server.Send(e.Player, e.Channel, e.Data.Pointer, e.Data.Length);
+                server.Flush();
+                foreach (NetEvent e in client.Poll(Moment))
+                {
+                    e.Data.CopyTo(buffer);
+                    echoes++;
+                }
+                client.GetLink();
+            }
+            Equal(0L, GC.GetAllocatedBytesForCurrentThread() - before);
+            Equal("hello", Encoding.UTF8.GetString(buffer));
+            Equal(true, GC.GetAllocatedBytesForCurrentThread() > before);
+        }
+    }
+
+    static void MembersMeetInARoom(string relay, string key)
+    {
+        using (Config ticketed = new Config().SetPass(Library.MintTicket(key, 7, "", Minute)))
+        using (Room host = Room.Join(relay, "café", capacity: 2), guest = Room.Join(relay, "café", Hello, ticketed))
+        {
+            Equal((uint)Dismissal.RoomFull, WhyNot(() => Room.Join(relay, "café")).Code);
+            RoomEvent joined = Next(host, RoomEventKind.Joined);
+            Equal($"{guest.Me} 7 hello", $"{joined.Member} {joined.Account} {Text(joined.Data)}");
+            Equal($"café 2 2 {host.Me}", $"{guest.Name} {guest.Members} {guest.Capacity} {guest.Host}");
+
+            Equal(SendResult.NotConnected, host.Send(99, Channel.Latest, Hello, 0, 5));
+            host.Send(guest.Me, Channel.Latest, Hello, 0, 5, key: 65535);
+            host.Flush();
+            RoomEvent e = Next(guest, RoomEventKind.Message);
+            Equal($"{host.Me} Latest 65535 True hello", $"{e.Member} {e.Channel} {e.Key} {e.Direct} {Text(e.Data)}");
+            Equal(true, guest.GetLink().HasValue);
+
+            host.Leave();
+            Equal(Cause.Closed, Next(host, RoomEventKind.Disconnected).ReadReason().Cause);
+            RoomEvent left = Next(guest, RoomEventKind.Left);
+            Equal($"{host.Me} Quit False", $"{left.Member} {left.Departure} {left.Account.HasValue}");
+            Equal(guest.Me, guest.Host);
+        }
+    }
+
+    static void RegionsAreRanked(string beacon)
+    {
+        using (var silent = new UdpClient(new IPEndPoint(IPAddress.Loopback, 0)))
+        {
+            string dead = silent.Client.LocalEndPoint.ToString();
+            RegionPing[] ranking = Library.PingRegions(dead, beacon);
+            Equal($"{beacon} True ", $"{ranking[0].Address} {ranking[0].Latency > TimeSpan.Zero} {ranking[0].Failure}");
+            Equal($"{dead} False 1", $"{ranking[1].Address} {ranking[1].Latency.HasValue} {ranking[1].Loss}");
+            Equal("timed out", ranking[1].Failure.Split(':')[0]);
+        }
+        Equal(Status.InvalidArgument, Throws<DrumfireException>(() => Library.PingRegions()).Status);
+    }
+
+    static NetEvent Next(Func<TimeSpan, Frame> poll, EventKind kind)
+    {
+        for (var clock = Stopwatch.StartNew(); clock.Elapsed < Minute;)
+            foreach (NetEvent e in poll(Moment))
+                if (e.Kind == kind) return e;
+        throw new TimeoutException($"no {kind} came");
+    }
+
+    static RoomEvent Next(Room room, RoomEventKind kind)
+    {
+        for (var clock = Stopwatch.StartNew(); clock.Elapsed < Minute;)
+            foreach (RoomEvent e in room.Poll(Moment))
+                if (e.Kind == kind) return e;
+        throw new TimeoutException($"no {kind} came");
+    }
+
+    static T Throws<T>(Action action) where T : Exception
+    {
+        try
+        {
+            action();
+        }
+        catch (T expected)
+        {
+            return expected;
+        }
+        throw new InvalidDataException($"no {typeof(T).Name} was thrown");
+    }
+
+    static void Equal<T>(T expected, T actual)
+    {
+        if (!Equals(expected, actual)) throw new InvalidDataException($"expected {expected}, got {actual}");
+    }
+
+    static Reason WhyNot(Action connect) => Throws<DrumfireException>(connect).Reason;
+
+    static string Describe(Reason reason) => $"{reason.Cause} {reason.Code} {reason.Text}";
+
+    static string Address(Server server) => $"127.0.0.1:{server.Port}";
+
+    static string Text(Payload data) => Encoding.UTF8.GetString(data.ToArray());
+
+    static string Sorted(IEnumerable<string> names) => string.Join(" ", names.OrderBy(it => it, StringComparer.Ordinal));
+}

@@ -1,0 +1,676 @@
+// The C interface to drumfire. docs/engines.md is its manual.
+// Made by cbindgen from engine/ffi/src: run `.ci/clients header` instead of editing it.
+//
+// Errors     Every call that can fail returns a DrumfireStatus, and drumfire_last_error() says why.
+//            A null or out-of-range argument is an error, unless the call says that it may be null.
+// Ownership  Free each handle once, with its own *_free. The library keeps no pointer that you pass
+//            in. You never free a pointer that it lends you, and each call says how long one lasts.
+// Threads    Any thread may use any handle. Calls on one handle take turns, so a poll that waits
+//            holds up the others. No call may overlap the handle's *_free. There are no callbacks.
+// Text       UTF-8, ended by a zero byte. A data pointer may be null if its size is 0.
+// Releases   Later ones add calls and enumeration values, and never change a call or a structure.
+
+#ifndef DRUMFIRE_H
+#define DRUMFIRE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// The most regions that one call pings. Each takes a thread.
+#define DRUMFIRE_MAX_REGIONS 256
+
+// As the target of a send: every member but the sender.
+#define DRUMFIRE_OTHERS 0
+
+// How a call ended. Later releases may add failures.
+enum DrumfireStatus
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : int32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // It worked.
+    DRUMFIRE_STATUS_OK = 0,
+    // An argument is null, out of range or malformed, or names a channel that is not defined.
+    DRUMFIRE_STATUS_INVALID_ARGUMENT = 1,
+    // A setting is unknown or cannot work.
+    DRUMFIRE_STATUS_BAD_SETTING = 2,
+    // The address could not be understood or looked up.
+    DRUMFIRE_STATUS_UNRESOLVED = 3,
+    // The address could not be bound; most often, the port is taken.
+    DRUMFIRE_STATUS_CANNOT_BIND = 4,
+    // The client did not get in.
+    DRUMFIRE_STATUS_CANNOT_CONNECT = 5,
+    // The channel is over its budget, and nothing was queued. A WRITABLE event follows the next
+    // flush, once there is room.
+    DRUMFIRE_STATUS_FULL = 6,
+    // There is no such connection or member now. One can go at any moment.
+    DRUMFIRE_STATUS_NOT_CONNECTED = 7,
+    // The message is over the limit for its delivery mode.
+    DRUMFIRE_STATUS_TOO_LARGE = 8,
+    // The system refused a thread or a socket.
+    DRUMFIRE_STATUS_SYSTEM = 9,
+    // A bug in drumfire. The handle is good only for freeing.
+    DRUMFIRE_STATUS_INTERNAL = 10,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum DrumfireStatus DrumfireStatus;
+#else
+typedef int32_t DrumfireStatus;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The kinds of reason.
+enum DrumfireCause
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // None of these: see the sentence.
+    DRUMFIRE_CAUSE_OTHER = 0,
+    // This side's game closed it, with a code and a text.
+    DRUMFIRE_CAUSE_CLOSED = 1,
+    // The other side's game closed it, with a code and a text.
+    DRUMFIRE_CAUSE_CLOSED_BY_PEER = 2,
+    // The server's game turned the join down, with a code and a text.
+    DRUMFIRE_CAUSE_REJECTED = 3,
+    // The server refused the handshake; the code is a DrumfireRefusal.
+    DRUMFIRE_CAUSE_REFUSED = 4,
+    // The server or client was freed.
+    DRUMFIRE_CAUSE_SHUTDOWN = 5,
+    // Nothing arrived for "connection.timeout".
+    DRUMFIRE_CAUSE_TIMED_OUT = 6,
+    // One side kept sending but acknowledged nothing, or never finished joining.
+    DRUMFIRE_CAUSE_STALLED = 7,
+    // One side sent authentic data that breaks the protocol.
+    DRUMFIRE_CAUSE_PROTOCOL_VIOLATION = 8,
+    // The server ran out of "limits.memory", and this player held the most.
+    DRUMFIRE_CAUSE_MEMORY_LIMIT = 9,
+    // The server never answered.
+    DRUMFIRE_CAUSE_UNREACHABLE = 10,
+    // The path drops datagrams of full size: lower "network.max_datagram".
+    DRUMFIRE_CAUSE_DATAGRAM_TOO_LARGE = 11,
+    // The server's key is not the pinned one.
+    DRUMFIRE_CAUSE_WRONG_SERVER_KEY = 12,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum DrumfireCause DrumfireCause;
+#else
+typedef uint32_t DrumfireCause;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The kinds of event. Each player has one CONNECTED, then the rest, then one DISCONNECTED. Skip
+// kinds that you do not know.
+enum DrumfireEventKind
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // A player asks to join a server that vets: `join`, and the join data in `data` and `size`.
+    // Answer with drumfire_server_accept or drumfire_server_reject.
+    DRUMFIRE_EVENT_KIND_JOINING = 1,
+    // A player is in: `join`, and on a server the join data in `data` and `size`.
+    DRUMFIRE_EVENT_KIND_CONNECTED = 2,
+    // A message arrived: `channel`, `data`, `size`, `age_us`.
+    DRUMFIRE_EVENT_KIND_MESSAGE = 3,
+    // The outcome of a message that asked for a receipt: `receipt`, `delivered`.
+    DRUMFIRE_EVENT_KIND_RECEIPT = 4,
+    // A channel that was full has room again: `channel`.
+    DRUMFIRE_EVENT_KIND_WRITABLE = 5,
+    // A player is gone: `reason`, `data_left`.
+    DRUMFIRE_EVENT_KIND_DISCONNECTED = 6,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum DrumfireEventKind DrumfireEventKind;
+#else
+typedef uint32_t DrumfireEventKind;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The kinds of room event. Skip kinds that you do not know.
+enum DrumfireRoomEventKind
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // The first event: `member` is this player. JOINED follows for each who was there before.
+    DRUMFIRE_ROOM_EVENT_KIND_WELCOMED = 1,
+    // Another `member` is in the room: `account`, and their unchecked profile in `data` and `size`.
+    DRUMFIRE_ROOM_EVENT_KIND_JOINED = 2,
+    // A `member` is gone: the same as for JOINED, and `departure`.
+    DRUMFIRE_ROOM_EVENT_KIND_LEFT = 3,
+    // The host has left, and `member` takes over.
+    DRUMFIRE_ROOM_EVENT_KIND_HOST_CHANGED = 4,
+    // A message from `member`: `channel`, `key`, `direct`, `data`, `size`, `age_us`.
+    DRUMFIRE_ROOM_EVENT_KIND_MESSAGE = 5,
+    // A channel that was full has room again: `channel`.
+    DRUMFIRE_ROOM_EVENT_KIND_WRITABLE = 6,
+    // The connection has ended: `reason`.
+    DRUMFIRE_ROOM_EVENT_KIND_DISCONNECTED = 7,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum DrumfireRoomEventKind DrumfireRoomEventKind;
+#else
+typedef uint32_t DrumfireRoomEventKind;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// How a member came to be gone.
+enum DrumfireDeparture
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // They closed their connection.
+    DRUMFIRE_DEPARTURE_QUIT = 0,
+    // Their connection timed out or failed.
+    DRUMFIRE_DEPARTURE_LOST = 1,
+    // They could not keep up with the room's reliable messages.
+    DRUMFIRE_DEPARTURE_TOO_SLOW = 2,
+    // The relay closed them for any other cause.
+    DRUMFIRE_DEPARTURE_REMOVED = 3,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum DrumfireDeparture DrumfireDeparture;
+#else
+typedef uint32_t DrumfireDeparture;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The ids of channels. The first five are ready-made, each with the delivery mode of its name.
+enum DrumfireChannel
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    DRUMFIRE_CHANNEL_UNRELIABLE = 0,
+    DRUMFIRE_CHANNEL_SEQUENCED = 1,
+    DRUMFIRE_CHANNEL_RELIABLE = 2,
+    DRUMFIRE_CHANNEL_ORDERED = 3,
+    DRUMFIRE_CHANNEL_LATEST = 4,
+    // The first of the 64 that a game may define.
+    DRUMFIRE_CHANNEL_CUSTOM = 5,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum DrumfireChannel DrumfireChannel;
+#else
+typedef uint32_t DrumfireChannel;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// What a channel guarantees about its messages.
+enum DrumfireDelivery
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // Arrives whole or not at all, at most once.
+    DRUMFIRE_DELIVERY_UNRELIABLE = 0,
+    // Unreliable, and never older than a message already delivered with the same key.
+    DRUMFIRE_DELIVERY_SEQUENCED = 1,
+    // Arrives exactly once, in any order.
+    DRUMFIRE_DELIVERY_RELIABLE = 2,
+    // Arrives exactly once, in the order sent.
+    DRUMFIRE_DELIVERY_RELIABLE_ORDERED = 3,
+    // The newest message of each key arrives; those that it superseded need not.
+    DRUMFIRE_DELIVERY_RELIABLE_LATEST = 4,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum DrumfireDelivery DrumfireDelivery;
+#else
+typedef uint32_t DrumfireDelivery;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// Why a server refused a handshake.
+enum DrumfireRefusal
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    DRUMFIRE_REFUSAL_OTHER = 0,
+    DRUMFIRE_REFUSAL_FULL = 1,
+    DRUMFIRE_REFUSAL_DRAINING = 2,
+    DRUMFIRE_REFUSAL_BUSY = 3,
+    DRUMFIRE_REFUSAL_WIRE_VERSION = 4,
+    DRUMFIRE_REFUSAL_GAME = 5,
+    DRUMFIRE_REFUSAL_GAME_VERSION = 6,
+    DRUMFIRE_REFUSAL_CHANNELS = 7,
+    DRUMFIRE_REFUSAL_TICKET_REQUIRED = 8,
+    DRUMFIRE_REFUSAL_TICKET_INVALID = 9,
+    DRUMFIRE_REFUSAL_TICKET_EXPIRED = 10,
+    DRUMFIRE_REFUSAL_TICKET_USED = 11,
+    DRUMFIRE_REFUSAL_TICKET_AUDIENCE = 12,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum DrumfireRefusal DrumfireRefusal;
+#else
+typedef uint32_t DrumfireRefusal;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// Why a relay did not let a player into a room, or put them out.
+enum DrumfireDismissal
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    DRUMFIRE_DISMISSAL_BAD_REQUEST = 1,
+    DRUMFIRE_DISMISSAL_WRONG_ROOM = 2,
+    DRUMFIRE_DISMISSAL_ROOM_FULL = 3,
+    DRUMFIRE_DISMISSAL_TOO_MANY_ROOMS = 4,
+    DRUMFIRE_DISMISSAL_TOO_SLOW = 5,
+    DRUMFIRE_DISMISSAL_BAD_MESSAGE = 6,
+    DRUMFIRE_DISMISSAL_TOO_LARGE = 7,
+    DRUMFIRE_DISMISSAL_OVERLOADED = 8,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum DrumfireDismissal DrumfireDismissal;
+#else
+typedef uint32_t DrumfireDismissal;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// A connection to a server. It has a network thread of its own, so a game that is busy loading a
+// level is not timed out.
+typedef struct DrumfireClient DrumfireClient;
+
+// Settings, channels and keys. Each side ignores what concerns only the other.
+typedef struct DrumfireConfig DrumfireConfig;
+
+// A member of a room on a server that runs `drumfire serve --game rooms`, with a connection and a
+// network thread of its own.
+typedef struct DrumfireRoom DrumfireRoom;
+
+// A game server and its threads.
+typedef struct DrumfireServer DrumfireServer;
+
+// Why a connection ended or never began.
+typedef struct {
+    DrumfireCause cause;
+    // The game's own code, or a DrumfireRefusal, as the cause says; or else 0. From a relay, the
+    // game's code is a DrumfireDismissal.
+    uint32_t code;
+    // The game's own words, unchecked and unescaped; or else empty.
+    char text[256];
+    // All of it as an English sentence, fit for a log.
+    char sentence[512];
+} DrumfireReason;
+
+// Where a player joined from, and what their ticket says.
+typedef struct {
+    // The backend's id for the player, if `has_ticket`.
+    uint64_t account;
+    const uint8_t *ticket_data;
+    size_t ticket_data_size;
+    // "IP:PORT"; on a client, the server's.
+    char address[72];
+    // The room that the ticket names, or else empty.
+    char room[64];
+    bool has_ticket;
+} DrumfireJoin;
+
+// Something that happened to a client or a server. Fields that its kind does not name are zero,
+// but `data` is never null.
+typedef struct {
+    DrumfireEventKind kind;
+    uint32_t channel;
+    // Whom it concerns; on a client, 0. A server never uses an id twice.
+    uint64_t player;
+    // The number that the send gave.
+    uint64_t receipt;
+    // How long before the poll the message reached the socket, in microseconds.
+    uint64_t age_us;
+    const uint8_t *data;
+    size_t size;
+    const DrumfireJoin *join;
+    const DrumfireReason *reason;
+    // If true, the other game has the message or will be handed it. If false, it may or may not.
+    bool delivered;
+    // Whether either side is known to have had reliable data that was not acknowledged.
+    bool data_left;
+} DrumfireEvent;
+
+// The state of the link to a player or to the server. Times are in microseconds.
+typedef struct {
+    // The smoothed round-trip time, without the time that either game takes to poll.
+    uint64_t rtt_us;
+    // Its mean deviation.
+    uint64_t jitter_us;
+    // The time since the server started. On a client it is an estimate, and 0 until there is one.
+    uint64_t server_time_us;
+    // The bytes a second that congestion control allows.
+    uint64_t rate;
+    // How many more bytes can leave within the tick that was asked about.
+    uint64_t sendable;
+    // The share of the last hundred or so datagrams sent that were lost, from 0 to 1.
+    float loss;
+} DrumfireLink;
+
+// What a ping found out about one region.
+typedef struct {
+    // The mean round trip in microseconds, without the lowest and the highest; 0 if unreachable.
+    uint64_t latency_us;
+    // The mean difference between one round trip and the next; 0 if unreachable.
+    uint64_t jitter_us;
+    // Which of the addresses this is, from 0.
+    uint32_t index;
+    // The share of pings without an answer in time, from 0 to 1.
+    float loss;
+    // Why it is unreachable, or else empty.
+    char failure[128];
+    bool reachable;
+} DrumfirePing;
+
+// Something that happened in a room. Fields that its kind does not name are zero, but `data` is
+// never null.
+typedef struct {
+    DrumfireRoomEventKind kind;
+    // Ids rise in the order of joining, from 1, and a room never uses one twice.
+    uint32_t member;
+    uint32_t channel;
+    // The sender's key.
+    uint32_t key;
+    // The account that the member's ticket vouches for, if `has_account`.
+    uint64_t account;
+    // How long before the poll the message reached the socket, in microseconds.
+    uint64_t age_us;
+    const uint8_t *data;
+    size_t size;
+    const DrumfireReason *reason;
+    DrumfireDeparture departure;
+    bool has_account;
+    // Whether the message was for this member alone.
+    bool direct;
+} DrumfireRoomEvent;
+
+// A room as of the last poll.
+typedef struct {
+    // This player.
+    uint32_t me;
+    // The member who has been there longest.
+    uint32_t host;
+    // How many are there, this player included.
+    uint32_t members;
+    // The most that it takes.
+    uint32_t capacity;
+    char name[64];
+} DrumfireRoomInfo;
+
+// Where a server listens, and how clients know it.
+typedef struct {
+    // The port, also when it was left to the system.
+    uint32_t port;
+    // The "drumfire-public-key-1-..." that clients can pin.
+    char public_key[96];
+} DrumfireServerInfo;
+
+// What a backend hands to a player, over a secure channel, for drumfire_config_set_pass.
+typedef struct {
+    char text[768];
+} DrumfirePass;
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// Connects to "HOST:PORT", and blocks until the server has let the player in or the attempt has
+// failed. `config` may be null for the defaults. `why_not` may be null, and is filled in when the
+// status is CANNOT_CONNECT. On any failure, `*client` is null.
+DrumfireStatus drumfire_client_connect(const char *address,
+                                       const DrumfireConfig *config,
+                                       DrumfireClient **client,
+                                       DrumfireReason *why_not);
+
+// Frees a client, which may be null. If it is still connected, this closes it and blocks for up to
+// "connection.close_deadline" while its reliable data arrives.
+void drumfire_client_free(DrumfireClient *client);
+
+// Lends all that has happened since the last poll, sorted, until the next poll or the free. If
+// nothing has, it first waits for up to `timeout_ms`; a game loop passes 0.
+DrumfireStatus drumfire_client_poll(DrumfireClient *client,
+                                    uint32_t timeout_ms,
+                                    const DrumfireEvent **events,
+                                    size_t *count);
+
+// Copies and queues a message, until the flush. On a sequenced or reliable-latest channel it
+// supersedes only messages with the same `key`. A `receipt` other than 0 asks for a RECEIPT event
+// with that number.
+DrumfireStatus drumfire_client_send(DrumfireClient *client,
+                                    uint32_t channel,
+                                    uint32_t key,
+                                    uint64_t receipt,
+                                    const uint8_t *data,
+                                    size_t size);
+
+// Sends what has been queued. Call it once a tick.
+DrumfireStatus drumfire_client_flush(DrumfireClient *client);
+
+// Flushes and begins to close, without waiting; DISCONNECTED follows once the reliable data has
+// arrived. The server is told the code and the first 255 bytes of the text.
+DrumfireStatus drumfire_client_close(DrumfireClient *client, uint32_t code, const char *text);
+
+// The state of the link, while connected. `tick_us` is the tick that `sendable` is for.
+DrumfireStatus drumfire_client_link(DrumfireClient *client,
+                                    uint32_t tick_us,
+                                    DrumfireLink *link);
+
+// Makes a config with the defaults.
+DrumfireStatus drumfire_config_new(DrumfireConfig **config);
+
+// Frees a config, which may be null. What was started from it has a copy of its own.
+void drumfire_config_free(DrumfireConfig *config);
+
+// Changes one of the settings in docs/settings.md, such as "connection.timeout" to "5s".
+DrumfireStatus drumfire_config_set(DrumfireConfig *config,
+                                   const char *key,
+                                   const char *value);
+
+// Defines a channel from 5 to 68, or redefines a ready-made one. Both ends must agree on each
+// channel's DrumfireDelivery; the rest is the sender's own affair. A higher `priority` (-128 to
+// 127) goes first, and channels of one priority share by `weight` (to 255). `budget` is the bytes
+// that may wait (to 512 MiB), and `expiry_ms` how long an unreliable message may. Zero gives the
+// default for each.
+DrumfireStatus drumfire_config_set_channel(DrumfireConfig *config,
+                                           uint32_t channel,
+                                           uint32_t delivery,
+                                           int32_t priority,
+                                           uint32_t weight,
+                                           uint32_t budget,
+                                           uint32_t expiry_ms);
+
+// Gives a client up to 512 bytes to send, encrypted, as it joins: a name, a password. Joining a
+// room sends its own instead.
+DrumfireStatus drumfire_config_set_join_data(DrumfireConfig *config,
+                                             const uint8_t *data,
+                                             size_t size);
+
+// Has a client join with a ticket: the text "drumfire-ticket-1-..." from the game's backend.
+DrumfireStatus drumfire_config_set_pass(DrumfireConfig *config, const char *pass);
+
+// Has a client without a ticket accept only the server with this "drumfire-public-key-1-...".
+DrumfireStatus drumfire_config_set_pinned_key(DrumfireConfig *config, const char *key);
+
+// Gives a server a lasting identity, a "drumfire-server-key-1-...", in place of a new one at each
+// start.
+DrumfireStatus drumfire_config_set_server_key(DrumfireConfig *config, const char *key);
+
+// Adds a "drumfire-ticket-key-1-..." whose tickets a server accepts.
+DrumfireStatus drumfire_config_add_ticket_key(DrumfireConfig *config, const char *key);
+
+// Has a server's game decide who gets in, by answering each JOINING event.
+DrumfireStatus drumfire_config_enable_vetting(DrumfireConfig *config);
+
+// Pings the beacon at each "HOST[:PORT]", all at once, and fills `ranking` with `count` results:
+// best first, and the unreachable last. It blocks for ten round trips to the farthest; a silent
+// address takes 750 ms.
+DrumfireStatus drumfire_ping(const char *const *addresses, size_t count, DrumfirePing *ranking);
+
+// Connects as drumfire_client_connect does, and blocks until the player is in the room, which is
+// created if it does not exist. `name` has at most 63 bytes; an empty one stands for the room that
+// the ticket names. `capacity` limits a room that this call creates, or is 0 for the server's
+// limit. `profile` is up to 255 bytes that every member is shown.
+DrumfireStatus drumfire_room_join(const char *address,
+                                  const DrumfireConfig *config,
+                                  const char *name,
+                                  uint32_t capacity,
+                                  const uint8_t *profile,
+                                  size_t profile_size,
+                                  DrumfireRoom **room,
+                                  DrumfireReason *why_not);
+
+// Frees a room, which may be null. If the player is still in it, they leave, and this blocks for
+// up to "connection.close_deadline" while their reliable data arrives.
+void drumfire_room_free(DrumfireRoom *room);
+
+// Lends all that has happened since the last poll, until the next poll or the free. If nothing
+// has, it first waits for up to `timeout_ms`; a game loop passes 0.
+DrumfireStatus drumfire_room_poll(DrumfireRoom *room,
+                                  uint32_t timeout_ms,
+                                  const DrumfireRoomEvent **events,
+                                  size_t *count);
+
+// Copies and queues a message for one member, or for DRUMFIRE_OTHERS, until the flush. On a
+// sequenced or reliable-latest channel it supersedes only this player's messages with the same
+// target and `key` (to 65535).
+DrumfireStatus drumfire_room_send(DrumfireRoom *room,
+                                  uint32_t to,
+                                  uint32_t channel,
+                                  uint32_t key,
+                                  const uint8_t *data,
+                                  size_t size);
+
+// Sends what has been queued. Call it once a tick.
+DrumfireStatus drumfire_room_flush(DrumfireRoom *room);
+
+// Flushes and leaves, without waiting. DISCONNECTED follows.
+DrumfireStatus drumfire_room_leave(DrumfireRoom *room);
+
+// The room's name, size and host.
+DrumfireStatus drumfire_room_info(DrumfireRoom *room, DrumfireRoomInfo *info);
+
+// The state of the link to the relay, as drumfire_client_link gives it.
+DrumfireStatus drumfire_room_link(DrumfireRoom *room, uint32_t tick_us, DrumfireLink *link);
+
+// Binds "IP:PORT" and starts the threads. "[::]:PORT" takes IPv4 and IPv6 players alike. `config`
+// may be null for the defaults. On any failure, `*server` is null.
+DrumfireStatus drumfire_server_bind(const char *address,
+                                    const DrumfireConfig *config,
+                                    DrumfireServer **server);
+
+// Frees a server, which may be null. This closes every player, blocks for up to
+// "connection.close_deadline" while their reliable data arrives, and stops the threads.
+void drumfire_server_free(DrumfireServer *server);
+
+// The server's port and public key.
+DrumfireStatus drumfire_server_info(DrumfireServer *server, DrumfireServerInfo *info);
+
+// Lends all that has happened since the last poll, sorted, until the next poll or the free. If
+// nothing has, it first waits for up to `timeout_ms`; a server with a tick passes 0.
+DrumfireStatus drumfire_server_poll(DrumfireServer *server,
+                                    uint32_t timeout_ms,
+                                    const DrumfireEvent **events,
+                                    size_t *count);
+
+// Copies and queues a message for one player, until the flush. `key` and `receipt` are as in
+// drumfire_client_send.
+DrumfireStatus drumfire_server_send(DrumfireServer *server,
+                                    uint64_t player,
+                                    uint32_t channel,
+                                    uint32_t key,
+                                    uint64_t receipt,
+                                    const uint8_t *data,
+                                    size_t size);
+
+// Queues one copy of a message for many players, and skips those who are gone. One who cannot take
+// it does not fail the call: `refused` lends their ids until the next send to many, broadcast or
+// free has returned. `refused` and `refused_count` may both be null.
+DrumfireStatus drumfire_server_send_many(DrumfireServer *server,
+                                         const uint64_t *players,
+                                         size_t player_count,
+                                         uint32_t channel,
+                                         uint32_t key,
+                                         uint64_t receipt,
+                                         const uint8_t *data,
+                                         size_t size,
+                                         const uint64_t **refused,
+                                         size_t *refused_count);
+
+// drumfire_server_send_many, to all who were connected as of the last poll.
+DrumfireStatus drumfire_server_broadcast(DrumfireServer *server,
+                                         uint32_t channel,
+                                         uint32_t key,
+                                         uint64_t receipt,
+                                         const uint8_t *data,
+                                         size_t size,
+                                         const uint64_t **refused,
+                                         size_t *refused_count);
+
+// Sends what has been queued, with every accept, reject and close. Call it once a tick.
+DrumfireStatus drumfire_server_flush(DrumfireServer *server);
+
+// Lets in a player who is JOINING. It does nothing for any other.
+DrumfireStatus drumfire_server_accept(DrumfireServer *server, uint64_t player);
+
+// Turns down a player who is JOINING. They are told the code and the first 255 bytes of the text.
+DrumfireStatus drumfire_server_reject(DrumfireServer *server,
+                                      uint64_t player,
+                                      uint32_t code,
+                                      const char *text);
+
+// Closes a player's connection, once the reliable data sent to them has arrived. They are told the
+// code and the first 255 bytes of the text.
+DrumfireStatus drumfire_server_close(DrumfireServer *server,
+                                     uint64_t player,
+                                     uint32_t code,
+                                     const char *text);
+
+// Refuses all further joins. Those who are playing go on.
+DrumfireStatus drumfire_server_drain(DrumfireServer *server);
+
+// The state of the link to a player. `tick_us` is the tick that `sendable` is for.
+DrumfireStatus drumfire_server_link(DrumfireServer *server,
+                                    uint64_t player,
+                                    uint32_t tick_us,
+                                    DrumfireLink *link);
+
+// One of the server's counters or gauges by its name, such as "players" or "resends".
+DrumfireStatus drumfire_server_stat(DrumfireServer *server,
+                                    const char *name,
+                                    uint64_t *value);
+
+// What the last failed call on this thread had to say; empty if none has failed. It lasts until
+// the next failure on this thread.
+const char *drumfire_last_error(void);
+
+// The library's version, such as "0.1.0". It lasts for good.
+const char *drumfire_version(void);
+
+// Seals a ticket with a "drumfire-ticket-key-1-...", which must never be shipped to players. It is
+// good for `lifetime_seconds` on servers whose "tickets.audience" is `audience`. `room` names the
+// one room that the player may join, or is empty. Each name has at most 63 bytes, and `data` is up
+// to 127 bytes for the game.
+DrumfireStatus drumfire_ticket_mint(const char *key,
+                                    uint64_t account,
+                                    const char *audience,
+                                    uint32_t lifetime_seconds,
+                                    const char *room,
+                                    const uint8_t *data,
+                                    size_t size,
+                                    DrumfirePass *pass);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* DRUMFIRE_H */

@@ -1,0 +1,180 @@
+//! A frame as a C array. It is lent until the handle's next poll, and messages are not copied.
+
+use std::ffi::c_char;
+use std::ptr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use drumfire::{Error, Event, Frame, Join, PlayerId};
+
+use crate::link::micros;
+use crate::reason::DrumfireReason;
+use crate::text::c_text;
+
+/// Something that happened to a client or a server. Fields that its kind does not name are zero,
+/// but `data` is never null.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct DrumfireEvent {
+    pub kind: DrumfireEventKind,
+    pub channel: u32,
+    /// Whom it concerns; on a client, 0. A server never uses an id twice.
+    pub player: u64,
+    /// The number that the send gave.
+    pub receipt: u64,
+    /// How long before the poll the message reached the socket, in microseconds.
+    pub age_us: u64,
+    pub data: *const u8,
+    pub size: usize,
+    pub join: *const DrumfireJoin,
+    pub reason: *const DrumfireReason,
+    /// If true, the other game has the message or will be handed it. If false, it may or may not.
+    pub delivered: bool,
+    /// Whether either side is known to have had reliable data that was not acknowledged.
+    pub data_left: bool,
+}
+
+/// The kinds of event. Each player has one CONNECTED, then the rest, then one DISCONNECTED. Skip
+/// kinds that you do not know.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DrumfireEventKind {
+    /// A player asks to join a server that vets: `join`, and the join data in `data` and `size`.
+    /// Answer with drumfire_server_accept or drumfire_server_reject.
+    Joining = 1,
+    /// A player is in: `join`, and on a server the join data in `data` and `size`.
+    Connected = 2,
+    /// A message arrived: `channel`, `data`, `size`, `age_us`.
+    Message = 3,
+    /// The outcome of a message that asked for a receipt: `receipt`, `delivered`.
+    Receipt = 4,
+    /// A channel that was full has room again: `channel`.
+    Writable = 5,
+    /// A player is gone: `reason`, `data_left`.
+    Disconnected = 6,
+}
+
+/// Where a player joined from, and what their ticket says.
+#[repr(C)]
+pub struct DrumfireJoin {
+    /// The backend's id for the player, if `has_ticket`.
+    pub account: u64,
+    pub ticket_data: *const u8,
+    pub ticket_data_size: usize,
+    /// "IP:PORT"; on a client, the server's.
+    pub address: [c_char; 72],
+    /// The room that the ticket names, or else empty.
+    pub room: [c_char; 64],
+    pub has_ticket: bool,
+}
+
+/// What rare events point to. Each has an allocation of its own, which never moves.
+#[derive(Default)]
+pub struct Details(Vec<Arc<dyn std::any::Any>>);
+
+impl Details {
+    pub fn keep<T: 'static>(&mut self, detail: T) -> *const T {
+        let detail = Arc::new(detail);
+        self.0.push(detail.clone());
+        Arc::as_ptr(&detail)
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+/// The last poll's events, and all that they point into.
+#[derive(Default)]
+pub struct Events {
+    list: Vec<DrumfireEvent>,
+    details: Details,
+    frame: Option<Frame>,
+}
+
+impl Events {
+    /// The old frame goes first: that returns its buffers and its credit before any wait.
+    pub fn replace(
+        &mut self,
+        timeout_ms: u32,
+        wait: impl FnOnce(Duration) -> Result<Frame, Error>,
+    ) -> Result<&[DrumfireEvent], Error> {
+        self.list.clear();
+        self.details.clear();
+        self.frame = None;
+        let frame = self.frame.insert(wait(Duration::from_millis(timeout_ms.into()))?);
+        let now = Instant::now();
+        self.list.extend(frame.iter().filter_map(|event| convert(event, now, &mut self.details)));
+        Ok(&self.list)
+    }
+}
+
+fn convert(event: Event<'_>, now: Instant, details: &mut Details) -> Option<DrumfireEvent> {
+    use DrumfireEventKind as Kind;
+    let mut joined = |kind, player, join: &Join| DrumfireEvent {
+        join: details.keep(DrumfireJoin::new(join)),
+        ..DrumfireEvent::new(kind, player, join.data())
+    };
+    Some(match event {
+        Event::Joining { player, join, .. } => joined(Kind::Joining, player, join),
+        Event::Connected { player, join, .. } => joined(Kind::Connected, player, join),
+        Event::Message { player, channel, data, arrived, .. } => DrumfireEvent {
+            channel: channel.id().into(),
+            age_us: micros(now.saturating_duration_since(arrived)),
+            ..DrumfireEvent::new(Kind::Message, player, data)
+        },
+        Event::Receipt { player, tag, delivered, .. } => DrumfireEvent {
+            receipt: tag,
+            delivered,
+            ..DrumfireEvent::new(Kind::Receipt, player, &[])
+        },
+        Event::Writable { player, channel, .. } => DrumfireEvent {
+            channel: channel.id().into(),
+            ..DrumfireEvent::new(Kind::Writable, player, &[])
+        },
+        Event::Disconnected { player, reason, data_left, .. } => DrumfireEvent {
+            reason: details.keep(reason.into()),
+            data_left,
+            ..DrumfireEvent::new(Kind::Disconnected, player, &[])
+        },
+        _ => return None,
+    })
+}
+
+impl DrumfireEvent {
+    fn new(kind: DrumfireEventKind, player: PlayerId, data: &[u8]) -> DrumfireEvent {
+        DrumfireEvent {
+            kind,
+            channel: 0,
+            player: player.to_bits(),
+            receipt: 0,
+            age_us: 0,
+            data: start(data),
+            size: data.len(),
+            join: ptr::null(),
+            reason: ptr::null(),
+            delivered: false,
+            data_left: false,
+        }
+    }
+}
+
+impl DrumfireJoin {
+    fn new(join: &Join) -> DrumfireJoin {
+        let ticket = join.ticket();
+        let data = ticket.map_or(&[][..], |ticket| ticket.data());
+        DrumfireJoin {
+            account: ticket.map_or(0, |ticket| ticket.account()),
+            ticket_data: start(data),
+            ticket_data_size: data.len(),
+            address: c_text(join.address()),
+            room: c_text(ticket.and_then(|ticket| ticket.room()).unwrap_or("")),
+            has_ticket: ticket.is_some(),
+        }
+    }
+}
+
+/// An empty slice may dangle and null is undefined in `memcpy`, so C gets a real address.
+pub fn start(data: &[u8]) -> *const u8 {
+    if data.is_empty() { c"".as_ptr().cast() } else { data.as_ptr() }
+}

@@ -1,0 +1,23 @@
+//! The C interface to drumfire: `include/drumfire.h` is made from these modules, and
+//! `docs/engines.md` is its manual. Everything runs on the caller's thread.
+//!
+//! Handles and results cross as `Option`s of references and boxes, which have the layout of
+//! nullable pointers. Only text and arrays need `unsafe` to read, and an `unsafe fn` here asks
+//! just what `arguments` asks of each such pointer.
+
+#![allow(unsafe_code, reason = "this is the boundary with C")]
+
+mod arguments;
+mod client;
+mod config;
+mod events;
+mod link;
+mod ping;
+mod reason;
+mod room;
+mod server;
+mod status;
+#[cfg(test)]
+mod tests;
+mod text;
+mod ticket;

@@ -1,0 +1,278 @@
+//! A server with one inbox and one send handle.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+use std::sync::Mutex;
+
+use drumfire::{Message, PlayerId, Server};
+
+use crate::arguments::{Loan, array, message, new_handle, required, string};
+use crate::config::{self, DrumfireConfig};
+use crate::events::{DrumfireEvent, Events};
+use crate::link::{DrumfireLink, report};
+use crate::status::{DrumfireStatus, Failure, call, free, lock};
+use crate::text::c_text;
+
+/// A game server and its threads.
+pub struct DrumfireServer(Mutex<State>);
+
+/// Where a server listens, and how clients know it.
+#[repr(C)]
+pub struct DrumfireServerInfo {
+    /// The port, also when it was left to the system.
+    pub port: u32,
+    /// The "drumfire-public-key-1-..." that clients can pin.
+    pub public_key: [c_char; 96],
+}
+
+struct State {
+    events: Events,
+    refused: Vec<u64>,
+    server: Server,
+}
+
+fn with(
+    server: Option<&DrumfireServer>,
+    act: impl FnOnce(&mut State) -> Result<(), Failure>,
+) -> DrumfireStatus {
+    call(|| act(&mut *lock(&required("server", server)?.0)?))
+}
+
+impl State {
+    fn send_many(
+        &mut self,
+        players: Vec<PlayerId>,
+        message: Message<'_>,
+        loan: Option<Loan<'_, u64>>,
+    ) -> Result<(), Failure> {
+        let refused = self.server.sender().send_many(players, message)?;
+        self.refused = refused.into_iter().map(PlayerId::to_bits).collect();
+        if let Some(loan) = loan {
+            loan.lend(&self.refused);
+        }
+        Ok(())
+    }
+}
+
+/// A caller who does not care who was refused passes null for both.
+fn refusals<'a>(
+    refused: Option<&'a mut MaybeUninit<*const u64>>,
+    count: Option<&'a mut MaybeUninit<usize>>,
+) -> Result<Option<Loan<'a, u64>>, Failure> {
+    (refused.is_some() || count.is_some()).then(|| Loan::new("refused", refused, count)).transpose()
+}
+
+/// Binds "IP:PORT" and starts the threads. "[::]:PORT" takes IPv4 and IPv6 players alike. `config`
+/// may be null for the defaults. On any failure, `*server` is null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn drumfire_server_bind(
+    address: *const c_char,
+    config: Option<&DrumfireConfig>,
+    server: Option<&mut MaybeUninit<*mut DrumfireServer>>,
+) -> DrumfireStatus {
+    call(|| {
+        let out = new_handle("server", server)?;
+        // SAFETY: the header's rule for text.
+        let server = Server::bind(unsafe { string("address", address) }?, config::copy(config)?)?;
+        let state = State { events: Events::default(), refused: Vec::new(), server };
+        *out = Box::into_raw(Box::new(DrumfireServer(Mutex::new(state))));
+        Ok(())
+    })
+}
+
+/// Frees a server, which may be null. This closes every player, blocks for up to
+/// "connection.close_deadline" while their reliable data arrives, and stops the threads.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_server_free(server: Option<Box<DrumfireServer>>) {
+    free(server);
+}
+
+/// The server's port and public key.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_server_info(
+    server: Option<&DrumfireServer>,
+    info: Option<&mut MaybeUninit<DrumfireServerInfo>>,
+) -> DrumfireStatus {
+    with(server, |State { server, .. }| {
+        let (port, public_key) = (server.local_addr().port().into(), c_text(server.public_key()));
+        required("info", info)?.write(DrumfireServerInfo { port, public_key });
+        Ok(())
+    })
+}
+
+/// Lends all that has happened since the last poll, sorted, until the next poll or the free. If
+/// nothing has, it first waits for up to `timeout_ms`; a server with a tick passes 0.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_server_poll(
+    server: Option<&DrumfireServer>,
+    timeout_ms: u32,
+    events: Option<&mut MaybeUninit<*const DrumfireEvent>>,
+    count: Option<&mut MaybeUninit<usize>>,
+) -> DrumfireStatus {
+    call(|| {
+        let loan = Loan::new("events", events, count)?;
+        let State { events, server, .. } = &mut *lock(&required("server", server)?.0)?;
+        loan.lend(events.replace(timeout_ms, |timeout| server.wait(timeout))?);
+        Ok(())
+    })
+}
+
+/// Copies and queues a message for one player, until the flush. `key` and `receipt` are as in
+/// drumfire_client_send.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn drumfire_server_send(
+    server: Option<&DrumfireServer>,
+    player: u64,
+    channel: u32,
+    key: u32,
+    receipt: u64,
+    data: *const u8,
+    size: usize,
+) -> DrumfireStatus {
+    with(server, |State { server, .. }| {
+        // SAFETY: the header's rule for data.
+        let message = message(channel, key, receipt, unsafe { array("data", data, size) }?)?;
+        Ok(server.sender().send_message(PlayerId::from_bits(player), message)?)
+    })
+}
+
+/// Queues one copy of a message for many players, and skips those who are gone. One who cannot take
+/// it does not fail the call: `refused` lends their ids until the next send to many, broadcast or
+/// free has returned. `refused` and `refused_count` may both be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn drumfire_server_send_many(
+    server: Option<&DrumfireServer>,
+    players: *const u64,
+    player_count: usize,
+    channel: u32,
+    key: u32,
+    receipt: u64,
+    data: *const u8,
+    size: usize,
+    refused: Option<&mut MaybeUninit<*const u64>>,
+    refused_count: Option<&mut MaybeUninit<usize>>,
+) -> DrumfireStatus {
+    with(server, |state| {
+        let loan = refusals(refused, refused_count)?;
+        // SAFETY: the header's rule for data. The players are copied at once, since they may be the
+        // very list of refusals that this call replaces.
+        let (players, data) = unsafe {
+            (array("players", players, player_count)?.iter().copied(), array("data", data, size)?)
+        };
+        let players = players.map(PlayerId::from_bits).collect();
+        state.send_many(players, message(channel, key, receipt, data)?, loan)
+    })
+}
+
+/// drumfire_server_send_many, to all who were connected as of the last poll.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn drumfire_server_broadcast(
+    server: Option<&DrumfireServer>,
+    channel: u32,
+    key: u32,
+    receipt: u64,
+    data: *const u8,
+    size: usize,
+    refused: Option<&mut MaybeUninit<*const u64>>,
+    refused_count: Option<&mut MaybeUninit<usize>>,
+) -> DrumfireStatus {
+    with(server, |state| {
+        let loan = refusals(refused, refused_count)?;
+        // SAFETY: the header's rule for data.
+        let message = message(channel, key, receipt, unsafe { array("data", data, size) }?)?;
+        state.send_many(state.server.players().collect(), message, loan)
+    })
+}
+
+/// Sends what has been queued, with every accept, reject and close. Call it once a tick.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_server_flush(server: Option<&DrumfireServer>) -> DrumfireStatus {
+    with(server, |state| {
+        state.server.flush();
+        Ok(())
+    })
+}
+
+/// Lets in a player who is JOINING. It does nothing for any other.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_server_accept(
+    server: Option<&DrumfireServer>,
+    player: u64,
+) -> DrumfireStatus {
+    with(server, |state| {
+        state.server.sender().accept(PlayerId::from_bits(player));
+        Ok(())
+    })
+}
+
+/// Turns down a player who is JOINING. They are told the code and the first 255 bytes of the text.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn drumfire_server_reject(
+    server: Option<&DrumfireServer>,
+    player: u64,
+    code: u32,
+    text: *const c_char,
+) -> DrumfireStatus {
+    with(server, |state| {
+        // SAFETY: the header's rule for text.
+        let text = unsafe { string("text", text) }?;
+        state.server.sender().reject(PlayerId::from_bits(player), code, text);
+        Ok(())
+    })
+}
+
+/// Closes a player's connection, once the reliable data sent to them has arrived. They are told the
+/// code and the first 255 bytes of the text.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn drumfire_server_close(
+    server: Option<&DrumfireServer>,
+    player: u64,
+    code: u32,
+    text: *const c_char,
+) -> DrumfireStatus {
+    with(server, |state| {
+        // SAFETY: the header's rule for text.
+        let text = unsafe { string("text", text) }?;
+        state.server.sender().close(PlayerId::from_bits(player), code, text);
+        Ok(())
+    })
+}
+
+/// Refuses all further joins. Those who are playing go on.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_server_drain(server: Option<&DrumfireServer>) -> DrumfireStatus {
+    with(server, |state| {
+        state.server.drain();
+        Ok(())
+    })
+}
+
+/// The state of the link to a player. `tick_us` is the tick that `sendable` is for.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_server_link(
+    server: Option<&DrumfireServer>,
+    player: u64,
+    tick_us: u32,
+    link: Option<&mut MaybeUninit<DrumfireLink>>,
+) -> DrumfireStatus {
+    with(server, |State { server, .. }| {
+        report(server.sender().link(PlayerId::from_bits(player)), server.time(), tick_us, link)
+    })
+}
+
+/// One of the server's counters or gauges by its name, such as "players" or "resends".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn drumfire_server_stat(
+    server: Option<&DrumfireServer>,
+    name: *const c_char,
+    value: Option<&mut MaybeUninit<u64>>,
+) -> DrumfireStatus {
+    with(server, |state| {
+        // SAFETY: the header's rule for text.
+        let name = unsafe { string("name", name) }?;
+        let unknown = || Failure::argument(format_args!("there is no stat {name:?}"));
+        required("value", value)?
+            .write(state.server.monitor().stats().get(name).ok_or_else(unknown)?);
+        Ok(())
+    })
+}
