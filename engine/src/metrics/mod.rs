@@ -147,3 +147,8 @@ impl Collector for Scrape {
         self.0.subjects().try_for_each(|subject| subject.expose(&mut out))
     }
 }
+
+/// Compiles the code in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/metrics.md")]
+struct Manual;
