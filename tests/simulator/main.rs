@@ -6,5 +6,6 @@ mod scenarios;
 mod congestion;
 mod delivery;
 mod fragments;
+mod hostile;
 mod sorting;
 mod swarm;

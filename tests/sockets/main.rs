@@ -1,1 +1,15 @@
-//! The library on real sockets and threads.
+//! The library on real sockets and threads, over loopback.
+
+mod addresses;
+mod delivery;
+mod harness;
+mod inboxes;
+mod joining;
+mod junk;
+mod sorting;
+mod stalls;
+// These read `/proc`, or need all of 127.0.0.0/8 to be local.
+#[cfg(target_os = "linux")]
+mod roaming;
+#[cfg(target_os = "linux")]
+mod threads;

@@ -241,6 +241,14 @@ mod tests {
     }
 
     #[test]
+    fn at_the_bound_the_oldest_datagram_counts_as_lost() {
+        let (mut flight, mut fates) = (flight_of(MAX_RECORDS as u64), Vec::new());
+        (0..2).for_each(|_| flight.bound(|cargo, status| fates.push((cargo, status))));
+        assert_eq!(fates, [(Cargo::Receipt(0), Status::Lost)]);
+        assert_eq!(flight.records.len(), MAX_RECORDS - 1);
+    }
+
+    #[test]
     fn a_report_leaps_over_what_earlier_ones_settled() {
         let mut flight = flight_of(60_000);
         assert_eq!(settle(&mut flight, 1..60_000).len(), 59_999);

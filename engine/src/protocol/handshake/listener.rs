@@ -343,9 +343,8 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_spent_ticket_stays_refused_when_the_clock_is_set_back() {
-        let mut listener = Listener::new(Door {
+    fn listener() -> Listener {
+        Listener::new(Door {
             cookies: CookieKey::new(&mut Entropy::System),
             key: ServerKey::generate(),
             ticket_keys: Vec::new(),
@@ -353,12 +352,30 @@ mod tests {
             tickets_required: true,
             interval: Duration::ZERO,
             max_waiting: 1,
-        });
-        let at = |unix_seconds| Conditions { now: Time::ZERO, unix_seconds, closed: None };
-        let check = |listener: &Listener, expires| {
-            let ticket = Ticket::new(1, "", UNIX_EPOCH + Duration::from_secs(expires));
-            listener.check_unspent(&ticket, [7; 12], at(50))
-        };
+        })
+    }
+
+    fn at(unix_seconds: u64) -> Conditions {
+        Conditions { now: Time::ZERO, unix_seconds, closed: None }
+    }
+
+    fn check(listener: &Listener, expires: u64) -> Result<(), Refusal> {
+        let ticket = Ticket::new(1, "", UNIX_EPOCH + Duration::from_secs(expires));
+        listener.check_unspent(&ticket, [7; 12], at(50))
+    }
+
+    #[test]
+    fn a_full_table_of_spent_tickets_refuses_more_until_some_expire() {
+        let mut listener = listener();
+        listener.spent = (100..).take(MAX_SPENT).map(|expires| (expires, [8; 12])).collect();
+        assert_eq!(check(&listener, 200), Err(Refusal::Busy));
+        listener.forget(at(100));
+        assert_eq!(check(&listener, 200), Ok(()));
+    }
+
+    #[test]
+    fn a_spent_ticket_stays_refused_when_the_clock_is_set_back() {
+        let mut listener = listener();
         listener.spent.insert((100, [7; 12]));
         assert_eq!(check(&listener, 100), Err(Refusal::TicketUsed));
         listener.forget(at(1_000_000));

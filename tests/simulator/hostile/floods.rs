@@ -1,0 +1,164 @@
+//! Handshakes that nobody means to finish.
+
+use drumfire::internals::protocol::context::Rules;
+use drumfire::internals::protocol::wire::handshake::{Cookie, Handshake, Nonce, Step};
+use drumfire::internals::server_rules;
+use drumfire::{Channel, Event, Refusal};
+
+use super::*;
+
+fn datagram(nonce: Nonce, step: Step<'_>, size: usize) -> Vec<u8> {
+    let mut datagram = Vec::new();
+    Handshake { nonce, step }.write(&mut datagram, size);
+    datagram
+}
+
+fn hello(rules: &Rules) -> Step<'static> {
+    Step::Hello { identity: rules.identity, ticketed: false }
+}
+
+/// A sound open initiate, whose ephemeral key costs the sender nothing.
+fn initiate(rules: &Rules, nonce: Nonce, cookie: Cookie, size: usize) -> Vec<u8> {
+    let mut noise = vec![9; 32];
+    rules.terms.write(&mut noise);
+    let step = Step::Initiate { identity: rules.identity, cookie, ticket: &[], noise: &noise };
+    datagram(nonce, step, size)
+}
+
+/// Follows each cookie with an initiate, and then never says another word.
+fn take_up_cookies(sim: &mut Simulation, rules: &Rules, answers: &Recording) {
+    for (address, answer) in answers.take() {
+        if let Some(Handshake { nonce, step: Step::Cookie { cookie, .. } }) =
+            Handshake::read(&answer)
+        {
+            sim.inject(address, &initiate(rules, nonce, cookie, 1200));
+        }
+    }
+}
+
+/// Starts so many handshakes, each from an address of its own, and runs for a millisecond.
+fn abandon(sim: &mut Simulation, numbers: std::ops::Range<u32>, answers: &Recording) {
+    let rules = &server_rules(&Config::default()).unwrap();
+    for number in numbers {
+        let nonce = u128::from(number).to_le_bytes();
+        sim.inject(stranger(number), &datagram(nonce, hello(rules), 64));
+    }
+    sim.run(MS);
+    take_up_cookies(sim, rules, answers);
+}
+
+/// Each kind of pre-handshake packet comes from an address that never answers.
+#[test]
+fn an_unproven_address_gets_no_more_than_it_sent_nothing_twice_and_no_state() {
+    let rules = &server_rules(&Config::default()).unwrap();
+    let kinds = [
+        datagram([1; 16], hello(rules), 0),
+        datagram([1; 16], Step::ForeignHello, 0),
+        datagram([1; 16], Step::Cookie { cookie: [2; 20], max_datagram: 1200 }, 0),
+        initiate(rules, [1; 16], [0; 20], 0),
+        datagram([1; 16], Step::Accept { noise: &[3; 100] }, 0),
+        datagram([1; 16], Step::Refuse(Refusal::Full), 0),
+        vec![3; 8],
+    ];
+    for refusing in [false, true] {
+        let (mut sim, _) = start(&Config::default());
+        let (answers, mut answered) = (Recording::of_answers_to_strangers(&mut sim), 0);
+        refusing.then(|| sim.server.drain());
+        for (kind, size) in kinds.iter().flat_map(|kind| (0..=1201).map(move |size| (kind, size))) {
+            let mut question = kind.clone();
+            question.resize(size, 0);
+            sim.inject(stranger(0), &question);
+            sim.run(MS);
+            let answers = answers.take();
+            assert!(answers.len() <= 1 && answers.iter().all(|(_, it)| it.len() <= size));
+            answered += answers.len();
+        }
+        assert_eq!(answered, 2 * (64..=1200).count(), "only the two hellos have an answer");
+        assert_nothing_is_held(&mut sim);
+        sim.run(60 * SECOND);
+        assert_eq!((answers.take().len(), sim.stat("handshakes")), (0, 0));
+    }
+}
+
+/// The same for an address that has taken a cookie, and then falls silent.
+#[test]
+fn an_accept_is_no_longer_than_its_initiate_and_is_never_resent() {
+    let rules = &server_rules(&Config::default()).unwrap();
+    let (mut sim, _) = start(&Config::default());
+    let answers = Recording::of_answers_to_strangers(&mut sim);
+    sim.inject(stranger(0), &datagram([1; 16], hello(rules), 64));
+    sim.run(MS);
+    let answer = answers.take().remove(0).1;
+    let Step::Cookie { cookie, .. } = Handshake::read(&answer).unwrap().step else { panic!() };
+    // Its terms claim 1,200 bytes, whatever its size.
+    for (size, expected) in [(508, &[][..]), (1200, &[1200]), (508, &[]), (1200, &[1200])] {
+        sim.inject(stranger(0), &initiate(rules, [1; 16], cookie, size));
+        sim.run(SECOND);
+        assert_eq!(answers.take().iter().map(|it| it.1.len()).collect::<Vec<_>>(), expected);
+    }
+    sim.run(60 * SECOND);
+    assert_eq!((answers.take().len(), sim.stat("handshakes_abandoned")), (0, 1));
+    assert_nothing_is_held(&mut sim);
+}
+
+/// Each of the players sends an input every 100 ms. Whatever else goes on, every input must be
+/// with the game within the path's delay and the gather time, and key exchanges must keep to
+/// their ration, since each takes a shard from its players.
+struct Match {
+    sim: Simulation,
+    playing: Vec<ClientId>,
+    in_flight: std::collections::VecDeque<std::time::Instant>,
+    joined: usize,
+}
+
+impl Match {
+    fn play(&mut self, millis: u32, mut millisecond: impl FnMut(&mut Simulation, u32)) {
+        let Match { sim, playing, in_flight, joined } = self;
+        let mut exchanges = sim.stat("handshakes");
+        for now in 0..millis {
+            for client in playing.iter().skip(now as usize % 100).step_by(100) {
+                sim.client_send(*client, Channel::SEQUENCED, b"input").unwrap();
+                in_flight.push_back(sim.now());
+            }
+            millisecond(sim, now);
+            for event in &sim.server.poll().unwrap() {
+                match event {
+                    Event::Message { .. } => _ = in_flight.pop_front(),
+                    Event::Connected { .. } => *joined += 1,
+                    other => panic!("{other:?} during the match"),
+                }
+            }
+            assert!(in_flight.front().is_none_or(|sent| sim.now() - *sent <= RTT / 2 + 2 * MS));
+            if now % 10 == 9 {
+                let before = std::mem::replace(&mut exchanges, sim.stat("handshakes"));
+                assert!(exchanges - before <= 20 + 2 * 5, "{} in 10 ms", exchanges - before);
+            }
+        }
+    }
+}
+
+/// With 1,000 playing: 100,000 abandoned handshakes, a rush of real joins, then all leave at once.
+#[test]
+fn a_flood_of_handshakes_keeps_out_no_real_join_and_delays_no_player() {
+    let (mut sim, path) =
+        start(&config(&[("threads.shards", "2"), ("limits.pending_handshakes", "2048")]));
+    let (playing, _) = crowd(&mut sim, path, 1000);
+    let answers = Recording::of_answers_to_strangers(&mut sim);
+    let mut game = Match { sim, playing, in_flight: Default::default(), joined: 0 };
+    game.play(2000, |sim, now| abandon(sim, now * 50..(now + 1) * 50, &answers));
+    assert!(game.sim.stat("refusals") > 90_000 && game.sim.stat("handshakes_abandoned") > 1000);
+    assert!((2048..=2048 + 1000).contains(&game.sim.stat("pending_handshakes")));
+
+    let rush: Vec<_> = (0..1000).map(|_| game.sim.add_client(path, &Config::default())).collect();
+    game.play(2000, |sim, _| sim.run(MS));
+    assert_eq!(game.joined, 1000);
+
+    let (mut sim, everyone) = (game.sim, [game.playing, rush].concat());
+    let now = sim.now();
+    everyone.iter().for_each(|client| sim.client(*client).close(0, "", now));
+    sim.run(5 * RTT);
+    let left = |seen: &Seen| matches!(seen, Seen::Disconnected(_, Reason::ClosedByPeer { .. }));
+    assert_eq!(poll(&mut sim).into_iter().filter(left).count(), 2000);
+    sim.run(10 * SECOND);
+    assert_nothing_is_held(&mut sim);
+}

@@ -1,0 +1,126 @@
+//! Peers that stall, vanish, lie or come in floods, and the limits that they meet.
+
+mod backlog;
+mod bounds;
+mod departures;
+#[path = "../../sockets/harness/events.rs"]
+mod events;
+mod floods;
+mod limits;
+#[path = "../../sockets/harness/process.rs"]
+#[expect(dead_code, reason = "nothing here reads the log")]
+mod process;
+mod refusals;
+mod rogue;
+mod tickets;
+
+use std::cell::RefCell;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::rc::Rc;
+use std::time::Duration;
+
+use drumfire::simulator::{ClientId, Direction, Fate, PathId, Simulation};
+use drumfire::{Config, PlayerId, Reason};
+
+use self::events::{Seen, numbered, numbers, seen, with};
+use self::rogue::Rogue;
+
+const MS: Duration = Duration::from_millis(1);
+const SECOND: Duration = Duration::from_secs(1);
+const RTT: Duration = Duration::from_millis(20);
+
+fn config(settings: &[(&str, &str)]) -> Config {
+    with(&Config::default(), settings)
+}
+
+/// A server, and a clean path to it with a round trip of [`RTT`].
+fn start(config: &Config) -> (Simulation, PathId) {
+    let mut sim = Simulation::new(1, config);
+    let path = sim.network.add_path("rtt=20ms");
+    (sim, path)
+}
+
+fn poll(sim: &mut Simulation) -> Vec<Seen> {
+    seen(&sim.server.poll().unwrap())
+}
+
+/// Runs until the server has seen so many players connect, and nothing else.
+fn admit(sim: &mut Simulation, count: usize) -> Vec<PlayerId> {
+    let mut players = Vec::new();
+    while players.len() < count {
+        assert!(sim.elapsed() < 1000 * SECOND, "only {} of {count} joined", players.len());
+        sim.run(50 * MS);
+        players.extend(poll(sim).into_iter().map(|seen| match seen {
+            Seen::Connected(player, _) => player,
+            other => panic!("{other:?} during the joins"),
+        }));
+    }
+    sim.run(RTT);
+    players
+}
+
+fn crowd(sim: &mut Simulation, path: PathId, count: usize) -> (Vec<ClientId>, Vec<PlayerId>) {
+    let config = Config::default();
+    let clients: Vec<_> = (0..count).map(|_| sim.add_client(path, &config)).collect();
+    let players = admit(sim, count);
+    clients.iter().for_each(|client| drop(sim.client(*client).poll()));
+    (clients, players)
+}
+
+/// How a client's join ends. It must end within the handshake: three round trips.
+fn outcome(sim: &mut Simulation, client: ClientId) -> Result<(), Reason> {
+    sim.run(3 * RTT + 5 * MS);
+    match &seen(&sim.client(client).poll())[..] {
+        [Seen::Connected(..)] => Ok(()),
+        [Seen::Disconnected(_, reason)] => Err(reason.clone()),
+        other => panic!("the join came to {other:?}"),
+    }
+}
+
+fn try_join(sim: &mut Simulation, path: PathId, config: &Config) -> Result<(), Reason> {
+    let client = sim.add_client(path, config);
+    outcome(sim, client)
+}
+
+/// An address where no client is.
+fn stranger(number: u32) -> SocketAddr {
+    (Ipv4Addr::from_bits(0x7f80_0000 + number), 4000).into()
+}
+
+#[track_caller]
+fn assert_nothing_is_held(sim: &mut Simulation) {
+    poll(sim);
+    sim.run(MS);
+    let stats = sim.server.monitor().stats();
+    assert_eq!(stats.gauges().filter(|(_, level)| *level > 0).collect::<Vec<_>>(), []);
+}
+
+/// Datagrams, each with the address that is not the server's.
+type Captured = Vec<(SocketAddr, Vec<u8>)>;
+
+/// What an onlooker has seen of one direction.
+#[derive(Clone)]
+struct Recording(Rc<RefCell<Captured>>);
+
+impl Recording {
+    /// Takes the place of any earlier one.
+    fn start(sim: &mut Simulation, direction: Direction, of: fn(SocketAddr) -> bool) -> Recording {
+        let recording = Recording(Rc::default());
+        let tape = recording.0.clone();
+        sim.network.tap(move |it| {
+            if it.direction == direction && of(it.address) {
+                tape.borrow_mut().push((it.address, it.datagram.to_vec()));
+            }
+            Fate::Pass
+        });
+        recording
+    }
+
+    fn of_answers_to_strangers(sim: &mut Simulation) -> Recording {
+        Recording::start(sim, Direction::Down, |address| address.port() == stranger(0).port())
+    }
+
+    fn take(&self) -> Captured {
+        self.0.take()
+    }
+}

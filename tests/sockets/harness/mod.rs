@@ -1,0 +1,112 @@
+//! Starting servers and clients, and waiting for what they see.
+
+mod crowd;
+mod events;
+mod process;
+
+use std::time::{Duration, Instant};
+
+use drumfire::{Client, Config, Inbox, PlayerId, Server};
+
+pub use self::crowd::Crowd;
+pub use self::events::{Seen, numbered, numbers, seen, with};
+pub use self::process::{alone, capture_log};
+
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const MOMENT: Duration = Duration::from_millis(2);
+
+const BACKENDS: [&str; 2] = ["auto", "portable"];
+
+/// With timeouts that a busy machine does not reach.
+fn config(backend: &str) -> Config {
+    let settings = [
+        ("network.backend", backend),
+        ("affinity.auto", "false"),
+        ("connection.timeout", "30s"),
+        ("connection.connect_timeout", "30s"),
+    ];
+    with(&Config::default(), &settings)
+}
+
+pub fn each_backend(test: impl Fn(&Config)) {
+    for backend in BACKENDS {
+        println!("network.backend = {backend}");
+        test(&config(backend));
+    }
+}
+
+/// For a test that mostly waits.
+pub fn each_backend_at_once(test: impl Fn(&Config) + Sync) {
+    std::thread::scope(|scope| {
+        for backend in BACKENDS {
+            let (thread, test) = (std::thread::Builder::new().name(backend.into()), &test);
+            thread.spawn_scoped(scope, move || test(&config(backend))).unwrap();
+        }
+    });
+}
+
+pub fn serve(config: &Config) -> Server {
+    Server::bind("127.0.0.1:0", config.clone()).unwrap()
+}
+
+/// Connects a client, and takes the `Connected` of both ends.
+pub fn join(server: &mut Server, config: &Config) -> (Client, PlayerId) {
+    let mut client = Client::connect(server.local_addr(), config.clone()).unwrap();
+    assert!(matches!(client.take(1)[..], [Seen::Connected(PlayerId::SERVER, _)]));
+    let [Seen::Connected(player, _)] = server.take(1)[..] else { panic!("nobody connected") };
+    (client, player)
+}
+
+pub fn stat(server: &Server, name: &str) -> u64 {
+    server.monitor().stats().get(name).expect("no such figure")
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(MOMENT);
+    }
+}
+
+/// Whatever a game polls.
+pub trait Game {
+    /// What has happened, after waiting a moment for it.
+    fn news(&mut self) -> Vec<Seen>;
+
+    #[track_caller]
+    fn until(&mut self, done: impl Fn(&[Seen]) -> bool) -> Vec<Seen> {
+        let (began, mut all) = (Instant::now(), Vec::new());
+        while !done(&all) {
+            assert!(began.elapsed() < PATIENCE, "gave up after {} events", all.len());
+            all.extend(self.news());
+        }
+        all
+    }
+
+    /// At least so many events.
+    #[track_caller]
+    fn take(&mut self, count: usize) -> Vec<Seen> {
+        self.until(|seen| seen.len() >= count)
+    }
+}
+
+impl Game for Server {
+    fn news(&mut self) -> Vec<Seen> {
+        seen(&self.wait(MOMENT).unwrap())
+    }
+}
+
+impl Game for Inbox {
+    fn news(&mut self) -> Vec<Seen> {
+        seen(&self.wait(MOMENT).unwrap())
+    }
+}
+
+impl Game for Client {
+    fn news(&mut self) -> Vec<Seen> {
+        seen(&self.wait(MOMENT).unwrap())
+    }
+}

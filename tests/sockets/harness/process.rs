@@ -1,0 +1,52 @@
+//! What a process has only one of: its list of threads, its log and its network namespace.
+
+use std::fmt::{Debug, Write};
+use std::process::Command;
+
+use tracing::field::Field;
+use tracing::{Event, Metadata, Subscriber, span};
+
+const INSIDE: &str = "TEST_RUNS_ALONE";
+
+/// Runs the test of this name again in a process of its own, started through `launcher` if that
+/// is not empty, and only there runs `test`.
+pub fn alone(name: &str, launcher: &[&str], test: impl FnOnce()) {
+    if std::env::var_os(INSIDE).is_some() {
+        return test();
+    }
+    let program = std::env::current_exe().unwrap();
+    let words = [launcher, &[program.to_str().unwrap(), "--exact", name]].concat();
+    let output = Command::new(words[0]).args(&words[1..]).env(INSIDE, "1").output().unwrap();
+    let [out, errors] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    assert!(output.status.success() && out.contains(" 1 passed"), "{out}{errors}");
+}
+
+/// Hands each line of the log to `each`, on the thread that logs it. Use it [`alone`].
+pub fn capture_log(each: impl Fn(String) + Send + Sync + 'static) {
+    tracing::subscriber::set_global_default(Capture(each)).unwrap();
+}
+
+struct Capture<F>(F);
+
+impl<F: Fn(String) + Send + Sync + 'static> Subscriber for Capture<F> {
+    fn enabled(&self, _: &Metadata<'_>) -> bool {
+        true
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        let mut line = String::new();
+        event.record(&mut |field: &Field, value: &dyn Debug| {
+            write!(line, "{field}={value:?} ").unwrap()
+        });
+        self.0(line);
+    }
+
+    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
+        span::Id::from_u64(1)
+    }
+
+    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
+    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
+    fn enter(&self, _: &span::Id) {}
+    fn exit(&self, _: &span::Id) {}
+}
