@@ -6,6 +6,7 @@ mod departures;
 #[path = "../../sockets/harness/events.rs"]
 mod events;
 mod floods;
+mod handshakes;
 mod limits;
 #[path = "../../sockets/harness/process.rs"]
 #[expect(dead_code, reason = "nothing here reads the log")]

@@ -34,6 +34,8 @@ pub struct Dialer {
     credentials: Credentials,
     nonce: Nonce,
     exchange: Option<Exchange>,
+    /// The exchange that gave way to one with a new cookie. On a slow path its accept may yet come.
+    earlier: Option<Box<Exchange>>,
     next_send: Time,
     sends: u32,
     give_up: Time,
@@ -44,6 +46,7 @@ pub struct Dialer {
 #[derive(Debug)]
 struct Exchange {
     noise: HandshakeState,
+    cookie: Cookie,
     /// Padded to the datagram limit, so that the handshake tries the path at full size.
     initiate: Vec<u8>,
     began: Time,
@@ -57,7 +60,16 @@ impl Dialer {
         entropy: &mut Entropy,
     ) -> Dialer {
         let (nonce, give_up, failure) = (entropy.bytes(), now + timeout, Reason::Unreachable);
-        Dialer { credentials, nonce, exchange: None, next_send: now, sends: 0, give_up, failure }
+        Dialer {
+            credentials,
+            nonce,
+            exchange: None,
+            earlier: None,
+            next_send: now,
+            sends: 0,
+            give_up,
+            failure,
+        }
     }
 
     /// Whether a server is there.
@@ -79,7 +91,9 @@ impl Dialer {
         if now < self.next_send {
             return false;
         }
-        self.exchange.take_if(|exchange| now - exchange.began > cookie::LIFETIME * 2 / 3);
+        if self.exchange.take_if(|it| now - it.began > cookie::LIFETIME * 2 / 3).is_some() {
+            self.earlier = None;
+        }
         (self.next_send, self.sends) = (now + RESEND, self.sends + 1);
         match &self.exchange {
             Some(exchange) if !self.sends.is_multiple_of(INITIATES_PER_HELLO + 1) => {
@@ -109,15 +123,17 @@ impl Dialer {
         let busy = Reason::Refused(Refusal::Busy);
         match (answer.step, &self.exchange) {
             (Step::Cookie { cookie, max_datagram }, None) => {
-                let size =
-                    usize::from(max_datagram.min(rules.terms.max_datagram)).max(MIN_DATAGRAM);
-                self.exchange = Some(self.initiate(cookie, size, now, rules, entropy)?);
-                (self.next_send, self.sends) = (now, 0);
+                self.initiate(cookie, max_datagram, now, rules, entropy);
             }
-            (Step::Cookie { .. }, Some(exchange))
+            // Hellos are answered and initiates are not. Either those are too large, or a change of
+            // port or a restart of the server has voided the cookie, which one new cookie mends.
+            (Step::Cookie { cookie, max_datagram }, Some(exchange))
                 if self.sends > INITIATES_PER_HELLO && self.failure != busy =>
             {
                 self.failure = Reason::DatagramTooLarge { size: exchange.initiate.len() };
+                if cookie != exchange.cookie && self.earlier.is_none() {
+                    self.initiate(cookie, max_datagram, now, rules, entropy);
+                }
             }
             (Step::Accept { noise }, Some(_)) => return self.finish(noise),
             (Step::Refuse(Refusal::Busy), _) => self.failure = busy,
@@ -128,13 +144,14 @@ impl Dialer {
     }
 
     fn initiate(
-        &self,
+        &mut self,
         cookie: Cookie,
-        size: usize,
+        max_datagram: u16,
         now: Time,
         rules: &Rules,
         entropy: &mut Entropy,
-    ) -> Option<Exchange> {
+    ) {
+        let size = usize::from(max_datagram.min(rules.terms.max_datagram)).max(MIN_DATAGRAM);
         let (pass, identity) = (self.credentials.pass.as_ref(), rules.identity);
         let ticket = pass.map_or(&[][..], |pass| &pass.sealed);
         let proof = pass.map_or(Proof::Nothing, |pass| Proof::TicketSecret(&pass.secret));
@@ -142,15 +159,18 @@ impl Dialer {
             noise::begin(true, proof, &prologue(self.nonce, identity, cookie, ticket), entropy);
         let (mut terms, mut initiate) = (Vec::new(), Vec::new());
         Terms { max_datagram: size as u16, ..rules.terms }.write(&mut terms);
-        let noise = &noise::write(&mut state, &terms)?;
+        let Some(noise) = &noise::write(&mut state, &terms) else { return };
         let step = Step::Initiate { identity, cookie, ticket, noise };
         Handshake { nonce: self.nonce, step }.write(&mut initiate, size);
-        Some(Exchange { noise: state, initiate, began: now })
+        let exchange = Exchange { noise: state, cookie, initiate, began: now };
+        self.earlier = self.exchange.replace(exchange).map(Box::new);
+        (self.next_send, self.sends) = (now, 0);
     }
 
     fn finish(&mut self, message: &[u8]) -> Option<Result<Session, Reason>> {
-        let exchange = self.exchange.as_mut()?;
-        let payload = noise::read(&mut exchange.noise, message)?;
+        let mut exchanges = self.exchange.iter_mut().chain(self.earlier.as_deref_mut());
+        let (payload, exchange) =
+            exchanges.find_map(|it| Some((noise::read(&mut it.noise, message)?, it)))?;
         if self
             .credentials
             .pinned
