@@ -1,5 +1,6 @@
 //! Honest joins that something disturbs half way.
 
+use drumfire::internals::protocol::wire::item::{Close, Item};
 use drumfire::{Ticket, TicketKey};
 
 use super::*;
@@ -42,4 +43,18 @@ fn a_slow_path_takes_no_more_round_trips_than_a_fast_one() {
             assert!(sim.stat("handshakes") <= 2 && sim.stat("joins") == 1);
         });
     }
+}
+
+/// Seats are reused, so one connection id in a thousand is that of an earlier handshake.
+#[test]
+fn no_handshake_is_forgotten_in_place_of_an_older_one_with_its_id() {
+    let (mut sim, _) = start(&config(&[("limits.pending_handshakes", "3")]));
+    let mut waiting = Rogue::half_open(&mut sim, stranger(0));
+    for number in 1..3000 {
+        let mut first =
+            std::mem::replace(&mut waiting, Rogue::half_open(&mut sim, stranger(number)));
+        first.send(&mut sim, Item::Close(Close { cause: 0, data_left: false, code: 0, text: b"" }));
+        sim.run(2 * MS);
+    }
+    assert_eq!(["handshakes_abandoned", "leaves"].map(|name| sim.stat(name)), [0, 2999]);
 }

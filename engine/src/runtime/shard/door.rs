@@ -21,9 +21,9 @@ use crate::protocol::wire::header::Header;
 #[derive(Debug)]
 pub struct Entrance {
     pub listener: Listener,
-    /// The ids of the last key exchanges, oldest first. One that falls off the end while still half
-    /// open is forgotten.
-    recent: VecDeque<u32>,
+    /// The last key exchanges, oldest first, by seat and expiry: ids come round again. One that
+    /// falls off the end while still half open is forgotten.
+    recent: VecDeque<(usize, Time)>,
     max_recent: usize,
     pub half_open: usize,
     /// No key exchange before this: the shard is busy with those who are playing, or has no seat.
@@ -137,7 +137,7 @@ impl Shard {
                 let expiry = now + desk.hub.settings.timeout;
                 self.seats.fill(seat, Seat::HalfOpen(Box::new((half_open, expiry))));
                 self.wheel.fire_by(seat, expiry);
-                self.entrance.recent.push_back(id);
+                self.entrance.recent.push_back((seat, expiry));
                 self.entrance.half_open += 1;
                 self.send_accept(id);
             }
@@ -155,11 +155,12 @@ impl Shard {
 
     fn forget_oldest(&mut self) {
         let Entrance { recent, max_recent, .. } = &mut self.entrance;
-        let Some(id) = (recent.len() >= *max_recent).then(|| recent.pop_front()).flatten() else {
+        let Some((seat, expiry)) =
+            (recent.len() >= *max_recent).then(|| recent.pop_front()).flatten()
+        else {
             return;
         };
-        let seat = seat_of(id, self.desk.hub.shards.len());
-        if self.seats.half_open(seat, id).is_some() {
+        if matches!(self.seats.get(seat), Some(Seat::HalfOpen(it)) if it.1 == expiry) {
             self.abandon(seat);
         }
     }
