@@ -54,3 +54,32 @@ pub fn reliable_bytes(monitor: &crate::Monitor) -> usize {
 pub mod rooms {
     pub use crate::rooms::format::*;
 }
+
+/// The beacon's reply to a datagram, if it gets one.
+#[cfg(feature = "beacon")]
+pub fn beacon_answer(request: &[u8]) -> Option<Vec<u8>> {
+    let mut reply = Vec::new();
+    crate::beacon::responder::answer(request, &mut reply).ok().map(|()| reply)
+}
+
+/// What the HTTP server says to the bytes so far, if every page's text were its own path.
+#[cfg(feature = "metrics")]
+pub fn http_answer(bytes: &[u8]) -> Option<Vec<u8>> {
+    use crate::metrics::http::{Response, answer};
+    answer(bytes, &mut |path| Response::text("200 OK", path))
+}
+
+/// The game's port in a configuration file of Thundernetes.
+#[cfg(feature = "fleet")]
+pub fn thundernetes_port(text: &str) -> Result<Option<u16>, String> {
+    crate::fleet::thundernetes::Config::parse(text).map(|config| config.game_port)
+}
+
+/// A message from the server, as a client's frame would hold it.
+pub fn message_event(
+    channel: crate::Channel,
+    data: &[u8],
+    arrived: std::time::Instant,
+) -> crate::Event<'_> {
+    crate::Event::Message { player: crate::PlayerId::SERVER, channel, data, arrived }
+}

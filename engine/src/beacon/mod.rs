@@ -5,7 +5,7 @@
 
 mod ping;
 mod region;
-mod responder;
+pub(crate) mod responder;
 
 pub use ping::{Measurement, Unreachable, ping};
 pub use region::{Region, RegionError};

@@ -105,6 +105,17 @@ impl Drop for Beacon {
     }
 }
 
+/// Appends the reply to a request, or names why it gets none.
+pub(crate) fn answer(request: &[u8], out: &mut Vec<u8>) -> Result<(), Counter> {
+    let rest = request.strip_prefix(&REQUEST_PREFIX).ok_or(Counter::DroppedMalformed)?;
+    if request.len() > MAX_REQUEST_BYTES {
+        return Err(Counter::DroppedOversized);
+    }
+    out.extend_from_slice(&REPLY_PREFIX);
+    out.extend_from_slice(rest);
+    Ok(())
+}
+
 fn respond(socket: &Socket, alarm: &Alarm, tally: &Tally, mut ration: Option<Ration>) {
     let mut reader = Reader::new(&OPTIONS, ration.as_ref().map_or(BATCH, Ration::batch) as usize);
     let mut writer = Writer::new(&OPTIONS);
@@ -113,15 +124,9 @@ fn respond(socket: &Socket, alarm: &Alarm, tally: &Tally, mut ration: Option<Rat
         let (began, mut read) = (tally.clock.now(), 0);
         let more = reader.read(socket, |request| {
             read += 1;
-            match request.data.strip_prefix(&REQUEST_PREFIX) {
-                None => counters[Counter::DroppedMalformed] += 1,
-                Some(_) if request.data.len() > MAX_REQUEST_BYTES => {
-                    counters[Counter::DroppedOversized] += 1;
-                }
-                Some(rest) => {
-                    replies.bytes.extend_from_slice(&REPLY_PREFIX);
-                    replies.push(rest, request.route, Time::ZERO);
-                }
+            match answer(request.data, &mut replies.bytes) {
+                Ok(()) => replies.commit(request.route, Time::ZERO),
+                Err(cause) => counters[cause] += 1,
             }
         });
         writer.write(socket, &replies, &mut counters);

@@ -24,7 +24,7 @@
 mod agent;
 mod agones;
 mod reporter;
-mod thundernetes;
+pub(crate) mod thundernetes;
 
 use std::io;
 use std::path::{Path, PathBuf};

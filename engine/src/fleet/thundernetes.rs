@@ -95,7 +95,7 @@ fn session(answer: &Value) -> Session {
 
 /// What we need from the file that Thundernetes' init container writes.
 #[derive(Debug)]
-pub(super) struct Config {
+pub(crate) struct Config {
     endpoint: Authority,
     host_id: String,
     pub game_port: Option<u16>,
@@ -110,7 +110,7 @@ impl Config {
         Self::parse(&text)
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, String> {
         let file: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|error| format!("it is not JSON: {error}"))?;
         let field = |name| file[name].as_str().ok_or(format!("it has no text field {name}"));

@@ -34,7 +34,7 @@ pub(super) struct HttpServer {
     thread: Option<JoinHandle<()>>,
 }
 
-pub(super) struct Response {
+pub(crate) struct Response {
     /// The code and its phrase, as in `200 OK`.
     pub status: &'static str,
     pub content_type: &'static str,
@@ -226,7 +226,7 @@ impl Client {
 }
 
 /// The answer to the bytes so far, or `None` while a request may yet come of them.
-fn answer(bytes: &[u8], route: Route<'_>) -> Option<Vec<u8>> {
+pub(crate) fn answer(bytes: &[u8], route: Route<'_>) -> Option<Vec<u8>> {
     let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut request = httparse::Request::new(&mut headers);
     let response = match request.parse(bytes) {

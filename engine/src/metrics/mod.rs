@@ -15,7 +15,7 @@
 #[cfg(feature = "beacon")]
 mod beacon;
 mod exposition;
-mod http;
+pub(crate) mod http;
 mod server;
 
 use std::fmt;

@@ -1,0 +1,10 @@
+//! What lies behind decryption: authentic datagrams, sends and time steps into real connections.
+
+#![no_main]
+
+use drumfire_fuzz::{Script, forged, honest};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let script = &mut Script(input);
+    if script.flag() { honest::run(script) } else { forged::run(script) }
+});

@@ -1,0 +1,82 @@
+//! What is built on the engine: the rooms format in both directions, the metrics server's requests,
+//! the beacon's requests and the names of regions.
+
+#![no_main]
+
+use std::time::Instant;
+
+use drumfire::Channel;
+use drumfire::beacon::Region;
+use drumfire::internals::rooms::{Application, Notice, Relayed, Submission};
+use drumfire::internals::{beacon_answer, http_answer, message_event};
+use drumfire::rooms::{Room, RoomEvent};
+use drumfire_fuzz::Script;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let script = &mut Script(input);
+    match script.byte() % 8 {
+        0 | 1 => rooms_format(script.0),
+        2 | 3 => room(script),
+        4 => http(script.0),
+        5 => http(&[b"GET /", script.0, b" HTTP/1.1\r\n\r\n"].concat()),
+        6 => beacon(script.0),
+        _ => region(&String::from_utf8_lossy(script.0)),
+    }
+});
+
+/// Whatever decodes means the same once encoded again, and takes no more room.
+fn rooms_format(bytes: &[u8]) {
+    let mut out = Vec::new();
+    if let Some(application) = Application::decode(bytes) {
+        assert!(application.room.len() <= 63 && application.profile.len() <= 255);
+        assert_eq!(Application::decode(&application.encode()), Some(application));
+    }
+    if let Some(submission) = Submission::decode(bytes) {
+        submission.encode(&mut out);
+        assert_eq!(Submission::decode(&out), Some(submission));
+    }
+    if let Some(relayed) = Relayed::decode(bytes) {
+        relayed.encode(&mut out);
+        assert_eq!(Relayed::decode(&out), Some(relayed));
+    }
+    if let Some(notice) = Notice::decode(bytes) {
+        assert!(out.is_empty(), "a notice can be taken for a message");
+        out = notice.encode();
+        assert_eq!(Notice::decode(&out), Some(notice));
+    }
+    assert!(out.len() <= bytes.len());
+}
+
+/// A member's view, fed by a relay that says anything.
+fn room(script: &mut Script<'_>) {
+    let (mut room, now, mut fed, mut handed) = (Room::new(), Instant::now(), 0, 0);
+    while !script.is_over() {
+        let (channel, data) =
+            (script.pick(&[Channel::ORDERED, Channel::SEQUENCED]), script.bytes());
+        fed += usize::from(Relayed::decode(data).is_some());
+        let events = room.handle(message_event(channel, data, now));
+        handed += events.filter(|event| matches!(event, RoomEvent::Message { .. })).count();
+        assert!(handed <= fed, "a message was handed over twice");
+    }
+}
+
+/// The answer has the server's own header lines and no others, and gives its true length.
+fn http(request: &[u8]) {
+    let Some(answer) = http_answer(request) else { return assert!(request.len() < 8 << 10) };
+    let answer = String::from_utf8(answer).expect("the answer is text");
+    let (head, body) = answer.split_once("\r\n\r\n").expect("the head ends");
+    assert!(head.starts_with("HTTP/1.1 ") && head.lines().count() == 5);
+    assert!(body.is_empty() || head.contains(&format!("Content-Length: {}\r\n", body.len())));
+}
+
+fn beacon(request: &[u8]) {
+    let is_ping = request.len() <= 32 && request.starts_with(&[0xff, 0xff]);
+    assert_eq!(beacon_answer(request), is_ping.then(|| [&[0, 0], &request[2..]].concat()));
+}
+
+fn region(text: &str) {
+    match text.parse::<Region>() {
+        Ok(region) => assert!(region.port() > 0 && !region.host().is_empty()),
+        Err(error) => assert!(!error.to_string().contains(char::is_control), "{error:?}"),
+    }
+}

@@ -1,0 +1,67 @@
+//! Text from a user or a backend: the values of settings, link specs, keys and tickets.
+
+#![no_main]
+
+use std::str::FromStr;
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use drumfire::internals::protocol::time::Time;
+use drumfire::internals::settings::{self, Table};
+use drumfire::internals::{Link, LinkSpec};
+use drumfire::{Config, Pass, PublicKey, ServerKey, ThreadlessClient, TicketKey};
+use drumfire_fuzz::Script;
+
+static DEFAULTS: LazyLock<Config> = LazyLock::new(Config::default);
+static KEYS: LazyLock<Vec<&str>> =
+    LazyLock::new(|| settings::of(&DEFAULTS).entries().iter().map(|entry| entry.key).collect());
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let script = &mut Script(input);
+    let (kind, key) = (script.byte() % 8, script.pick(&KEYS));
+    let text = &*String::from_utf8_lossy(script.0);
+    match kind {
+        0 => secret(text, "server-key", ServerKey::reveal),
+        1 => secret(text, "public-key", PublicKey::to_string),
+        2 => secret(text, "ticket-key", TicketKey::reveal),
+        3 => secret(text, "ticket", Pass::reveal),
+        4 => link(text),
+        5 => setting(text, "1"),
+        _ => setting(key, text),
+    }
+});
+
+/// What is accepted reads back from its own text and can start a client. What is not gets a
+/// message of one line.
+fn setting(key: &str, value: &str) {
+    match DEFAULTS.clone().with(key, value) {
+        Ok(config) => {
+            let shown = config.get(key).expect("the key was accepted");
+            DEFAULTS.clone().with(key, shown).expect("a value's own text is allowed");
+            let (server, now) = (([127, 0, 0, 1], 1).into(), Instant::now());
+            let mut client = ThreadlessClient::new(server, &config, now).expect("a sound setting");
+            client.transmit(now, &mut Vec::new());
+        }
+        Err(error) => assert!(!error.to_string().contains(char::is_control), "{error:?}"),
+    }
+}
+
+fn link(text: &str) {
+    setting("link.simulate", text);
+    if let Ok(spec) = text.parse::<LinkSpec>() {
+        let mut link = Link::new(spec, 1);
+        (0..8).for_each(|n| link.send(Time(n * 1000), &[0; 1200][..n as usize * 170], ()));
+        assert!(std::iter::from_fn(|| link.receive(Time::NEVER)).count() <= 16);
+    }
+}
+
+/// Tries the text as it is, behind the label, and as hexadecimal digits behind the label.
+fn secret<T: FromStr>(text: &str, label: &str, reveal: fn(&T) -> String) {
+    let label = format!("drumfire-{label}-1-");
+    let digits: String = text.bytes().map(|byte| format!("{byte:02X}")).collect();
+    for text in [text.to_owned(), label.clone() + text, label + &digits] {
+        if let Ok(parsed) = text.parse() {
+            assert_eq!(reveal(&parsed), text.trim_start_matches('\u{feff}').trim().to_lowercase());
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! A peer that has the keys and obeys nothing.
+
+use std::time::Duration;
+
+use drumfire::Reason;
+use drumfire::internals::protocol::connection::Side;
+use drumfire::internals::protocol::keys::Key;
+use drumfire::internals::protocol::wire::ack::{Ack, Run, Status};
+use drumfire::internals::protocol::wire::bytes::{Reader, Writer};
+use drumfire::internals::protocol::wire::handshake::Terms;
+use drumfire::internals::protocol::wire::header::{Header, OVERHEAD};
+use drumfire::internals::protocol::wire::item::{Item, Piece, Segment};
+
+use crate::end::{CHANNELS, CONNECTION, End, opposite, route, secret};
+use crate::{Script, rules};
+
+/// An empty greeting, as a whole segment of channel 127.
+const GREETING: [u8; 5] = [0x04, 127, 0, 1, 0];
+
+struct Peer {
+    sealer: Key,
+    opener: Key,
+    number: u64,
+    /// How many datagrams the other end has sent.
+    heard: u64,
+    challenge: u64,
+    /// Where each channel's next segment would honestly begin.
+    offsets: [u64; CHANNELS.len()],
+    items: Vec<u8>,
+}
+
+pub fn run(script: &mut Script<'_>) {
+    let (rules, side) = (rules(script), script.pick(&[Side::Server, Side::Client]));
+    // Its terms are any that the handshake would let through.
+    let terms = script.flag().then(|| Terms::read(&mut Reader(script.bytes()))).flatten();
+    let (mut end, first) =
+        (End::new(side, &rules, terms.unwrap_or(rules.terms)), rules.first_number);
+    let mut peer = Peer {
+        sealer: Key::new(secret(opposite(side)), first),
+        opener: Key::new(secret(side), first),
+        number: first,
+        heard: first,
+        challenge: 0,
+        offsets: Default::default(),
+        items: if script.flag() { Vec::new() } else { GREETING.to_vec() },
+    };
+    while !script.is_over() {
+        match script.byte() % 16 {
+            0..=2 => peer.deliver(script, &mut end),
+            3 => end.send(script, 0),
+            4 => end.now += script.pause(),
+            5 => end.poll(),
+            6 if script.byte() == 0 => end.call(|it, cx| it.close(Reason::Shutdown, cx)),
+            6 | 7 => peer.listen(&mut end),
+            8 => peer.items.extend_from_slice(script.bytes()),
+            9 | 10 => peer.write_segment(script),
+            11 => peer.write_ack(script),
+            _ => peer.write_other(script),
+        }
+    }
+    end.run_out();
+}
+
+impl Peer {
+    /// Seals the items written so far, under the next number or one before or far after it.
+    fn deliver(&mut self, script: &mut Script<'_>, end: &mut End) {
+        let number = match script.byte() {
+            0..200 => self.number,
+            back @ 200..230 => self.number.saturating_sub(u64::from(back - 199)),
+            ahead => self.number + (1 << (ahead - 230)),
+        };
+        self.number = self.number.max(number + 1);
+        let (mut datagram, flags) = (Vec::new(), script.byte());
+        Header::begin(&mut datagram, CONNECTION, number);
+        datagram[0] = flags & 0x0f;
+        self.items.truncate(usize::from(end.rules.terms.max_datagram) + 1 - OVERHEAD);
+        datagram.append(&mut self.items);
+        self.sealer.seal(number, &mut datagram, 0);
+        end.receive(&mut datagram, route(flags >> 6));
+    }
+
+    /// Whatever was done to it, the connection must itself send only what is well formed.
+    fn listen(&mut self, end: &mut End) {
+        for (_, mut datagram) in end.transmit() {
+            let items = self.opener.open(self.heard, &mut datagram);
+            let mut reader = Reader(items.expect("numbers count up by one"));
+            self.heard += 1;
+            while !reader.is_empty() {
+                if let Item::Challenge(token) = Item::read(&mut reader).expect("a sound item") {
+                    self.challenge = token;
+                }
+            }
+        }
+    }
+
+    fn write_segment(&mut self, script: &mut Script<'_>) {
+        let (channel, whole, mut data) = (script.pick(&CHANNELS[2..]), script.flag(), Vec::new());
+        let len = script.up_to(1100);
+        match script.byte() % 3 {
+            0 => data.put_varint(len as u64),
+            1 => data.put_varint(script.up_to(50_000) as u64),
+            _ => {}
+        }
+        data.resize(data.len() + len, 0);
+        let next = &mut self.offsets[usize::from(channel.id())];
+        let offset = if script.flag() { script.up_to(20_000) as u64 } else { *next };
+        *next = offset + data.len() as u64;
+        Item::Segment(Segment { channel, whole, offset, data: &data }).write(&mut self.items);
+    }
+
+    fn write_ack(&mut self, script: &mut Script<'_>) {
+        let newest = self.heard.saturating_sub(u64::from(script.byte() % 8));
+        let statuses = [Status::Received, Status::Missing, Status::Lost, Status::Partly];
+        let (delay, count) = (Duration::from_micros(script.up_to(60_000) as u64), script.byte());
+        let run =
+            |_| Run { status: script.pick(&statuses), len: 1 + u64::from(script.byte() % 32) };
+        let runs: Vec<_> = (0..=count % 4).map(run).collect();
+        Ack::write(&mut self.items, usize::MAX, newest, delay, &runs);
+    }
+
+    fn write_other(&mut self, script: &mut Script<'_>) {
+        let (kind, small) = (script.byte() % 8, script.byte());
+        let (channel, key) = (script.pick(&CHANNELS[..2]), u32::from(small % 6));
+        let (data, large) = (&vec![small; script.up_to(1100)], 1u32 << (small % 32));
+        let item = match kind {
+            0 => Item::Message { channel, key, data },
+            1 => Item::Fragment(Piece::First { count: 1 + small % 70, channel, key }, data),
+            2 | 3 => Item::Fragment(Piece::Later { distance: 1 + small % 127 }, data),
+            4 => Item::Credit { channel: script.pick(&CHANNELS), limit: large.into() },
+            5 => Item::Rates { capacity: large - 1, arrival: large >> (script.byte() % 32) },
+            6 => Item::Recovered(large),
+            _ => Item::Response(self.challenge),
+        };
+        item.write(&mut self.items);
+    }
+}

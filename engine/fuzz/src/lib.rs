@@ -1,0 +1,42 @@
+//! What the fuzz targets are made of. Each target reads its input as a script of steps.
+
+mod end;
+pub mod forged;
+pub mod honest;
+mod script;
+
+use std::time::Duration;
+
+use drumfire::internals::protocol::channel::Channels;
+use drumfire::internals::protocol::congestion::Algorithm;
+use drumfire::internals::protocol::context::Rules;
+use drumfire::internals::protocol::wire::handshake::{Identity, MIN_WINDOW, Terms};
+
+pub use self::script::Script;
+
+/// Rules with bounds so low that a short script reaches them.
+pub fn rules(script: &mut Script<'_>) -> Rules {
+    let channels = Channels::default();
+    Rules {
+        identity: Identity { game: [1; 8], game_version: 1, channels: channels.hash() },
+        terms: Terms {
+            max_datagram: script.pick(&[1200, 508, 1452]),
+            timeout: Duration::from_secs(10),
+            max_message: 40_000,
+            window: MIN_WINDOW,
+            algorithm: script.pick(&[Algorithm::Udt, Algorithm::UdtClassic]),
+        },
+        channels,
+        close_deadline: Duration::from_secs(2),
+        vet_joins: script.flag(),
+        sorting: !script.flag(),
+        hold: Duration::from_millis(script.pick(&[0, 20])),
+        max_keys: 3,
+        max_window: 64 << 10,
+        player_fragment_bytes: 16 << 10,
+        datagrams_per_second: 1000,
+        bytes_per_second: 1 << 20,
+        // Zero, then just below a change of key, then just below the wrap on the wire.
+        first_number: script.pick(&[0, (1 << 22) - 3, (1 << 24) - 3]),
+    }
+}
