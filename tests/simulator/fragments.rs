@@ -122,7 +122,7 @@ fn carry(seed: u64, count: usize) -> usize {
         }
     }
     let due: BTreeSet<_> = (0..count).filter(|number| messages[*number].came_in_time()).collect();
-    assert_eq!(delivered.symmetric_difference(&due).copied().collect::<Vec<_>>(), []);
+    assert_eq!(delivered.symmetric_difference(&due).copied().collect::<Vec<_>>(), [0usize; 0]);
     assert_eq!(sim.stat("fragment_bytes"), 0);
     due.len()
 }

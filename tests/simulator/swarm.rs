@@ -8,7 +8,7 @@ use crate::scenarios::swarm::run;
 fn every_guarantee_holds_once_random_faults_are_lifted() {
     let failed =
         (0..300u64).into_par_iter().filter(|seed| std::panic::catch_unwind(|| run(*seed)).is_err());
-    assert_eq!(failed.collect::<Vec<_>>(), []);
+    assert_eq!(failed.collect::<Vec<_>>(), [0u64; 0]);
 }
 
 #[test]
