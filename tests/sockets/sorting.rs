@@ -34,6 +34,11 @@ fn play(config: &Config, frames: &[(&[usize], u64)]) -> (Vec<Vec<u32>>, [u64; 3]
         }
         let total = || stat(&server, "messages_received") + stat(&server, "stale") - 1;
         eventually("the shard has them", || total() >= *dealt_with);
+        // A step publishes its counts before its last events, so wait for one more step.
+        let (mut forged, before) = (datagrams[0][0].clone(), stat(&server, "dropped_forged"));
+        forged[5] = forged[5].wrapping_add(0x20);
+        crowd.send(&[forged]);
+        eventually("the step has ended", || stat(&server, "dropped_forged") > before);
         delivered.push(numbers(&seen(&server.poll().unwrap()), Channel::SEQUENCED));
     }
     let [saved, stale, duplicate] =

@@ -17,8 +17,8 @@ pub struct Crowd {
     owners: HashMap<Vec<u8>, usize>,
 }
 
-fn owner(datagram: &[u8]) -> &[u8] {
-    if datagram[0] < 0x80 { &datagram[1..5] } else { &datagram[2..18] }
+fn owner(datagram: &[u8]) -> Option<&[u8]> {
+    datagram.get(if *datagram.first()? < 0x80 { 1..5 } else { 2..18 })
 }
 
 impl Crowd {
@@ -65,7 +65,7 @@ impl Crowd {
         for (index, client) in self.clients.iter_mut().enumerate() {
             client.flush(now);
             while client.transmit(now, &mut out) {
-                self.owners.insert(owner(&out).into(), index);
+                self.owners.insert(owner(&out).unwrap().into(), index);
                 datagrams.push(std::mem::take(&mut out));
             }
         }
@@ -81,7 +81,10 @@ impl Crowd {
         let mut buffer = [0; 2048];
         while let Ok(len) = self.socket.recv(&mut buffer) {
             let datagram = &mut buffer[..len];
-            self.clients[self.owners[owner(datagram)]].receive(datagram, Instant::now());
+            // Another test's server may still be sending to whoever had this port before.
+            if let Some(index) = owner(datagram).and_then(|owner| self.owners.get(owner)) {
+                self.clients[*index].receive(datagram, Instant::now());
+            }
         }
         let datagrams = self.outgoing();
         self.send(&datagrams);
