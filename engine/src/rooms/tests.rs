@@ -73,6 +73,15 @@ fn the_documented_vectors_are_what_is_sent() {
 }
 
 #[test]
+fn members_past_any_capacity_are_counted_and_not_kept() {
+    let mut room = welcomed();
+    for id in 3..=65_540 {
+        notify(&mut room, &Notice::Joined(member(MemberId(id), None, b"")));
+    }
+    assert_eq!((room.members().len(), room.unreadable()), (65_535, 5));
+}
+
+#[test]
 fn a_message_waits_for_the_notice_that_it_overtook() {
     let mut room = Room::new();
     assert!(say(&mut room, Channel::RELIABLE, 1, 0, b"").is_empty());
