@@ -1,5 +1,6 @@
 //! The command line, and the order in which trials run.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -29,7 +30,7 @@ struct Arguments {
     /// Whole seconds measured in each trial [default: 1 to 3, by row]
     #[arg(long, value_name = "S", value_parser = clap::value_parser!(u64).range(1..=3600))]
     seconds: Option<u64>,
-    /// Run only the contenders whose name contains this; may be repeated
+    /// Run only the contenders with this word in their name; may be repeated
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
     /// Where to write results.md, results.json and the plots; a relative path starts at benches/
@@ -72,8 +73,13 @@ pub fn compare() -> Result<ExitCode> {
             report.write(&out).with_context(|| format!("cannot write to {}", out.display()))?;
         }
     }
-    print!("{}", report.markdown());
-    eprintln!("Took {} s. Tables and plots are in {}", began.elapsed().as_secs(), out.display());
+    // The same is in results.md, so a closed pipe loses nothing.
+    let _ = std::io::stdout().write_all(report.markdown().as_bytes());
+    progress(format_args!(
+        "Took {} s. Tables and plots are in {}\n",
+        began.elapsed().as_secs(),
+        out.display()
+    ));
     let mut entries = report.rows.iter().flat_map(|row| &row.entries);
     let broke = entries.any(|entry| {
         !entry.failures.is_empty()
@@ -85,11 +91,14 @@ pub fn compare() -> Result<ExitCode> {
 fn run_row(mut results: RowResults, arguments: &Arguments, cores: Cores) -> RowResults {
     let RowResults { row, entries } = &mut results;
     for entry in entries.iter_mut() {
-        let named = |name: &String| entry.label.to_lowercase().contains(&name.to_lowercase());
+        let named = |name: &String| {
+            // From the start of a word, or "enet" would name renet too.
+            format!(" {}", entry.label).to_lowercase().contains(&format!(" {name}").to_lowercase())
+        };
         if !arguments.only.is_empty() && !arguments.only.iter().any(named) {
             entry.skipped = Some("left out by --only".into());
         } else if let Some(why) = &entry.skipped {
-            eprintln!("{}: {} is skipped: {why}", row.name, entry.label);
+            progress(format_args!("{}: {} is skipped: {why}\n", row.name, entry.label));
         }
     }
     let (length, headline) = (Duration::from_secs(row.seconds), row.tables[0][0]);
@@ -101,21 +110,36 @@ fn run_row(mut results: RowResults, arguments: &Arguments, cores: Cores) -> RowR
             if entry.skipped.is_some() {
                 continue;
             }
-            eprint!("{} {}/{}: {}: ", row.name, round + 1, arguments.rounds, entry.label);
+            progress(format_args!(
+                "{} {}/{}: {}: ",
+                row.name,
+                round + 1,
+                arguments.rounds,
+                entry.label
+            ));
             let trial =
                 Trial { job: entry.job, link: row.link, warm_up: row.warm_up, length, cores };
             match trial.run() {
                 Ok(figures) => {
                     let value = figures.get(&headline).map(|&value| headline.format(value));
-                    eprintln!("{} ({})", value.as_deref().unwrap_or("none"), headline.heading());
+                    progress(format_args!(
+                        "{} ({})\n",
+                        value.as_deref().unwrap_or("none"),
+                        headline.heading()
+                    ));
                     entry.rounds.push(figures);
                 }
                 Err(error) => {
-                    eprintln!("{error:#}");
+                    progress(format_args!("{error:#}\n"));
                     entry.failures.push(format!("round {}: {error:#}", round + 1));
                 }
             }
         }
     }
     results
+}
+
+/// Unlike `eprint!`, this lets a run finish when nobody is reading.
+fn progress(text: std::fmt::Arguments) {
+    let _ = std::io::stderr().write_fmt(text);
 }
