@@ -6,9 +6,10 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use crate::protocol::mail::{Entry, Mail, Notice};
+use crate::protocol::mail::{Entry, Mail, Notice, Place};
 use crate::protocol::sorting::{Position, Sorter};
 use crate::protocol::time::Time;
+use crate::protocol::wire::bytes::Reader;
 use crate::{Channel, Join, PlayerId, Reason};
 
 /// Something that happened. For each player, an inbox sees `Connected` or `Entered`, then their
@@ -124,7 +125,10 @@ impl Frame {
             [] => Order::AsTheyLie { mail: 0, entry: 0 },
             sequence => Order::Sorted(sequence.iter()),
         };
-        Events { mails, order, origin: self.origin, last_arrival: (Time::ZERO, self.origin) }
+        let (origin, packed) = (self.origin, Reader(&[]));
+        let source =
+            Source { player: PlayerId::SERVER, channel: Channel::UNRELIABLE, arrived: origin };
+        Events { mails, order, origin, packed, source, arrived: Time::ZERO }
     }
 
     /// Whether nothing happened.
@@ -167,8 +171,25 @@ pub struct Events<'a> {
     mails: &'a [Box<Mail>],
     order: Order<'a>,
     origin: Instant,
-    /// Messages of one datagram share their arrival, which is dear to convert.
-    last_arrival: (Time, Instant),
+    /// What is left of an entry that holds several messages.
+    packed: Reader<'a>,
+    /// Of the last message. Those of one datagram share their arrival, which is dear to convert.
+    source: Source,
+    arrived: Time,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Source {
+    player: PlayerId,
+    channel: Channel,
+    arrived: Instant,
+}
+
+impl Source {
+    #[inline]
+    fn message(self, data: &[u8]) -> Event<'_> {
+        Event::Message { player: self.player, channel: self.channel, data, arrived: self.arrived }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -196,20 +217,20 @@ impl<'a> Events<'a> {
             }
         }
     }
-}
 
-impl<'a> Iterator for Events<'a> {
-    type Item = Event<'a>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Event<'a>> {
+    fn next_from_entry(&mut self) -> Option<Event<'a>> {
         Some(match self.next_entry()? {
             (mail, Entry::Message(stamp, place)) => {
-                if stamp.arrived != self.last_arrival.0 {
-                    self.last_arrival = (stamp.arrived, self.origin + (stamp.arrived - Time::ZERO));
+                if std::mem::replace(&mut self.arrived, stamp.arrived) != stamp.arrived {
+                    self.source.arrived = self.origin + (stamp.arrived - Time::ZERO);
                 }
-                let (data, arrived) = (mail.data(*place), self.last_arrival.1);
-                Event::Message { player: stamp.player, channel: stamp.channel, data, arrived }
+                (self.source.player, self.source.channel) = (stamp.player, stamp.channel);
+                let mut data = mail.data(*place);
+                if let Place::Packed(_) = place {
+                    self.packed = Reader(data);
+                    data = self.packed.sized().expect("the connection checked the sizes");
+                }
+                self.source.message(data)
             }
             (_, &Entry::Notice(player, ref notice)) => match *notice {
                 Notice::Joining(ref join) => Event::Joining { player, join },
@@ -223,5 +244,17 @@ impl<'a> Iterator for Events<'a> {
                 }
             },
         })
+    }
+}
+
+impl<'a> Iterator for Events<'a> {
+    type Item = Event<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Event<'a>> {
+        match self.packed.sized() {
+            Some(data) => Some(self.source.message(data)),
+            None => self.next_from_entry(),
+        }
     }
 }

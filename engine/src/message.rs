@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::protocol::channel::Channels;
 use crate::protocol::connection::SizeLimits;
 use crate::protocol::outgoing::{INLINE_LIMIT, cost};
-use crate::{Channel, SendError};
+use crate::{Channel, Delivery, SendError};
 
 /// A message with a key or a receipt, or one to send without a copy.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +53,9 @@ impl<'a> Message<'a> {
     pub(crate) fn toll(&self, channels: &Channels) -> Result<Toll, SendError> {
         let spec = channels.get(self.channel).ok_or(SendError::UnknownChannel(self.channel))?;
         let (size, reliable) = (self.data.len(), spec.delivery.is_reliable());
-        Ok(Toll { size, reliable, cost: cost(reliable, size), budget: spec.budget as usize })
+        let streams = matches!(spec.delivery, Delivery::Reliable | Delivery::ReliableOrdered);
+        let packs = streams && size <= INLINE_LIMIT && self.receipt.is_none();
+        Ok(Toll { size, reliable, packs, cost: cost(reliable, size), budget: spec.budget as usize })
     }
 }
 
@@ -62,6 +64,8 @@ impl<'a> Message<'a> {
 pub struct Toll {
     pub size: usize,
     pub reliable: bool,
+    /// Whether it needs nothing but its place in a stream.
+    pub packs: bool,
     pub cost: usize,
     pub budget: usize,
 }

@@ -133,7 +133,7 @@ impl End {
         data.truncate(len);
         let (data, receipt) = (Bytes::from(data), script.flag().then_some(tag));
         self.awaited.extend(receipt);
-        let parcel = Parcel { channel, key, receipt, buffer: &data, range: 0..len };
+        let parcel = Parcel { channel, key, receipt, buffer: &data, range: 0..len, packed: 0 };
         self.call(|connection, cx| connection.send(&parcel, cx));
         self.sent.push(Sent { channel, key, data });
     }
@@ -181,7 +181,8 @@ impl End {
             match entry {
                 Entry::Message(stamp, place) => {
                     assert!(self.connected, "a message came before the player");
-                    self.received.push((stamp.channel, mail.data(*place).to_vec()));
+                    let messages = mail.messages(*place).map(|data| (stamp.channel, data.to_vec()));
+                    self.received.extend(messages);
                 }
                 Entry::Notice(_, notice) => self.note(notice),
             }

@@ -28,7 +28,8 @@ pub struct Session {
     mail_limit: usize,
     join_data: Bytes,
     max_fragments: usize,
-    max_message: u32,
+    /// Our own limit on reliable messages; from the handshake on, both limits of the connection.
+    limits: SizeLimits,
     /// What the game has sent and not yet flushed.
     orders: Orders,
     /// The budget in use, by channel.
@@ -75,7 +76,7 @@ impl Session {
             mail_limit: settings.inbox_memory,
             join_data: Bytes::copy_from_slice(&config.join_data),
             max_fragments: settings.max_fragments,
-            max_message: settings.message_to_server as u32,
+            limits: SizeLimits { reliable: settings.message_to_server as u32, unreliable: 0 },
             orders: Orders::default(),
             queued: vec![0; rules.channels.span()],
             watches: Vec::new(),
@@ -150,6 +151,9 @@ impl Session {
                         arrived,
                         &self.rules,
                     );
+                    let limits = connection.size_limits(self.max_fragments);
+                    let reliable = limits.reliable.min(self.limits.reliable);
+                    self.limits = SizeLimits { reliable, ..limits };
                     self.state = State::Open(Box::new(connection));
                     let data = std::mem::take(&mut self.join_data);
                     self.call(arrived, |connection, cx| connection.greet(&data, cx));
@@ -213,9 +217,8 @@ impl Session {
 
     pub fn send(&mut self, message: Message<'_>) -> Result<(), SendError> {
         let toll = message.toll(&self.rules.channels)?;
-        let limits =
-            self.connected().ok_or(SendError::NotConnected)?.size_limits(self.max_fragments);
-        toll.check_size(SizeLimits { reliable: limits.reliable.min(self.max_message), ..limits })?;
+        self.connected().ok_or(SendError::NotConnected)?;
+        toll.check_size(self.limits)?;
         let queued = &mut self.queued[usize::from(message.channel.id())];
         if !toll.fits(*queued) {
             self.watches.retain(|(channel, _)| *channel != message.channel);
@@ -226,8 +229,7 @@ impl Session {
         if self.orders.list.is_empty() {
             self.orders.slab.recycle();
         }
-        let letter = self.orders.store(&message, message.large().as_ref());
-        self.orders.list.push((PlayerId::SERVER, Order::Send(letter)));
+        self.orders.send(PlayerId::SERVER, &message, &toll, message.large().as_ref());
         Ok(())
     }
 

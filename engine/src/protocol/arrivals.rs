@@ -200,9 +200,24 @@ impl Arrivals {
         self.ack_due.min(self.nak_due)
     }
 
-    /// Writes an acknowledgement if it fits in `room`. It reaches down to the oldest mark that is
-    /// still worth reporting, and through the received run below that.
+    /// Writes an acknowledgement if it fits in `room`.
     pub fn write_ack(&mut self, out: &mut Vec<u8>, room: usize, now: Time) -> bool {
+        let written = if self.marks.is_empty() && self.next > self.floor {
+            let all = Run { status: Status::Received, len: (self.next - self.floor).min(MAX_RUN) };
+            Ack::write(out, room, self.next - 1, now - self.newest_at, &[all])
+        } else {
+            self.write_marks(out, room, now)
+        };
+        if written {
+            (self.unacknowledged, self.ack_due) = (0, Time::NEVER);
+        }
+        written
+    }
+
+    /// Reaches down to the oldest mark that is still worth reporting, and through the received run
+    /// below that.
+    #[cold]
+    fn write_marks(&mut self, out: &mut Vec<u8>, room: usize, now: Time) -> bool {
         let recent = self.marks.len().saturating_sub(MAX_RUNS / 2 - 1);
         let spent = self.marks.range(recent..).take_while(|mark| mark.reports >= REPORTS).count();
         // The first run must hold the newest number, even if its mark has been reported enough.
@@ -232,7 +247,6 @@ impl Arrivals {
         // Marks above an undecided gap stay in the report, or it would stop short of that gap.
         let decided = self.marks.range_mut(first..).take_while(|it| it.status != Status::Missing);
         decided.for_each(|mark| mark.reports = mark.reports.saturating_add(1));
-        (self.unacknowledged, self.ack_due) = (0, Time::NEVER);
         true
     }
 }

@@ -87,6 +87,11 @@ impl Flight {
         self.base + self.records.len() as u64
     }
 
+    #[inline]
+    pub fn prefetch(&self) {
+        self.records.front().into_iter().for_each(super::prefetch::prefetch);
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes
     }

@@ -6,6 +6,7 @@ use ring::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use ring::{digest, hkdf};
 use zeroize::Zeroizing;
 
+use super::prefetch::prefetch;
 use super::wire::header::{HEADER, TAG};
 
 /// One direction's secret, as the handshake yields it.
@@ -26,6 +27,12 @@ impl Key {
     pub fn new(secret: Secret, first_number: u64) -> Key {
         let epoch = first_number >> EPOCH_BITS;
         Key { epoch, cipher: derive(&secret, epoch), secret }
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(&self.epoch);
+        prefetch(&self.cipher);
     }
 
     /// Encrypts the datagram that begins at `start` and runs to the end of `out`, and adds its tag.

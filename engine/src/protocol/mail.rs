@@ -50,6 +50,8 @@ pub struct Stamp {
 #[derive(Clone, Copy, Debug)]
 pub enum Place {
     Slab(Span),
+    /// One or more small reliable messages in the slab, each after its size as on the wire.
+    Packed(Span),
     Large(u32),
 }
 
@@ -83,6 +85,12 @@ impl Mail {
     pub fn message(&mut self, stamp: Stamp, data: &[u8]) {
         self.weight += size_of::<Entry>() + data.len();
         self.entries.push(Entry::Message(stamp, Place::Slab(self.slab.push(data))));
+    }
+
+    /// Adds a segment's whole messages as one entry, so that the shard's work is per segment.
+    pub fn packed_messages(&mut self, stamp: Stamp, data: &[u8]) {
+        self.weight += size_of::<Entry>() + data.len();
+        self.entries.push(Entry::Message(stamp, Place::Packed(self.slab.push(data))));
     }
 
     /// Adds a message that already has an allocation of its own.
@@ -135,9 +143,17 @@ impl Mail {
     #[inline]
     pub fn data(&self, place: Place) -> &[u8] {
         match place {
-            Place::Slab(span) => &self.slab.sealed()[span.range()],
+            Place::Slab(span) | Place::Packed(span) => &self.slab.sealed()[span.range()],
             Place::Large(index) => &self.large[index as usize],
         }
+    }
+
+    /// Each message of an entry.
+    #[cfg(any(test, feature = "internals"))]
+    pub fn messages(&self, place: Place) -> impl Iterator<Item = &[u8]> {
+        let (data, packed) = (self.data(place), matches!(place, Place::Packed(_)));
+        let mut reader = super::wire::bytes::Reader(if packed { data } else { &[] });
+        std::iter::from_fn(move || reader.sized()).chain((!packed).then_some(data))
     }
 
     /// A counted reference to `data`, if it lies in this mail.

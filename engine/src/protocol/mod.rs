@@ -15,6 +15,7 @@ pub mod keys;
 pub mod mail;
 pub mod outgoing;
 pub mod player;
+pub mod prefetch;
 pub mod reason;
 pub mod slab;
 pub mod sorting;

@@ -19,8 +19,13 @@ impl Time {
 }
 
 /// A duration in nanoseconds; saturates after 584 years.
+#[inline]
 pub fn nanos(duration: Duration) -> u64 {
-    duration.as_secs().saturating_mul(1_000_000_000).saturating_add(duration.subsec_nanos().into())
+    const MAX_SECONDS: u64 = u64::MAX / 1_000_000_000;
+    match duration.as_secs() {
+        seconds @ ..MAX_SECONDS => seconds * 1_000_000_000 + u64::from(duration.subsec_nanos()),
+        _ => u64::MAX,
+    }
 }
 
 impl Add<Duration> for Time {

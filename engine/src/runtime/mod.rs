@@ -13,6 +13,7 @@ pub mod assembly;
 pub mod bell;
 pub mod clock;
 pub mod controller;
+mod gather;
 pub mod hub;
 pub mod machine;
 pub mod orders;

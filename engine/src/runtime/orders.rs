@@ -39,9 +39,49 @@ pub struct Letter {
     key: u32,
     receipt: Option<u64>,
     place: Place,
+    /// How many messages, if the place is [`Place::Packed`].
+    packed: u32,
 }
 
 impl Orders {
+    /// Adds a message for one player. A run of small reliable ones is packed into one order, so
+    /// that the shard's work is per run. Returns whether it extended a run.
+    #[inline]
+    pub fn send(
+        &mut self,
+        player: PlayerId,
+        message: &Message<'_>,
+        toll: &Toll,
+        large: Option<&Bytes>,
+    ) -> bool {
+        if toll.packs && self.extend(player, message) {
+            return true;
+        }
+        let letter = if toll.packs {
+            let mut span = self.slab.push(&[]);
+            self.slab.push_sized(&mut span, message.data);
+            let (channel, place) = (message.channel, Place::Packed(span));
+            Letter { channel, key: 0, receipt: None, place, packed: 1 }
+        } else {
+            self.store(message, large)
+        };
+        self.list.push((player, Order::Send(letter)));
+        false
+    }
+
+    /// Adds a message that [packs](Toll::packs) to the last order, if that is a run on its channel.
+    #[inline]
+    pub fn extend(&mut self, player: PlayerId, message: &Message<'_>) -> bool {
+        let Some((last, Order::Send(letter))) = self.list.last_mut() else { return false };
+        let Place::Packed(span) = &mut letter.place else { return false };
+        let continues = (*last, letter.channel) == (player, message.channel);
+        if continues {
+            letter.packed += 1;
+            self.slab.push_sized(span, message.data);
+        }
+        continues
+    }
+
     /// Stores a message's bytes, for any number of orders to refer to. `large` is their own
     /// allocation, which a message over the inline limit must have.
     #[inline]
@@ -53,19 +93,26 @@ impl Orders {
                 Place::Large(self.large.len() as u32 - 1)
             }
         };
-        Letter { channel: message.channel, key: message.key, receipt: message.receipt, place }
+        Letter {
+            channel: message.channel,
+            key: message.key,
+            receipt: message.receipt,
+            place,
+            packed: 0,
+        }
     }
 
     /// The slab must have been sealed.
     #[inline]
     pub fn parcel(&self, letter: &Letter) -> Parcel<'_> {
         let (buffer, range) = match letter.place {
-            Place::Slab(span) => (self.slab.sealed(), span.range()),
+            Place::Slab(span) | Place::Packed(span) => (self.slab.sealed(), span.range()),
             Place::Large(index) => {
                 (&self.large[index as usize], 0..self.large[index as usize].len())
             }
         };
-        Parcel { channel: letter.channel, key: letter.key, receipt: letter.receipt, buffer, range }
+        let Letter { channel, key, receipt, packed, .. } = *letter;
+        Parcel { channel, key, receipt, buffer, range, packed }
     }
 
     /// Empties all but the slab, which is best recycled once its messages have left.

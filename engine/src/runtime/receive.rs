@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::bell::Bell;
+use super::gather::Gather;
 use super::hub::Hub;
 use super::shard::seats::shard_of;
 use super::{Next, Stage};
@@ -15,10 +16,6 @@ use crate::protocol::wire::header::Header;
 use crate::socket::{Datagrams, Reader, Received, Socket};
 use crate::stats::ledger::Page;
 
-/// So many small datagrams within the gather time are load; under half as many, load has ended.
-const LOAD: u64 = 8;
-/// Traffic of this mean size is a transfer, which gathering would only slow down.
-const TRANSFER_BYTES: u64 = 768;
 /// While a shard's queue is full its batch grows to this, and then its datagrams are dropped.
 const MAX_BATCH_BYTES: usize = 512 << 10;
 const RETRY: Duration = Duration::from_micros(200);
@@ -43,20 +40,9 @@ pub struct Receive {
     /// Whether a batch met a full queue last time.
     congested: bool,
     gather: Gather,
+    paused_until: Time,
     counters: Counters,
     page: Arc<Page>,
-}
-
-/// A wake-up costs as much as a datagram. So an idle stage wakes for each arrival, and a loaded one
-/// leaves the socket alone between reads.
-#[derive(Debug, Default)]
-struct Gather {
-    active: bool,
-    /// The present interval, and what came in it.
-    until: Time,
-    datagrams: u64,
-    bytes: u64,
-    more: bool,
 }
 
 impl Receive {
@@ -68,22 +54,23 @@ impl Receive {
     ) -> Receive {
         let batches = bells.into_iter().map(|bell| (Datagrams::default(), bell)).collect();
         Receive {
+            gather: Gather::new(hub.settings.gather),
+            paused_until: Time::ZERO,
             hub,
             source,
             batches,
             congested: false,
-            gather: Gather::default(),
             counters: Counters::default(),
             page,
         }
     }
 
-    fn read(&mut self) {
+    /// Returns whether more may be there.
+    fn read(&mut self) -> bool {
         let Receive { hub, batches, counters, gather, .. } = self;
-        let (before, congested) = (gather.datagrams, self.congested);
-        gather.more = self.source.read(&mut |Received { data, route, arrived }| {
-            (gather.datagrams, gather.bytes) =
-                (gather.datagrams + 1, gather.bytes + data.len() as u64);
+        let (before, congested) = (counters[Counter::DatagramsReceived], self.congested);
+        let more = self.source.read(&mut |Received { data, route, arrived }| {
+            gather.count(data.len(), route.remote);
             counters[Counter::DatagramsReceived] += 1;
             counters[Counter::BytesReceived] += data.len() as u64;
             match destination(data, hub).map(|shard| &mut batches[shard].0) {
@@ -94,7 +81,8 @@ impl Receive {
                 Err(cause) => counters[cause] += 1,
             }
         });
-        counters[Counter::ReceiveCalls] += u64::from(gather.datagrams > before);
+        counters[Counter::ReceiveCalls] += u64::from(counters[Counter::DatagramsReceived] > before);
+        more
     }
 
     /// Returns whether every batch found room.
@@ -126,28 +114,20 @@ fn destination(datagram: &[u8], hub: &Hub) -> Result<usize, Counter> {
 impl Stage for Receive {
     fn step(&mut self) -> Next {
         let now = self.hub.clock.now();
-        let gather = &mut self.gather;
-        if gather.active && !gather.more && now < gather.until {
-            return Next::at(gather.until);
+        if now < self.paused_until {
+            return Next::at(self.paused_until);
         }
-        if now >= gather.until {
-            (gather.until, gather.datagrams, gather.bytes) = (now + self.hub.settings.gather, 0, 0);
-        }
-        self.read();
+        let more = self.read();
         self.congested = !self.hand_over();
         self.page.publish(&self.counters);
-
-        let gather = &mut self.gather;
-        let load = if gather.active { LOAD / 2 } else { LOAD };
-        gather.active =
-            gather.datagrams >= load && gather.bytes < gather.datagrams * TRANSFER_BYTES;
-        match (gather.more, gather.active) {
-            (true, _) => Next::NOW,
-            (false, true) => Next::at(gather.until),
-            (false, false) => Next {
-                at: if self.congested { now + RETRY } else { Time::NEVER },
-                on_datagram: true,
-            },
+        if more {
+            return Next::NOW;
+        }
+        self.paused_until = now + self.gather.pause(now);
+        match self.congested {
+            _ if self.paused_until > now => Next::at(self.paused_until),
+            true => Next { at: now + RETRY, on_datagram: true },
+            false => Next { at: Time::NEVER, on_datagram: true },
         }
     }
 }

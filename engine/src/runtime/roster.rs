@@ -51,9 +51,13 @@ impl Roster {
     /// For the shard, which uses no seat past the roster's size.
     #[inline]
     pub fn card(&self, seat: usize) -> &Card {
+        &self.chunks[seat / CHUNK].get_or_init(|| self.new_chunk())[seat % CHUNK]
+    }
+
+    #[cold]
+    fn new_chunk(&self) -> Box<[Card]> {
         let custom = || (0..self.custom_channels).map(|_| AtomicU32::new(0)).collect();
-        let new = || (0..CHUNK).map(|_| Card { custom: custom(), ..Card::default() }).collect();
-        &self.chunks[seat / CHUNK].get_or_init(new)[seat % CHUNK]
+        (0..CHUNK).map(|_| Card { custom: custom(), ..Card::default() }).collect()
     }
 
     /// For the game, which may ask about anybody.

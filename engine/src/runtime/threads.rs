@@ -12,9 +12,13 @@ use super::assembly::Crew;
 use super::bell::Bed;
 use super::hub::Hub;
 use super::plan::{Plan, Role};
+use crate::socket::ask_for_slices;
 
 /// Even an idle thread steps this often, so that its silence means that it is stuck.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// Where threads share a core, this lets the others cut into a send stage's long flush.
+const SLICE: Duration = Duration::from_micros(200);
 
 /// Dropping it stops every thread and waits for them.
 #[derive(Debug)]
@@ -44,6 +48,9 @@ impl Threads {
                         cpu = thread.cpu,
                         "could not pin the thread"
                     );
+                }
+                if !thread.roles.iter().any(|role| matches!(role, Role::Send(_))) {
+                    ask_for_slices(SLICE);
                 }
                 if let Err(panic) =
                     catch_unwind(AssertUnwindSafe(|| run(&hub, &mut crew, &bed, spin)))

@@ -10,7 +10,7 @@ use super::InboxId;
 use crate::message::Toll;
 use crate::protocol::connection::SizeLimits;
 use crate::protocol::counters::Counter;
-use crate::protocol::outgoing::INLINE_LIMIT;
+use crate::protocol::outgoing::{INLINE_LIMIT, cost};
 use crate::protocol::time::Time;
 use crate::protocol::wire::item::max_unreliable;
 use crate::runtime::hub::Hub;
@@ -35,6 +35,15 @@ pub struct Sender {
     unflushed: [usize; 2],
     /// The inbox whose ticks this handle's flushes end.
     post: Option<Arc<Post>>,
+    streak: Option<Streak>,
+}
+
+/// The last order is a run of small reliable messages, and more of them have been admitted ahead,
+/// so that each of those is only a copy.
+#[derive(Clone, Copy, Debug)]
+struct Streak {
+    to: (PlayerId, Channel),
+    prepaid: usize,
 }
 
 #[derive(Debug, Default)]
@@ -47,7 +56,7 @@ struct Batch {
 impl Sender {
     pub(super) fn new(hub: Arc<Hub>, post: Option<Arc<Post>>) -> Sender {
         let batches = hub.shards.iter().map(|_| Batch::default()).collect();
-        Sender { hub, batches, unflushed: [0; 2], post }
+        Sender { hub, batches, unflushed: [0; 2], post, streak: None }
     }
 
     /// Queues a message for one player.
@@ -68,16 +77,56 @@ impl Sender {
         player: PlayerId,
         message: Message<'_>,
     ) -> Result<(), SendError> {
+        let cost = cost(true, message.data.len());
+        if let Some(streak) = &mut self.streak
+            && streak.to == (player, message.channel)
+            && cost <= streak.prepaid
+            && message.receipt.is_none()
+            && let Some(orders) = &mut self.batches[player.shard()].orders
+            && orders.extend(player, &message)
+        {
+            streak.prepaid -= cost;
+            return Ok(());
+        }
+        self.admit_and_send(player, message)
+    }
+
+    fn admit_and_send(&mut self, player: PlayerId, message: Message<'_>) -> Result<(), SendError> {
+        self.end_streak();
         let toll = message.toll(&self.hub.rules.channels)?;
         self.admit(player, message.channel, &toll, true)?;
         let large = self.large(&message, &toll);
         let orders = self.orders(player);
-        let letter = orders.store(&message, large.as_ref());
-        orders.list.push((player, Order::Send(letter)));
+        let extended = orders.send(player, &message, &toll, large.as_ref());
         if is_brimming(orders) {
             self.submit();
+        } else if extended {
+            self.begin_streak(player, message.channel, toll);
         }
         Ok(())
+    }
+
+    /// Only while the channel is under half full, so that what is prepaid refuses nobody's send.
+    fn begin_streak(&mut self, player: PlayerId, channel: Channel, toll: Toll) {
+        let (toll, hub) = (Toll { size: INLINE_LIMIT, cost: INLINE_LIMIT, ..toll }, &self.hub);
+        let Some(card) = hub.card(player) else { return };
+        let (queued, unflushed) = (card.queued(channel), &mut self.unflushed[usize::from(true)]);
+        if toll.check_size(card.size_limits()).is_ok()
+            && toll.has_room(queued + toll.cost)
+            && hub.send_memory.has_room(true, *unflushed, queued, toll.cost)
+            && card.try_charge(channel, &toll)
+        {
+            *unflushed += toll.cost;
+            self.streak = Some(Streak { to: (player, channel), prepaid: toll.cost });
+        }
+    }
+
+    #[inline]
+    fn end_streak(&mut self) {
+        if let Some(Streak { to: (player, channel), prepaid }) = self.streak.take() {
+            self.hub.shards[player.shard()].roster.card(player.seat()).refund(channel, prepaid);
+            self.unflushed[usize::from(true)] -= prepaid;
+        }
     }
 
     /// Queues one message for many players, and returns those who could not take it: their channel
@@ -87,6 +136,7 @@ impl Sender {
         players: impl IntoIterator<Item = PlayerId>,
         message: Message<'_>,
     ) -> Result<Vec<PlayerId>, SendError> {
+        self.end_streak();
         let (toll, settings) = (message.toll(&self.hub.rules.channels)?, &self.hub.settings);
         let unreliable = max_unreliable(settings.max_datagram, settings.max_fragments) as u32;
         toll.check_size(SizeLimits { reliable: settings.message_to_client as u32, unreliable })?;
@@ -155,6 +205,7 @@ impl Sender {
     }
 
     fn order(&mut self, player: PlayerId, order: Order) {
+        self.end_streak();
         if self.hub.card(player).is_some() {
             self.orders(player).list.push((player, order));
         }
@@ -201,6 +252,7 @@ impl Sender {
     }
 
     fn submit(&mut self) -> Time {
+        self.end_streak();
         let (hub, flushed) = (&self.hub, self.hub.clock.now());
         for (reliable, bytes) in [false, true].into_iter().zip(std::mem::take(&mut self.unflushed))
         {
@@ -227,12 +279,9 @@ impl Sender {
     /// How much of a channel's budget is in use for a player: messages not yet sent or, if reliable,
     /// not yet acknowledged, with a little for the bookkeeping of each.
     pub fn queued(&self, player: PlayerId, channel: Channel) -> Option<usize> {
-        self.hub
-            .rules
-            .channels
-            .get(channel)
-            .and(self.hub.card(player))
-            .map(|card| card.queued(channel))
+        let card = self.hub.rules.channels.get(channel).and(self.hub.card(player))?;
+        let streak = self.streak.filter(|streak| streak.to == (player, channel));
+        Some(card.queued(channel) - streak.map_or(0, |streak| streak.prepaid))
     }
 
     /// Where a player is now.

@@ -19,6 +19,8 @@ pub fn share_port(_: &socket2::Socket) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+pub fn ask_for_slices(_: Duration) {}
+
 pub fn kernel_drops(_: &UdpSocket) -> u64 {
     0
 }

@@ -20,6 +20,7 @@ pub(crate) use self::bind::or_without_ipv6;
 #[cfg(any(target_os = "linux", feature = "internals"))]
 pub use self::datagrams::Datagram;
 pub use self::datagrams::Datagrams;
+pub(crate) use self::linux::ask_for_slices;
 use crate::protocol::counters::{Counter, Counters};
 use crate::protocol::player::Route;
 

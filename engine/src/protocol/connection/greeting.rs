@@ -45,7 +45,8 @@ impl Connection {
     /// Sends this side's greeting.
     pub fn greet(&mut self, data: &Bytes, cx: &mut Context<'_>) {
         let (channel, range) = (Channel::GREETING, 0..data.len());
-        self.outgoing.push(&Parcel { channel, key: 0, receipt: None, buffer: data, range }, cx);
+        self.outgoing
+            .push(&Parcel { channel, key: 0, receipt: None, buffer: data, range, packed: 0 }, cx);
         // An early RTT sample makes every timer right from the start.
         self.ping = Urgency::Prompt;
     }

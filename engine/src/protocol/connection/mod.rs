@@ -43,17 +43,19 @@ pub enum Side {
     Server,
 }
 
+/// The keys are over half of it, and come last, so that all the rest can be prefetched without them.
 #[derive(Debug)]
+#[repr(C)]
 pub struct Connection {
-    id: u32,
     player: PlayerId,
-    side: Side,
-    max_datagram: u16,
+    id: u32,
     peer_max_message: u32,
-    peer_algorithm: Algorithm,
     /// Present until the server has welcomed the client.
     greeting: Option<Box<Greeting>>,
     ending: Option<Box<Ending>>,
+    max_datagram: u16,
+    side: Side,
+    peer_algorithm: Algorithm,
     finished: bool,
     /// A datagram must leave, even an empty one, and ask for this much.
     ping: Urgency,
@@ -97,6 +99,9 @@ pub struct Vitals {
 }
 
 impl Connection {
+    /// How many of its bytes come before the keys.
+    pub const STATE_BYTES: usize = std::mem::offset_of!(Connection, sealer);
+
     /// A client then calls [`greet`](Self::greet).
     pub fn new(
         side: Side,
@@ -137,6 +142,26 @@ impl Connection {
         }
     }
 
+    #[inline]
+    pub fn prefetch_for_open(&self) {
+        self.opener.prefetch();
+        self.flight.prefetch();
+    }
+
+    #[inline]
+    pub fn prefetch_for_send(&self) {
+        self.outgoing.prefetch();
+    }
+
+    #[inline]
+    pub fn prefetch_for_transmit(&self) {
+        if self.outgoing.ready() > 0 {
+            self.sealer.prefetch();
+            self.flight.prefetch();
+            self.outgoing.prefetch();
+        }
+    }
+
     pub fn player(&self) -> PlayerId {
         self.player
     }
@@ -168,7 +193,7 @@ impl Connection {
     #[inline]
     pub fn send(&mut self, parcel: &Parcel<'_>, cx: &mut Context<'_>) {
         if self.takes_messages() {
-            cx.count(Counter::MessagesSent);
+            cx.commons.counters[Counter::MessagesSent] += u64::from(parcel.packed.max(1));
             return self.outgoing.push(parcel, cx);
         }
         cx.commons.refunds.push(parcel.refund(cx.rules));

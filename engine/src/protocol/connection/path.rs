@@ -54,6 +54,11 @@ impl Path {
         candidate.due = candidate.credit >= CHALLENGE_LEN && now >= candidate.next_challenge;
     }
 
+    /// Whether neither a challenge nor an answer to one may be due.
+    pub fn is_settled(&self) -> bool {
+        self.candidate.is_none() && self.response.is_none()
+    }
+
     /// The challenge to send now, if any.
     #[inline]
     pub fn take_challenge(&mut self, now: Time) -> Option<(Route, u64)> {

@@ -81,6 +81,21 @@ impl Connection {
         self.ending.as_ref().map_or(deadline, |ending| deadline.min(ending.deadline()))
     }
 
+    /// Whether there is nothing to send or report, and no timer but the slow round's. A datagram that
+    /// leaves a connection so, as most of a game's do, needs no [`advance`](Self::advance) after it.
+    #[inline]
+    pub fn is_at_rest(&self) -> bool {
+        self.is_welcomed()
+            && !self.is_ending()
+            && self.ping == Urgency::None
+            && self.path.is_settled()
+            && self.arrivals.deadline() == Time::NEVER
+            && !self.flight.awaits_ack()
+            && !self.gate.has_feedback()
+            && self.outgoing.ready() == 0
+            && self.incoming.is_at_rest()
+    }
+
     /// By when a datagram that asked for a prompt acknowledgement should have had it.
     pub(super) fn probe_interval(&self) -> Duration {
         self.rtt.patience() + SYN

@@ -55,6 +55,8 @@ pub struct Incoming {
     /// The highest order of any message handed on.
     newest: u64,
     streams: Vec<Stream>,
+    /// Whether any stream does, so that most datagrams never look at them.
+    owes_credit: bool,
     sequences: Vec<Sequence>,
     reassembly: Reassembly,
     /// Sequenced messages that wait for a gap before them to fill, in order.
@@ -75,6 +77,7 @@ impl Incoming {
             player,
             newest: 0,
             streams: Vec::new(),
+            owes_credit: false,
             sequences: Vec::new(),
             reassembly: Reassembly::default(),
             held: VecDeque::new(),
@@ -108,7 +111,9 @@ impl Incoming {
         };
         let stamp = origin.stamp(self.player, segment.channel, 0);
         self.note_order(stamp.order, cx);
-        self.streams[index].receive(segment, stamp, cx)
+        let taken = self.streams[index].receive(segment, stamp, cx);
+        self.owes_credit |= self.streams[index].owes_credit;
+        taken
     }
 
     /// `gapless` says that no datagram before this one is missing.
@@ -246,28 +251,37 @@ impl Incoming {
         held.fold(self.reassembly.deadline(), Time::min)
     }
 
+    pub fn is_at_rest(&self) -> bool {
+        !self.owes_credit && self.held.is_empty() && self.reassembly.deadline() == Time::NEVER
+    }
+
     /// The game is done with so many bytes of a channel's messages.
     pub fn polled(&mut self, channel: Channel, bytes: u64, window: u32) {
         if let Some(stream) = self.streams.iter_mut().find(|stream| stream.channel == channel) {
             stream.polled(bytes, window);
+            self.owes_credit |= stream.owes_credit;
         }
     }
 
     pub fn credit_lost(&mut self, channel: Channel) {
         let lost = self.streams.iter_mut().filter(|stream| stream.channel == channel);
-        lost.for_each(|stream| stream.owes_credit = true);
+        lost.for_each(|stream| (stream.owes_credit, self.owes_credit) = (true, true));
     }
 
     pub fn owes_credit(&self) -> bool {
-        self.streams.iter().any(|stream| stream.owes_credit)
+        self.owes_credit
     }
 
     pub fn write_credits(&mut self, packet: &mut Packet<'_>) {
+        if !std::mem::take(&mut self.owes_credit) {
+            return;
+        }
         for stream in self.streams.iter_mut().filter(|stream| stream.owes_credit) {
             if packet.try_put(&Item::Credit { channel: stream.channel, limit: stream.limit }) {
                 packet.load(Cargo::Credit(stream.channel));
                 stream.owes_credit = false;
             }
+            self.owes_credit |= stream.owes_credit;
         }
     }
 
@@ -281,6 +295,6 @@ impl Incoming {
         self.release_to(u64::MAX, cx);
         self.reassembly.expire(Time::NEVER, cx);
         cx.commons.memory.streams -= self.stream_bytes();
-        self.streams.clear();
+        (self.streams, self.owes_credit) = (Vec::new(), false);
     }
 }

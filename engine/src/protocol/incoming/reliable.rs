@@ -176,12 +176,16 @@ impl Stream {
         stamp: Stamp,
         cx: &mut Context<'_>,
     ) -> Result<(), Violation> {
-        let mut reader = Reader(messages);
+        let (mut reader, mut count) = (Reader(messages), 0);
         while !reader.is_empty() {
-            cx.mail.message(stamp, reader.sized().ok_or(Violation)?);
-            cx.count(Counter::MessagesReceived);
+            reader.sized().ok_or(Violation)?;
+            count += 1;
         }
-        self.charge(messages.len(), stamp, cx);
+        if count > 0 {
+            cx.commons.counters[Counter::MessagesReceived] += count;
+            cx.mail.packed_messages(stamp, messages);
+            self.charge(messages.len(), stamp, cx);
+        }
         Ok(())
     }
 

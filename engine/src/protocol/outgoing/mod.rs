@@ -17,6 +17,7 @@ use super::congestion::gate::Passage;
 use super::context::{Context, Refund, Rules};
 use super::flight::Cargo;
 use super::player::PlayerId;
+use super::prefetch::prefetch;
 use super::time::Time;
 use super::wire::ack::Status;
 use super::wire::bytes::sized_len;
@@ -43,6 +44,8 @@ pub struct Parcel<'a> {
     pub receipt: Option<u64>,
     pub buffer: &'a Bytes,
     pub range: Range<usize>,
+    /// If not zero, these are so many small reliable messages, each after its size as on the wire.
+    pub packed: u32,
 }
 
 impl Parcel<'_> {
@@ -54,6 +57,9 @@ impl Parcel<'_> {
     /// What to give back if the message is dropped whole.
     pub fn refund(&self, rules: &Rules) -> Refund {
         let (channel, len) = (self.channel, self.range.len());
+        if self.packed > 0 {
+            return Refund { channel, bytes: len, shared: false };
+        }
         Refund {
             channel,
             bytes: cost(rules.channels.is_reliable(channel), len),
@@ -79,6 +85,8 @@ pub struct Outgoing {
     /// The first credit of each stream.
     peer_window: u32,
     lanes: Vec<Lane>,
+    /// The sum of the lanes', so that a connection with nothing to send never looks at them.
+    ready: usize,
     watches: Watches,
 }
 
@@ -89,6 +97,8 @@ struct Lane {
     weight: u8,
     /// Bytes sent, over weight. Of the lanes of one priority, the least served goes next.
     served: u64,
+    /// The bytes that could go now.
+    ready: usize,
     kind: Kind,
 }
 
@@ -99,13 +109,14 @@ enum Kind {
 }
 
 impl Lane {
-    /// The bytes that could go now.
+    /// Follows every change to the lane's queue.
     #[inline]
-    fn ready(&self) -> usize {
-        match &self.kind {
+    fn recount(&mut self, total: &mut usize) {
+        let ready = match &self.kind {
             Kind::Unreliable(queue) => queue.bytes(),
             Kind::Reliable(stream) => stream.ready(),
-        }
+        };
+        *total = *total + ready - std::mem::replace(&mut self.ready, ready);
     }
 
     fn is_fragmenting(&self) -> bool {
@@ -115,7 +126,7 @@ impl Lane {
 
 impl Outgoing {
     pub fn new(player: PlayerId, peer_window: u32) -> Outgoing {
-        Outgoing { player, peer_window, lanes: Vec::new(), watches: Watches::default() }
+        Outgoing { player, peer_window, lanes: Vec::new(), ready: 0, watches: Watches::default() }
     }
 
     /// The caller has checked the channel and the size, and charged the budget.
@@ -123,17 +134,18 @@ impl Outgoing {
     pub fn push(&mut self, parcel: &Parcel<'_>, cx: &mut Context<'_>) {
         let known = self.lanes.iter().position(|lane| lane.channel == parcel.channel);
         let index = known.unwrap_or_else(|| self.add_lane(parcel.channel, cx));
-        if self.lanes[index].ready() == 0 {
+        if self.lanes[index].ready == 0 {
             // A lane that wakes starts level with its rivals: no debt, and no savings.
             let priority = self.lanes[index].priority;
             let rivals =
-                self.lanes.iter().filter(|lane| lane.priority == priority && lane.ready() > 0);
+                self.lanes.iter().filter(|lane| lane.priority == priority && lane.ready > 0);
             self.lanes[index].served = rivals.map(|lane| lane.served).min().unwrap_or(0);
         }
         match &mut self.lanes[index].kind {
             Kind::Unreliable(queue) => queue.push(parcel, cx),
             Kind::Reliable(stream) => stream.push(parcel, cx),
         }
+        self.lanes[index].recount(&mut self.ready);
     }
 
     fn add_lane(&mut self, channel: Channel, cx: &Context<'_>) -> usize {
@@ -151,6 +163,7 @@ impl Outgoing {
             priority: spec.priority,
             weight: spec.weight,
             served: 0,
+            ready: 0,
             kind,
         });
         self.lanes.len() - 1
@@ -158,25 +171,26 @@ impl Outgoing {
 
     /// The bytes that could go now if the gate were open.
     pub fn ready(&self) -> usize {
-        self.lanes.iter().map(Lane::ready).sum()
+        self.ready
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        self.lanes.iter().for_each(prefetch);
     }
 
     /// Whether a lane has something that this passage lets through.
     pub fn may_send(&self, passage: Passage) -> bool {
-        self.lanes.iter().any(|lane| admits(passage, lane))
+        self.ready > 0 && self.lanes.iter().any(|lane| admits(passage, lane))
     }
 
     /// Fills the datagram: by priority, then a message that is half sent, then the least served.
     pub fn fill(&mut self, packet: &mut Packet<'_>, passage: Passage, cx: &mut Context<'_>) {
         let mut tried = 0u128;
-        loop {
+        while self.ready > 0 {
             let untried = self.lanes.iter_mut().filter(|lane| tried >> lane.channel.0 & 1 == 0);
             let next = untried.filter(|lane| admits(passage, lane)).min_by_key(|lane| {
-                (
-                    std::cmp::Reverse((lane.priority, lane.is_fragmenting())),
-                    lane.served,
-                    lane.ready(),
-                )
+                (std::cmp::Reverse((lane.priority, lane.is_fragmenting())), lane.served, lane.ready)
             });
             let Some(lane) = next else { return };
             tried |= 1 << lane.channel.0;
@@ -185,6 +199,7 @@ impl Outgoing {
                 Kind::Unreliable(queue) => queue.write(packet, &mut self.watches, cx),
                 Kind::Reliable(stream) => stream.write(packet, cx),
             }
+            lane.recount(&mut self.ready);
             lane.served +=
                 u64::from((packet.out.len() - before) as u32 * 256 / u32::from(lane.weight));
         }
@@ -207,16 +222,19 @@ impl Outgoing {
         })
     }
 
-    fn stream(&mut self, channel: Channel) -> Option<&mut Stream> {
-        self.streams().find(|stream| stream.channel() == channel)
+    fn with_stream(&mut self, channel: Channel, act: impl FnOnce(&mut Stream)) {
+        if let Some(lane) = self.lanes.iter_mut().find(|lane| lane.channel == channel)
+            && let Kind::Reliable(stream) = &mut lane.kind
+        {
+            act(stream);
+            lane.recount(&mut self.ready);
+        }
     }
 
     pub fn settle(&mut self, cargo: Cargo, status: Status, cx: &mut Context<'_>) {
         match cargo {
             Cargo::Segment { channel, serial } => {
-                if let Some(stream) = self.stream(channel) {
-                    stream.settle(serial, status != Status::Lost, cx);
-                }
+                self.with_stream(channel, |it| it.settle(serial, status != Status::Lost, cx))
             }
             Cargo::Receipt(tag) => {
                 cx.mail.receipt(self.player, Some(tag), status == Status::Received)
@@ -229,16 +247,18 @@ impl Outgoing {
     }
 
     pub fn credit(&mut self, channel: Channel, limit: u64) {
-        if let Some(stream) = self.stream(channel) {
-            stream.credit(limit);
-        }
+        self.with_stream(channel, |stream| stream.credit(limit));
     }
 
     /// Drops the unreliable messages that have waited too long.
     pub fn expire(&mut self, cx: &mut Context<'_>) {
+        if self.ready == 0 {
+            return;
+        }
         for lane in &mut self.lanes {
             if let Kind::Unreliable(queue) = &mut lane.kind {
                 queue.expire(cx.now, &mut self.watches, cx);
+                lane.recount(&mut self.ready);
             }
         }
     }
@@ -267,6 +287,7 @@ impl Outgoing {
                 Kind::Reliable(stream) => stream.discard(cx),
             }
         }
+        self.ready = 0;
         self.watches.discard(self.player, cx);
     }
 
@@ -288,8 +309,8 @@ impl Outgoing {
 #[inline]
 fn admits(passage: Passage, lane: &Lane) -> bool {
     match passage {
-        Passage::Open => lane.ready() > 0,
-        Passage::LightOnly => (1..=LIGHT_BYTES).contains(&lane.ready()),
+        Passage::Open => lane.ready > 0,
+        Passage::LightOnly => (1..=LIGHT_BYTES).contains(&lane.ready),
         Passage::Closed => false,
     }
 }

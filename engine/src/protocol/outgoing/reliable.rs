@@ -12,7 +12,6 @@ use bytes::{Buf, Bytes};
 use super::latest::{Staged, Staging};
 use super::packet::Packet;
 use super::{INLINE_LIMIT, Owner, Parcel, cost};
-use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
 use crate::protocol::counters::Counter;
 use crate::protocol::flight::Cargo;
@@ -105,10 +104,6 @@ impl Stream {
         }
     }
 
-    pub fn channel(&self) -> Channel {
-        self.owner.channel
-    }
-
     #[inline]
     fn unsent(&self) -> usize {
         (self.end - self.cut) as usize + self.staging.as_ref().map_or(0, |staging| staging.bytes())
@@ -135,6 +130,10 @@ impl Stream {
 
     #[inline]
     pub fn push(&mut self, parcel: &Parcel<'_>, cx: &mut Context<'_>) {
+        if parcel.packed > 0 {
+            self.packed.extend_from_slice(parcel.data());
+            return self.count_packed(parcel.range.len());
+        }
         let Some(staging) = &mut self.staging else {
             return self.append(parcel.data(), || parcel.share(), parcel.receipt);
         };
@@ -160,15 +159,22 @@ impl Stream {
         let size = cost(true, data.len());
         if data.len() > INLINE_LIMIT {
             self.uncut.push_back(Run::Large { rest: share(), len: data.len() });
+            self.end += size as u64;
         } else {
             self.packed.put_sized(data);
-            match self.uncut.back_mut() {
-                Some(Run::Packed(bytes)) => *bytes += size,
-                _ => self.uncut.push_back(Run::Packed(size)),
-            }
+            self.count_packed(size);
+        }
+        if let Some(tag) = receipt {
+            self.receipts.push_back((self.end, tag));
+        }
+    }
+
+    fn count_packed(&mut self, size: usize) {
+        match self.uncut.back_mut() {
+            Some(Run::Packed(bytes)) => *bytes += size,
+            _ => self.uncut.push_back(Run::Packed(size)),
         }
         self.end += size as u64;
-        self.receipts.extend(receipt.map(|tag| (self.end, tag)));
     }
 
     /// Writes lost segments, then new ones, while they fit.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::bytes::{Reader, Writer, varint_len};
+use super::bytes::{Reader, Writer};
+use crate::protocol::time::nanos;
 
 pub const KIND: u8 = 0x01;
 pub const MAX_RUNS: usize = 64;
@@ -36,6 +37,7 @@ pub struct Ack<'a> {
 }
 
 impl<'a> Ack<'a> {
+    #[inline]
     pub fn read(reader: &mut Reader<'a>) -> Option<Ack<'a>> {
         let newest = reader.u24()?;
         let delay = Duration::from_micros(reader.varint32()?.into());
@@ -56,6 +58,7 @@ impl<'a> Ack<'a> {
     }
 
     /// Writes the item if it fits in `room`.
+    #[inline]
     pub fn write(
         out: &mut Vec<u8>,
         room: usize,
@@ -63,16 +66,17 @@ impl<'a> Ack<'a> {
         delay: Duration,
         runs: &[Run],
     ) -> bool {
-        let delay = delay.as_micros().min(u32::MAX.into()) as u64;
+        let delay = (nanos(delay) / 1000).min(u32::MAX.into());
         let encoded = runs.iter().map(|run| run.len << 2 | run.status as u64);
-        if 5 + varint_len(delay) + encoded.clone().map(varint_len).sum::<usize>() > room {
-            return false;
-        }
-        out.push(KIND);
-        out.put_u24(newest);
+        let ([.., a, b, c], start) = (newest.to_be_bytes(), out.len());
+        out.extend_from_slice(&[KIND, a, b, c]);
         out.put_varint(delay);
         out.push(runs.len() as u8);
         encoded.for_each(|run| out.put_varint(run));
-        true
+        let fits = out.len() - start <= room;
+        if !fits {
+            out.truncate(start);
+        }
+        fits
     }
 }

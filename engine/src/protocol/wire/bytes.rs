@@ -43,17 +43,26 @@ impl<'a> Reader<'a> {
     /// varint and a length cannot overflow.
     #[inline]
     pub fn varint(&mut self) -> Option<u64> {
-        let mut value = 0;
-        for shift in (0..63).step_by(7) {
+        match self.u8()? {
+            small @ ..0x80 => Some(small.into()),
+            first => self.rest_of_varint(first),
+        }
+    }
+
+    fn rest_of_varint(&mut self, first: u8) -> Option<u64> {
+        let (mut value, mut shift) = (u64::from(first & 0x7f), 7);
+        while shift < 63 {
             let byte = self.u8()?;
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
                 return Some(value);
             }
+            shift += 7;
         }
         None
     }
 
+    #[inline]
     pub fn varint32(&mut self) -> Option<u32> {
         self.varint()?.try_into().ok()
     }
@@ -68,17 +77,11 @@ impl<'a> Reader<'a> {
 
 /// The writing counterpart of [`Reader`].
 pub trait Writer {
-    fn put_u24(&mut self, value: u64);
     fn put_varint(&mut self, value: u64);
     fn put_sized(&mut self, data: &[u8]);
 }
 
 impl Writer for Vec<u8> {
-    /// Writes the low 24 bits.
-    fn put_u24(&mut self, value: u64) {
-        self.extend_from_slice(&value.to_be_bytes()[5..]);
-    }
-
     #[inline]
     fn put_varint(&mut self, mut value: u64) {
         while value >= 0x80 {

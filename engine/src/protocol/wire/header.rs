@@ -1,6 +1,6 @@
 //! The clear header of a data datagram.
 
-use super::bytes::{Reader, Writer};
+use super::bytes::Reader;
 
 pub const HEADER: usize = 8;
 pub const TAG: usize = 16;
@@ -57,9 +57,8 @@ impl Header {
 
     /// Writes a header whose flags are yet to be set.
     pub fn begin(out: &mut Vec<u8>, connection: u32, number: u64) {
-        out.push(0);
-        out.extend_from_slice(&connection.to_be_bytes());
-        out.put_u24(number);
+        let header = u64::from(connection) << 24 | (number % NUMBER_SPAN);
+        out.extend_from_slice(&header.to_be_bytes());
     }
 }
 

@@ -266,7 +266,8 @@ fn talk(page: &mut Vectors, session: &Session, order: [u64; 6]) {
     let mut messages = Vec::new();
     for entry in &mail.entries {
         if let Entry::Message(stamp, place) = entry {
-            messages.push((stamp.channel.id(), str::from_utf8(mail.data(*place)).unwrap()));
+            let texts = mail.messages(*place).map(|data| str::from_utf8(data).unwrap());
+            messages.extend(texts.map(|text| (stamp.channel.id(), text)));
         }
     }
     messages.sort_by_key(|(channel, _)| *channel);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::seats::Player;
 use super::{Desk, INTAKE, Shard};
+use crate::protocol::connection::Connection;
 use crate::protocol::mail::{Mail, Membership, Notice};
 use crate::protocol::player::PlayerId;
 use crate::protocol::reason::Reason;
@@ -14,7 +15,9 @@ impl Shard {
     pub(super) fn take_orders(&mut self) {
         for _ in 0..INTAKE {
             let Some(mut orders) = self.desk.port().orders.take() else { return };
-            for (id, order) in &orders.list {
+            for (index, (id, order)) in orders.list.iter().enumerate() {
+                let ahead = |turns: usize| Some(orders.list.get(index + turns)?.0.seat());
+                self.seats.look_ahead(ahead, Connection::prefetch_for_send);
                 match self.seats.find(*id) {
                     Some(player) => self.desk.carry_out(player, order, &orders),
                     None => self.desk.turn_down(*id, order, &orders),

@@ -178,6 +178,12 @@ impl Shard {
             self.desk.now = self.desk.hub.clock.now();
             self.desk.commons.memory.unpolled = self.desk.rounds.weight();
             for index in 0..batch.list().len() {
+                let ahead = |turns: usize| {
+                    let header =
+                        Header::read(&batch.bytes[batch.list().get(index + turns)?.range()])?;
+                    Some(seat_of(header.connection, self.desk.hub.shards.len()))
+                };
+                self.seats.look_ahead(ahead, Connection::prefetch_for_open);
                 let datagram = batch.list()[index];
                 let data = &mut batch.bytes[datagram.range()];
                 match Header::read(data) {
@@ -210,7 +216,9 @@ impl Shard {
         if player.connection.route() != before {
             self.desk.port().roster.card(seat).set_address(route.address());
         }
-        self.desk.stir(player);
+        if !(player.connection.is_at_rest() && player.watches.is_empty()) {
+            self.desk.stir(player);
+        }
         // One sample stands for all the datagrams that the kernel handed over as one.
         if self.arrivals.last() != Some(&arrived) {
             self.arrivals.push(arrived);
@@ -223,6 +231,8 @@ impl Shard {
         self.desk.now = self.desk.hub.clock.now();
         while let Some(&seat) = self.desk.stirred.front() {
             let Some(batch) = self.outlet.batch(seat) else { return };
+            let ahead = |turns: usize| self.desk.stirred.get(turns).copied();
+            self.seats.look_ahead(ahead, Connection::prefetch_for_transmit);
             self.desk.stirred.pop_front();
             let Some(player) = self.seats.at(seat) else { continue };
             player.stirred = false;

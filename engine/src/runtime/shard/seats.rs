@@ -10,6 +10,7 @@ use crate::protocol::connection::Connection;
 use crate::protocol::handshake::listener::HalfOpen;
 use crate::protocol::mail::Mail;
 use crate::protocol::player::PlayerId;
+use crate::protocol::prefetch::prefetch_front;
 use crate::protocol::time::Time;
 
 /// The low bits of a connection id are `seat × shards + shard`. The rest are random, so that a
@@ -117,6 +118,19 @@ impl Seats {
             Seat::Taken(player) => Some(player),
             _ => None,
         }
+    }
+
+    /// Prefetches the players whose turn comes next; `ahead(n)` is the seat `n` turns from now. A
+    /// player's state comes a turn before what `then` finds through it.
+    #[inline]
+    pub fn look_ahead(&self, ahead: impl Fn(usize) -> Option<usize>, then: impl Fn(&Connection)) {
+        let player = |turns| match self.seats.get(ahead(turns)?)? {
+            Seat::Taken(player) => Some(&**player),
+            _ => None,
+        };
+        let state = std::mem::offset_of!(Player, connection) + Connection::STATE_BYTES;
+        player(2).into_iter().for_each(|it| prefetch_front(it, state));
+        player(1).into_iter().for_each(|it| then(&it.connection));
     }
 
     /// The player, if they still have their seat.

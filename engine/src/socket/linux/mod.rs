@@ -4,6 +4,7 @@
 mod event;
 mod layout;
 mod reader;
+mod slice;
 mod writer;
 
 use std::io;
@@ -12,6 +13,7 @@ use std::os::fd::AsRawFd;
 
 pub use self::event::Event;
 pub use self::reader::Reader;
+pub use self::slice::ask_for_slices;
 pub use self::writer::Writer;
 
 pub const AVAILABLE: bool = true;
