@@ -30,7 +30,14 @@ pub fn bench(criterion: &mut Criterion) {
             let context = &mut surroundings.context();
             for index in 0..count {
                 let key = if channel == Channel::SEQUENCED { index } else { 0 };
-                let parcel = Parcel { channel, key, receipt: None, buffer: &buffer, range: 0..len };
+                let parcel = Parcel {
+                    channel,
+                    key,
+                    receipt: None,
+                    buffer: &buffer,
+                    range: 0..len,
+                    packed: 0,
+                };
                 outgoing.push(&parcel, context);
             }
             out.clear();

@@ -104,6 +104,7 @@ fn arena_1000() -> Row {
         message a second, which is echoed, and gets a 400 B snapshot per tick. Both sides poll once \
         a tick, so a delay includes up to a tick of waiting each way, as the floor's shows.";
     Row::new("arena-1000", about, ARENA_COLUMNS)
+        .table(&[ReceiveMicros, ShardMicros, SendMicros, GameMicros])
         .run(ARENA, 1000, &EVERYONE)
         .timed(1000, 2)
         .target(Target::new(MicrosPerPlayerTick, LAYOUTS, 0.85).times(ENET))

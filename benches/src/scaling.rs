@@ -1,0 +1,240 @@
+//! One shard on one core against two on two, with datagrams in memory.
+//!
+//! Real players need a core of their own, so they take turns with the server: they prepare a tick's
+//! inputs, and then the clock runs while the server takes those in and sends every snapshot. All
+//! passes through the engine's real threads, channels and inboxes. Receive stage, shard and inbox
+//! are chosen independently for each player, so with two of each most traffic crosses cores.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use drumfire::internals::protocol::keys::{Key, Secret};
+use drumfire::internals::protocol::player::Route;
+use drumfire::internals::protocol::time::Time;
+use drumfire::internals::socket::Datagrams;
+use drumfire::simulator::{SERVER, Wire, Workbench, workbench};
+use drumfire::{Channel, Config, Event, Inbox, Sender, ThreadlessClient};
+
+use crate::machine::{self, Cores};
+
+const PLAYERS: usize = 8000;
+const ROUNDS: usize = 5;
+/// In each round. Every player sends one reliable message in so many ticks.
+const TICKS: usize = 30;
+const INPUT: [u8; 64] = [1; 64];
+const RELIABLE: [u8; 32] = [2; 32];
+const SNAPSHOT: [u8; 400] = [3; 400];
+const PATIENCE: Duration = Duration::from_secs(30);
+const NAP: Duration = Duration::from_micros(100);
+
+/// Prints the work that one core and two cores get through.
+pub fn scaling() -> Result<()> {
+    let Cores { server: first, load: second, .. } = Cores::choose()?;
+    println!("{}\n{PLAYERS} arena players, {TICKS} ticks a round\n", machine::describe());
+    let mut rigs = [Rig::new(&[first])?, Rig::new(&[first, second])?];
+    println!(
+        "| Round | player-ticks a second, 1 shard | 2 shards | ratio | ratio of bare sealing |"
+    );
+    println!("|---|--:|--:|--:|--:|");
+    let mut ratios = Vec::new();
+    for round in 1..=ROUNDS {
+        let mut took = [Duration::ZERO; 2];
+        for tick in 0..TICKS {
+            for (rig, took) in rigs.iter_mut().zip(&mut took) {
+                *took += rig.tick(tick)?;
+            }
+        }
+        let [one, two] = took.map(|took| (PLAYERS * TICKS) as f64 / took.as_secs_f64());
+        let bare = 2.0 * sealing(&[first])?.div_duration_f64(sealing(&[first, second])?);
+        println!("| {round} | {one:.0} | {two:.0} | {:.2} | {bare:.2} |", two / one);
+        ratios.push(two / one);
+    }
+    ratios.sort_by(f64::total_cmp);
+    println!("\nMedian: two shards do {:.2} times the work of one.", ratios[ROUNDS / 2]);
+    Ok(())
+}
+
+struct Rig {
+    bench: Workbench,
+    clients: Vec<ThreadlessClient>,
+    games: Vec<Game>,
+}
+
+/// One core's game loop, and its end of the wire.
+struct Game {
+    index: usize,
+    cpu: usize,
+    inbox: Inbox,
+    sender: Sender,
+    to_server: Datagrams,
+    from_server: Datagrams,
+}
+
+impl Rig {
+    fn new(cpus: &[usize]) -> Result<Rig> {
+        let config = Config::default()
+            .with("threads.layout", "compact")?
+            .with("threads.shards", cpus.len().to_string())?
+            .with("affinity.shards", format!("{cpus:?}"))?
+            .with("limits.handshakes_per_second", "100000")?
+            // One rig's players stand still while the other's join.
+            .with("connection.timeout", "60s")?
+            .with("connection.connect_timeout", "60s")?
+            .with("connection.close_deadline", "0")?;
+        let bench = workbench(&config)?;
+        let game = |(index, &cpu): (usize, &usize)| {
+            let (inbox, [to_server, from_server]) = (bench.server.new_inbox(), Default::default());
+            Game { index, cpu, sender: inbox.sender(), inbox, to_server, from_server }
+        };
+        let games = cpus.iter().enumerate().map(game).collect();
+        let mut rig = Rig { bench, clients: Vec::new(), games };
+        rig.join(&config)?;
+        Ok(rig)
+    }
+
+    fn join(&mut self, config: &Config) -> Result<()> {
+        let (began, mut rng) = (Instant::now(), fastrand::Rng::with_seed(1));
+        while self.games.iter().map(|game| game.inbox.players().len()).sum::<usize>() < PLAYERS
+            || !self.clients.iter().all(ThreadlessClient::is_connected)
+        {
+            ensure!(began.elapsed() < PATIENCE, "the players did not all join");
+            for _ in 0..(PLAYERS - self.clients.len()).min(200) {
+                self.clients.push(ThreadlessClient::new(SERVER, config, Instant::now())?);
+            }
+            self.play(|_, _| Ok(()))?;
+            self.games.iter_mut().for_each(|game| game.deliver(&self.bench.wire));
+            for event in &self.bench.server.wait(NAP)? {
+                if let Event::Connected { player, .. } = event {
+                    let inbox = self.games[rng.usize(..self.games.len())].inbox.id();
+                    self.bench.server.sender().move_to(player, &inbox);
+                }
+            }
+            self.bench.server.flush();
+            for game in &mut self.games {
+                game.inbox.poll()?;
+                game.collect(&self.bench.wire);
+            }
+        }
+        Ok(())
+    }
+
+    /// The players' turn. Returns how many snapshots they were handed.
+    fn play(&mut self, act: impl Fn(usize, &mut ThreadlessClient) -> Result<()>) -> Result<usize> {
+        let (now, mut snapshots) = (Instant::now(), 0);
+        for batch in self.games.iter_mut().map(|game| &mut game.from_server) {
+            for index in 0..batch.list().len() {
+                let datagram = batch.list()[index];
+                let client = &mut self.clients[usize::from(datagram.route.remote.port())];
+                client.receive(&mut batch.bytes[datagram.range()], now);
+            }
+            batch.clear();
+        }
+        let receivers = self.games.len();
+        for (index, client) in self.clients.iter_mut().enumerate() {
+            let is_snapshot =
+                |event: &Event| matches!(event, Event::Message { data, .. } if *data == SNAPSHOT);
+            snapshots += client.poll().iter().filter(is_snapshot).count();
+            act(index, client)?;
+            client.flush(now);
+            let batch = &mut self.games[index % receivers].to_server;
+            let from = SocketAddr::from((Ipv4Addr::LOCALHOST, index as u16));
+            while client.transmit(now, &mut batch.bytes) {
+                batch.commit(Route::to(from), Time::ZERO);
+            }
+        }
+        Ok(snapshots)
+    }
+
+    /// Returns how long the server took.
+    fn tick(&mut self, tick: usize) -> Result<Duration> {
+        let snapshots = self.play(|player, client| {
+            if (player + tick).is_multiple_of(TICKS) {
+                client.send(Channel::ORDERED, &RELIABLE)?;
+            }
+            Ok(client.send(Channel::UNRELIABLE, &INPUT)?)
+        })?;
+        ensure!(tick == 0 || snapshots == PLAYERS, "only {snapshots} snapshots arrived");
+        let (wire, sent) = (&self.bench.wire, &AtomicUsize::new(0));
+        timed(self.games.iter_mut().map(|game| (game.cpu, move || game.tick(wire, sent))))
+    }
+}
+
+impl Game {
+    fn deliver(&mut self, wire: &Wire) {
+        let datagrams = self.to_server.iter().map(|(datagram, data)| (datagram.route.remote, data));
+        wire.deliver_to(self.index, datagrams, Instant::now());
+        self.to_server.clear();
+    }
+
+    /// Returns how many of the datagrams hold a snapshot.
+    fn collect(&mut self, wire: &Wire) -> usize {
+        let mut snapshots = 0;
+        wire.drain_from(self.index, |to, data| {
+            snapshots += usize::from(data.len() > SNAPSHOT.len());
+            self.from_server.push(data, Route::to(to), Time::ZERO);
+        });
+        snapshots
+    }
+
+    /// Ends once all games' snapshots have left the server; `sent` counts them.
+    fn tick(&mut self, wire: &Wire, sent: &AtomicUsize) -> Result<()> {
+        let (began, mut inputs) = (Instant::now(), 0);
+        self.deliver(wire);
+        while inputs < self.inbox.players().len() {
+            ensure!(began.elapsed() < PATIENCE, "an input was lost");
+            for event in &self.inbox.wait(PATIENCE)? {
+                match event {
+                    Event::Message { data, .. } if data == INPUT => inputs += 1,
+                    Event::Message { player, channel, data, .. } => {
+                        self.sender.send(player, channel, data)?
+                    }
+                    _ => {}
+                }
+            }
+        }
+        for player in self.inbox.players() {
+            self.sender.send(player, Channel::UNRELIABLE, &SNAPSHOT)?;
+        }
+        self.sender.flush();
+        while sent.load(Relaxed) < PLAYERS {
+            ensure!(began.elapsed() < PATIENCE, "a snapshot was lost");
+            thread::sleep(NAP);
+            sent.fetch_add(self.collect(wire), Relaxed);
+        }
+        Ok(())
+    }
+}
+
+/// The same independent work on each CPU, which shows what the machine gives a second thread.
+fn sealing(cpus: &[usize]) -> Result<Duration> {
+    let work = || {
+        let (mut key, mut datagram) = (Key::new(Secret::new([7; 32]), 0), Vec::new());
+        for number in 0..500_000 {
+            datagram.resize(SNAPSHOT.len(), 0);
+            key.seal(number, &mut datagram, 0);
+        }
+        Ok(())
+    };
+    timed(cpus.iter().map(|&cpu| (cpu, work)))
+}
+
+/// Runs each job on its CPU, and returns the time until the last has ended.
+fn timed(
+    jobs: impl Iterator<Item = (usize, impl FnOnce() -> Result<()> + Send)>,
+) -> Result<Duration> {
+    let began = Instant::now();
+    thread::scope(|scope| {
+        let start = |(cpu, job)| scope.spawn(move || run_on(cpu, job));
+        let threads: Vec<_> = jobs.map(start).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().ok().context("a job panicked")?)
+    })?;
+    Ok(began.elapsed())
+}
+
+fn run_on(cpu: usize, job: impl FnOnce() -> Result<()>) -> Result<()> {
+    machine::confine(cpu)?;
+    job()
+}
