@@ -269,3 +269,44 @@ fn both_ends_know_the_link_and_the_client_knows_the_servers_clock() {
     let now = sim.now();
     assert!(sim.client(party.client).server_time(now).unwrap().abs_diff(sim.server.time()) < ms(3));
 }
+
+/// Runs of small reliable messages take a shorter way, on which the budget is paid ahead.
+#[test]
+fn runs_of_small_messages_keep_their_order_and_an_exact_budget() {
+    const BUDGET: usize = 20_000;
+    let config = config(&[("limits.reliable_queue", "20000")]);
+    let (mut sim, mut rng) = (Simulation::new(1, &config), fastrand::Rng::with_seed(1));
+    let path = sim.network.add_path("rtt=10ms");
+    let players = [(); 2].map(|()| sim.join(path, &config));
+    for _ in 0..20 {
+        let (mut sent, mut queued, mut refused) = ([vec![], vec![]], [0; 2], [false; 2]);
+        let mut to = 0;
+        while refused != [true; 2] {
+            to ^= usize::from(rng.u8(..40) == 0);
+            let len = if rng.u8(..50) == 0 { rng.usize(8..1500) } else { rng.usize(8..140) };
+            let (data, cost) = (numbered(rng.u64(..), len), len + 1 + usize::from(len >= 128));
+            let plain = Message::new(Channel::ORDERED, &data);
+            let message = if rng.u8(..60) == 0 { plain.receipt(0) } else { plain };
+            let outcome = sim.server.sender().send_message(players[to].1, message);
+            assert_eq!(outcome.is_ok(), queued[to] + cost <= BUDGET);
+            refused[to] |= outcome.is_err();
+            if outcome.is_ok() {
+                queued[to] += cost;
+                sent[to].push(data);
+            }
+            let sender = sim.server.sender();
+            assert_eq!(players.map(|it| sender.queued(it.1, Channel::ORDERED).unwrap()), queued);
+        }
+        sim.server.flush();
+        sim.run(ms(300));
+        for ((client, _), sent) in players.into_iter().zip(sent) {
+            let frame = sim.client(client).poll();
+            let got = frame.iter().filter_map(|event| match event {
+                Event::Message { data, .. } => Some(data),
+                _ => None,
+            });
+            assert!(got.eq(sent.iter().map(Vec::as_slice)));
+        }
+        assert_eq!(sim.stat("send_queue_bytes"), 0);
+    }
+}

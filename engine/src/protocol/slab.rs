@@ -45,14 +45,18 @@ impl Slab {
         Span { start, len: data.len() as u32 }
     }
 
-    /// Appends a small message after its size, and stretches `span` over both.
+    /// Appends a small message after its size.
     #[inline]
-    pub fn push_sized(&mut self, span: &mut Span, data: &[u8]) {
+    pub fn push_sized(&mut self, data: &[u8]) {
         match data.len() {
             len @ ..0x80 => self.open.extend_from_slice(&[len as u8]),
             len => self.open.extend_from_slice(&[len as u8 | 0x80, (len >> 7) as u8]),
         }
         self.open.extend_from_slice(data);
+    }
+
+    /// Lengthens `span` to the end of what has been pushed.
+    pub fn stretch(&self, span: &mut Span) {
         span.len = self.open.len() as u32 - span.start;
     }
 

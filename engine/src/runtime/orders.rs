@@ -54,32 +54,34 @@ impl Orders {
         toll: &Toll,
         large: Option<&Bytes>,
     ) -> bool {
-        if toll.packs && self.extend(player, message) {
-            return true;
+        if !toll.packs {
+            let letter = self.store(message, large);
+            self.list.push((player, Order::Send(letter)));
+            return false;
         }
-        let letter = if toll.packs {
-            let mut span = self.slab.push(&[]);
-            self.slab.push_sized(&mut span, message.data);
-            let (channel, place) = (message.channel, Place::Packed(span));
-            Letter { channel, key: 0, receipt: None, place, packed: 1 }
-        } else {
-            self.store(message, large)
-        };
-        self.list.push((player, Order::Send(letter)));
-        false
+        let channel = message.channel;
+        let continues = matches!(self.list.last(), Some((last, Order::Send(letter)))
+            if (*last, letter.channel) == (player, channel) && letter.packed > 0);
+        if !continues {
+            let place = Place::Packed(self.slab.push(&[]));
+            let letter = Letter { channel, key: 0, receipt: None, place, packed: 0 };
+            self.list.push((player, Order::Send(letter)));
+        }
+        self.slab.push_sized(message.data);
+        self.extend_run(1);
+        continues
     }
 
-    /// Adds a message that [packs](Toll::packs) to the last order, if that is a run on its channel.
+    /// Adds to the last order, a run, so many messages that were since pushed to the slab with their sizes.
     #[inline]
-    pub fn extend(&mut self, player: PlayerId, message: &Message<'_>) -> bool {
-        let Some((last, Order::Send(letter))) = self.list.last_mut() else { return false };
-        let Place::Packed(span) = &mut letter.place else { return false };
-        let continues = (*last, letter.channel) == (player, message.channel);
-        if continues {
-            letter.packed += 1;
-            self.slab.push_sized(span, message.data);
-        }
-        continues
+    pub fn extend_run(&mut self, count: u32) {
+        let Some((_, Order::Send(Letter { place: Place::Packed(span), packed, .. }))) =
+            self.list.last_mut()
+        else {
+            unreachable!("the caller began a run");
+        };
+        self.slab.stretch(span);
+        *packed += count;
     }
 
     /// Stores a message's bytes, for any number of orders to refer to. `large` is their own

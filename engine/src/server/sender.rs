@@ -44,6 +44,8 @@ pub struct Sender {
 struct Streak {
     to: (PlayerId, Channel),
     prepaid: usize,
+    /// Messages in the slab that the order does not count yet.
+    pushed: u32,
 }
 
 #[derive(Debug, Default)]
@@ -71,7 +73,7 @@ impl Sender {
     }
 
     /// Queues a message with a key or a receipt.
-    #[inline]
+    #[inline(always)]
     pub fn send_message(
         &mut self,
         player: PlayerId,
@@ -83,9 +85,9 @@ impl Sender {
             && cost <= streak.prepaid
             && message.receipt.is_none()
             && let Some(orders) = &mut self.batches[player.shard()].orders
-            && orders.extend(player, &message)
         {
-            streak.prepaid -= cost;
+            orders.slab.push_sized(message.data);
+            (streak.prepaid, streak.pushed) = (streak.prepaid - cost, streak.pushed + 1);
             return Ok(());
         }
         self.admit_and_send(player, message)
@@ -117,13 +119,14 @@ impl Sender {
             && card.try_charge(channel, &toll)
         {
             *unflushed += toll.cost;
-            self.streak = Some(Streak { to: (player, channel), prepaid: toll.cost });
+            self.streak = Some(Streak { to: (player, channel), prepaid: toll.cost, pushed: 0 });
         }
     }
 
     #[inline]
     fn end_streak(&mut self) {
-        if let Some(Streak { to: (player, channel), prepaid }) = self.streak.take() {
+        if let Some(Streak { to: (player, channel), prepaid, pushed }) = self.streak.take() {
+            self.orders(player).extend_run(pushed);
             self.hub.shards[player.shard()].roster.card(player.seat()).refund(channel, prepaid);
             self.unflushed[usize::from(true)] -= prepaid;
         }

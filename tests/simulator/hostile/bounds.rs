@@ -46,14 +46,16 @@ fn an_inbox_with_all_its_batches_out_gets_fewer_and_larger_ones() {
 
 #[test]
 fn a_send_handle_that_is_never_flushed_flushes_itself() {
-    for (size, bound) in [(0, 1 << 18), (1000, (8 << 20) / 1000 + 1)] {
+    // A receipt makes each message an order of its own; without one, each takes two bytes for its size.
+    let tracked = Message::new(Channel::ORDERED, &[]).receipt(0);
+    let packed = Message::new(Channel::ORDERED, &[0; 1000]);
+    for (message, bound) in [(tracked, 1 << 18), (packed, (8 << 20) / 1002 + 1)] {
         let (mut sim, path) = start(&config(&[("limits.reliable_queue", "64MiB")]));
         let (_, player) = sim.join(path, &Config::default());
         for (count, queued) in [(bound - 1, 0), (2, bound)] {
-            (0..count)
-                .for_each(|_| sim.server.send(player, Channel::ORDERED, &vec![0; size]).unwrap());
+            (0..count).for_each(|_| sim.server.sender().send_message(player, message).unwrap());
             sim.run(MS);
-            assert_eq!(sim.stat("messages_sent").min(bound), queued, "of {size} bytes");
+            assert_eq!(sim.stat("messages_sent").min(bound), queued);
         }
     }
 }
@@ -99,7 +101,8 @@ fn a_join_waits_for_a_seat_when_all_are_taken() {
         sim.run(2 * RTT);
     }
     let late = sim.add_client(path, &Config::default());
-    sim.run(SECOND);
+    // Not so long that the client tries a second cookie.
+    sim.run(700 * MS);
     assert_eq!(["players", "handshakes", "pending_handshakes"].map(|it| sim.stat(it)), [0, 3, 1]);
     rooms[0].poll().unwrap();
     assert_eq!(outcome(&mut sim, late), Ok(()));

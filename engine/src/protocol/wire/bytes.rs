@@ -49,6 +49,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline]
     fn rest_of_varint(&mut self, first: u8) -> Option<u64> {
         let (mut value, mut shift) = (u64::from(first & 0x7f), 7);
         while shift < 63 {
@@ -100,7 +101,7 @@ impl Writer for Vec<u8> {
 
 #[inline]
 pub fn varint_len(value: u64) -> usize {
-    (u64::BITS - (value | 1).leading_zeros()).div_ceil(7) as usize
+    if value < 0x80 { 1 } else { (u64::BITS - value.leading_zeros()).div_ceil(7) as usize }
 }
 
 /// How many bytes [`Writer::put_sized`] writes.
