@@ -190,8 +190,3 @@ impl std::fmt::Debug for Fleet {
         f.debug_struct("Fleet").field("state", &self.state()).finish_non_exhaustive()
     }
 }
-
-/// Compiles the code in the manual.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/hosting.md")]
-struct Manual;

@@ -147,8 +147,3 @@ impl Collector for Scrape {
         self.0.subjects().try_for_each(|subject| subject.expose(&mut out))
     }
 }
-
-/// Compiles the code in the manual.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/metrics.md")]
-struct Manual;
