@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use criterion::{BenchmarkId, Criterion, Throughput};
-use drumfire::internals::protocol::keys::{Key, Secret};
+use drumfire::internals::protocol::keys::{Cipher, Key, Secret};
 use drumfire::internals::protocol::wire::header::{HEADER, TAG};
 use ring::aead::{AES_128_GCM, Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 
@@ -42,7 +42,7 @@ pub fn ciphers(criterion: &mut Criterion) {
 
 /// The engine's own sealing.
 pub fn engine(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("seal");
+    let (mut group, cipher) = (criterion.benchmark_group("seal"), &mut Cipher::default());
     let mut keys: Vec<_> =
         (0..KEYS).map(|player| Key::new(Secret::new(secret(player)), 0)).collect();
     for size in SIZES {
@@ -52,7 +52,7 @@ pub fn engine(criterion: &mut Criterion) {
             bencher.iter(|| {
                 turn += 1;
                 datagram.truncate(HEADER + size);
-                keys[scatter(turn)].seal(turn / KEYS, &mut datagram, 0);
+                keys[scatter(turn)].seal(cipher, turn / KEYS, &mut datagram, 0);
                 black_box(&datagram);
             });
         });

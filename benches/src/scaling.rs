@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use drumfire::internals::protocol::keys::{Key, Secret};
+use drumfire::internals::protocol::keys::{Cipher, Key, Secret};
 use drumfire::internals::protocol::player::Route;
 use drumfire::internals::protocol::time::Time;
 use drumfire::internals::socket::Datagrams;
@@ -212,9 +212,10 @@ impl Game {
 fn sealing(cpus: &[usize]) -> Result<Duration> {
     let work = || {
         let (mut key, mut datagram) = (Key::new(Secret::new([7; 32]), 0), Vec::new());
+        let cipher = &mut Cipher::default();
         for number in 0..500_000 {
             datagram.resize(SNAPSHOT.len(), 0);
-            key.seal(number, &mut datagram, 0);
+            key.seal(cipher, number, &mut datagram, 0);
         }
         Ok(())
     };

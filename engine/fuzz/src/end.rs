@@ -145,7 +145,7 @@ impl End {
     pub fn receive(&mut self, datagram: &mut [u8], from: Route) {
         let Some(header) = Header::read(datagram) else { return };
         self.call(|connection, cx| {
-            let opened = connection.open(header, datagram, &mut cx.commons.counters);
+            let opened = connection.open(header, datagram, cx.commons);
             opened.map(|opened| connection.take(opened, from, cx.now, cx))
         });
     }

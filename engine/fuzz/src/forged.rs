@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drumfire::Reason;
 use drumfire::internals::protocol::connection::Side;
-use drumfire::internals::protocol::keys::Key;
+use drumfire::internals::protocol::keys::{Cipher, Key};
 use drumfire::internals::protocol::wire::ack::{Ack, Run, Status};
 use drumfire::internals::protocol::wire::bytes::{Reader, Writer};
 use drumfire::internals::protocol::wire::handshake::Terms;
@@ -75,7 +75,7 @@ impl Peer {
         datagram[0] = flags & 0x0f;
         self.items.truncate(usize::from(end.rules.terms.max_datagram) + 1 - OVERHEAD);
         datagram.append(&mut self.items);
-        self.sealer.seal(number, &mut datagram, 0);
+        self.sealer.seal(&mut Cipher::default(), number, &mut datagram, 0);
         end.receive(&mut datagram, route(flags >> 6));
     }
 

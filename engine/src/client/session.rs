@@ -163,7 +163,7 @@ impl Session {
             }
         } else if let Some(header) = Header::read(datagram) {
             self.call(arrived, |connection, cx| {
-                let opened = connection.open(header, datagram, &mut cx.commons.counters);
+                let opened = connection.open(header, datagram, cx.commons);
                 opened.map(|opened| connection.take(opened, route, arrived, cx))
             });
         }

@@ -6,6 +6,7 @@ use super::channel::{Channel, Channels};
 use super::counters::{Counter, Counters};
 use super::entropy::Entropy;
 use super::incoming::reassembly::Spares;
+use super::keys::Cipher;
 use super::mail::Mail;
 use super::time::Time;
 use super::wire::handshake::{Identity, Terms};
@@ -66,6 +67,8 @@ pub struct Commons {
     pub memory: Memory,
     pub entropy: Entropy,
     pub spares: Spares,
+    pub sealing: Cipher,
+    pub opening: Cipher,
     /// The last call's refunds; the owner drains them.
     pub refunds: Vec<Refund>,
 }
@@ -77,6 +80,8 @@ impl Commons {
             memory: Memory { limit, fragment_limit, ..Memory::default() },
             entropy,
             spares: Spares::default(),
+            sealing: Cipher::default(),
+            opening: Cipher::default(),
             refunds: Vec::new(),
         }
     }

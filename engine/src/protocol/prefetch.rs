@@ -6,16 +6,8 @@ const LINE: usize = 64;
 /// Starts loading every cache line of `value`.
 #[inline(always)]
 pub fn prefetch<T>(value: &T) {
-    prefetch_front(value, size_of::<T>());
-}
-
-/// Starts loading the first `bytes` of `value`. For a constant, that is one instruction a line.
-#[inline(always)]
-pub fn prefetch_front<T>(value: &T, bytes: usize) {
     let start = std::ptr::from_ref(value).cast::<u8>();
     let load = |offset| branches::prefetch_read_data::<u8, 0>(start.wrapping_add(offset));
-    for line in 0..bytes.div_ceil(LINE) {
-        load(line * LINE);
-    }
-    load(bytes - 1);
+    (0..size_of::<T>().div_ceil(LINE)).for_each(|line| load(line * LINE));
+    load(size_of::<T>() - 1);
 }

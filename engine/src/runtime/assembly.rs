@@ -29,6 +29,9 @@ use crate::socket::Socket;
 use crate::stats::ledger::{Ledger, Page};
 use crate::{Config, ConfigError, PublicKey, ServerKey};
 
+/// A deeper send queue would only hold a second, sealed copy of a large flush.
+const SEND_DEPTH: usize = 32;
+
 /// What differs between a real server and a simulated one.
 pub struct Surroundings {
     pub clock: Clock,
@@ -119,7 +122,9 @@ fn hub(
     };
     Ok(Hub {
         shards: (0..plan.shards).map(port).collect(),
-        senders: (0..plan.senders).map(|_| Queue::new(settings.queue_depth)).collect(),
+        senders: (0..plan.senders)
+            .map(|_| Queue::new(settings.queue_depth.min(SEND_DEPTH)))
+            .collect(),
         reports: bounded(plan.shards),
         ledger: Ledger::new(plan.threads.iter().flat_map(|thread| thread.roles.clone())),
         posts: Mutex::default(),

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use drumfire::Channel;
 use drumfire::internals::protocol::entropy::Entropy;
 use drumfire::internals::protocol::handshake::dialer::{Credentials, Dialer};
-use drumfire::internals::protocol::keys::Key;
+use drumfire::internals::protocol::keys::{Cipher, Key};
 use drumfire::internals::protocol::time::Time;
 use drumfire::internals::protocol::wire::bytes::Writer;
 use drumfire::internals::protocol::wire::header::Header;
@@ -92,7 +92,7 @@ impl Rogue {
         let mut datagram = Vec::new();
         Header::begin(&mut datagram, self.connection, self.number);
         datagram.extend_from_slice(items);
-        self.sealer.seal(self.number, &mut datagram, 0);
+        self.sealer.seal(&mut Cipher::default(), self.number, &mut datagram, 0);
         self.number += 1;
         datagram
     }

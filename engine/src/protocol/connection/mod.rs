@@ -43,9 +43,7 @@ pub enum Side {
     Server,
 }
 
-/// The keys are over half of it, and come last, so that all the rest can be prefetched without them.
 #[derive(Debug)]
-#[repr(C)]
 pub struct Connection {
     player: PlayerId,
     id: u32,
@@ -99,9 +97,6 @@ pub struct Vitals {
 }
 
 impl Connection {
-    /// How many of its bytes come before the keys.
-    pub const STATE_BYTES: usize = std::mem::offset_of!(Connection, sealer);
-
     /// A client then calls [`greet`](Self::greet).
     pub fn new(
         side: Side,
@@ -143,23 +138,13 @@ impl Connection {
     }
 
     #[inline]
-    pub fn prefetch_for_open(&self) {
-        self.opener.prefetch();
+    pub fn prefetch_flight(&self) {
         self.flight.prefetch();
     }
 
     #[inline]
-    pub fn prefetch_for_send(&self) {
+    pub fn prefetch_lanes(&self) {
         self.outgoing.prefetch();
-    }
-
-    #[inline]
-    pub fn prefetch_for_transmit(&self) {
-        if self.outgoing.ready() > 0 {
-            self.sealer.prefetch();
-            self.flight.prefetch();
-            self.outgoing.prefetch();
-        }
     }
 
     pub fn player(&self) -> PlayerId {

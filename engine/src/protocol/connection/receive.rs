@@ -7,8 +7,8 @@ use crate::protocol::arrivals::Taken;
 use crate::protocol::channel::Channel;
 use crate::protocol::congestion::meter::{Arrival, Meter};
 use crate::protocol::congestion::rtt::Rtt;
-use crate::protocol::context::Context;
-use crate::protocol::counters::{Counter, Counters};
+use crate::protocol::context::{Commons, Context};
+use crate::protocol::counters::Counter;
 use crate::protocol::flight::Cargo;
 use crate::protocol::incoming::{Incoming, Origin};
 use crate::protocol::outgoing::Outgoing;
@@ -34,7 +34,7 @@ impl Connection {
         &mut self,
         header: Header,
         datagram: &'a mut [u8],
-        counters: &mut Counters,
+        commons: &mut Commons,
     ) -> Option<Opened<'a>> {
         let number = expand(header.number, self.arrivals.expected());
         let cause = if header.connection != self.id || self.finished {
@@ -43,12 +43,12 @@ impl Connection {
             Counter::DroppedOversized
         } else if !self.arrivals.is_new(number) {
             Counter::DroppedDuplicate
-        } else if let Some(items) = self.opener.open(number, datagram) {
+        } else if let Some(items) = self.opener.open(&mut commons.opening, number, datagram) {
             return Some(Opened { header, number, items });
         } else {
             Counter::DroppedForged
         };
-        counters[cause] += 1;
+        commons.counters[cause] += 1;
         None
     }
 

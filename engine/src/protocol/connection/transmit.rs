@@ -145,7 +145,7 @@ impl Connection {
             pair,
             urgency > Urgency::None && self.gate.measures(&self.flight),
         );
-        self.sealer.seal(number, out, start);
+        self.sealer.seal(&mut cx.commons.sealing, number, out, start);
         self.flight.sent(now, size, urgency);
         let (outgoing, incoming) = (&mut self.outgoing, &mut self.incoming);
         self.flight

@@ -18,7 +18,7 @@ use crate::protocol::handshake::Session;
 use crate::protocol::handshake::cookie::CookieKey;
 use crate::protocol::handshake::dialer::{Credentials, Dialer};
 use crate::protocol::handshake::listener::{Conditions, Door, Listener, Reaction};
-use crate::protocol::keys::{Key, Secret};
+use crate::protocol::keys::{Cipher, Key, Secret};
 use crate::protocol::mail::{Entry, Mail};
 use crate::protocol::player::Route;
 use crate::protocol::time::Time;
@@ -223,7 +223,7 @@ fn seal(secret: &Secret, connection: u32, number: u64, urgency: Urgency, items: 
     let mut out = written(|out| Header::begin(out, connection, number));
     out[0] = Header::flags(urgency, false, false);
     out.extend_from_slice(items);
-    Key::new(secret.clone(), 0).seal(number, &mut out, 0);
+    Key::new(secret.clone(), 0).seal(&mut Cipher::default(), number, &mut out, 0);
     out
 }
 
@@ -252,7 +252,7 @@ fn talk(page: &mut Vectors, session: &Session, order: [u64; 6]) {
     let mut server = Connection::new(Side::Server, PlayerId::SERVER, session, route(), now, &rules);
     let give = |server: &mut Connection, mut datagram: Vec<u8>, cx: &mut Context<'_>| {
         let header = Header::read(&datagram).unwrap();
-        let opened = server.open(header, &mut datagram, &mut cx.commons.counters).unwrap();
+        let opened = server.open(header, &mut datagram, cx.commons).unwrap();
         server.take(opened, route(), now, cx);
     };
     give(&mut server, page.get("client.first"), cx);

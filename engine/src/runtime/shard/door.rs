@@ -204,7 +204,7 @@ impl Shard {
             at.now,
             &hub.rules,
         );
-        let Some(opened) = connection.open(header, data, &mut self.desk.commons.counters) else {
+        let Some(opened) = connection.open(header, data, &mut self.desk.commons) else {
             return;
         };
 

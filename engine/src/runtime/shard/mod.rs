@@ -46,7 +46,7 @@ const INTAKE: usize = 16;
 /// The most datagrams that one player sends before the others get their turn: two full GSO runs.
 const BURST: usize = 108;
 /// When to try again after finding a send queue full.
-const RETRY: Duration = Duration::from_micros(200);
+const RETRY: Duration = Duration::from_micros(500);
 /// How much of a moving player's events may wait between two inboxes.
 const LIMBO_BYTES: usize = 1 << 20;
 const RTT_SAMPLING: Duration = Duration::from_secs(1);
@@ -183,7 +183,7 @@ impl Shard {
                         Header::read(&batch.bytes[batch.list().get(index + turns)?.range()])?;
                     Some(seat_of(header.connection, self.desk.hub.shards.len()))
                 };
-                self.seats.look_ahead(ahead, Connection::prefetch_for_open);
+                self.seats.look_ahead(ahead, Connection::prefetch_flight);
                 let datagram = batch.list()[index];
                 let data = &mut batch.bytes[datagram.range()];
                 match Header::read(data) {
@@ -207,8 +207,7 @@ impl Shard {
         let Some(player) = self.seats.at(seat) else {
             return self.take_first_data(seat, header, data, route, arrived);
         };
-        let Some(opened) = player.connection.open(header, data, &mut self.desk.commons.counters)
-        else {
+        let Some(opened) = player.connection.open(header, data, &mut self.desk.commons) else {
             return;
         };
         let before = player.connection.route();
@@ -232,7 +231,10 @@ impl Shard {
         while let Some(&seat) = self.desk.stirred.front() {
             let Some(batch) = self.outlet.batch(seat) else { return };
             let ahead = |turns: usize| self.desk.stirred.get(turns).copied();
-            self.seats.look_ahead(ahead, Connection::prefetch_for_transmit);
+            self.seats.look_ahead(ahead, |next| {
+                next.prefetch_lanes();
+                next.prefetch_flight();
+            });
             self.desk.stirred.pop_front();
             let Some(player) = self.seats.at(seat) else { continue };
             player.stirred = false;

@@ -10,7 +10,7 @@ use crate::protocol::connection::Connection;
 use crate::protocol::handshake::listener::HalfOpen;
 use crate::protocol::mail::Mail;
 use crate::protocol::player::PlayerId;
-use crate::protocol::prefetch::prefetch_front;
+use crate::protocol::prefetch::prefetch;
 use crate::protocol::time::Time;
 
 /// The low bits of a connection id are `seat × shards + shard`. The rest are random, so that a
@@ -46,7 +46,6 @@ pub enum Seat {
 }
 
 #[derive(Debug)]
-#[repr(C)]
 pub struct Player {
     /// Whether the seat is in the shard's list of those with something to do.
     pub stirred: bool,
@@ -128,8 +127,7 @@ impl Seats {
             Seat::Taken(player) => Some(&**player),
             _ => None,
         };
-        let state = std::mem::offset_of!(Player, connection) + Connection::STATE_BYTES;
-        player(2).into_iter().for_each(|it| prefetch_front(it, state));
+        player(2).into_iter().for_each(prefetch);
         player(1).into_iter().for_each(|it| then(&it.connection));
     }
 
