@@ -6,6 +6,8 @@
 //! are chosen independently for each player, so with two of each most traffic crosses cores.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::ops::Range;
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -169,39 +171,38 @@ impl Game {
         self.to_server.clear();
     }
 
-    /// Returns how many of the datagrams hold a snapshot.
+    /// Returns how many of the datagrams hold a snapshot, which shows in their size.
     fn collect(&mut self, wire: &Wire) -> usize {
         let mut snapshots = 0;
         wire.drain_from(self.index, |to, data| {
-            snapshots += usize::from(data.len() > SNAPSHOT.len());
+            snapshots += usize::from((1..100).contains(&data.len().saturating_sub(SNAPSHOT.len())));
             self.from_server.push(data, Route::to(to), Time::ZERO);
         });
         snapshots
     }
 
-    /// Ends once all games' snapshots have left the server; `sent` counts them.
+    /// As in a real tick, inputs come in while snapshots go out. It ends once this game has had all
+    /// its inputs, and all games' snapshots have left the server; `sent` counts those.
     fn tick(&mut self, wire: &Wire, sent: &AtomicUsize) -> Result<()> {
         let (began, mut inputs) = (Instant::now(), 0);
         self.deliver(wire);
-        while inputs < self.inbox.players().len() {
-            ensure!(began.elapsed() < PATIENCE, "an input was lost");
-            for event in &self.inbox.wait(PATIENCE)? {
+        for player in self.inbox.players() {
+            self.sender.send(player, Channel::UNRELIABLE, &SNAPSHOT)?;
+        }
+        self.sender.flush();
+        while inputs < self.inbox.players().len() || sent.load(Relaxed) < PLAYERS {
+            ensure!(began.elapsed() < PATIENCE, "an input or a snapshot was lost");
+            thread::sleep(NAP);
+            for event in &self.inbox.poll()? {
                 match event {
                     Event::Message { data, .. } if data == INPUT => inputs += 1,
+                    // The echo leaves with the next tick's snapshot.
                     Event::Message { player, channel, data, .. } => {
                         self.sender.send(player, channel, data)?
                     }
                     _ => {}
                 }
             }
-        }
-        for player in self.inbox.players() {
-            self.sender.send(player, Channel::UNRELIABLE, &SNAPSHOT)?;
-        }
-        self.sender.flush();
-        while sent.load(Relaxed) < PLAYERS {
-            ensure!(began.elapsed() < PATIENCE, "a snapshot was lost");
-            thread::sleep(NAP);
             sent.fetch_add(self.collect(wire), Relaxed);
         }
         Ok(())
@@ -222,20 +223,29 @@ fn sealing(cpus: &[usize]) -> Result<Duration> {
     timed(cpus.iter().map(|&cpu| (cpu, work)))
 }
 
-/// Runs each job on its CPU, and returns the time until the last has ended.
+/// Runs each job on its CPU. Returns the time from when the first began until the last ended.
 fn timed(
-    jobs: impl Iterator<Item = (usize, impl FnOnce() -> Result<()> + Send)>,
+    jobs: impl ExactSizeIterator<Item = (usize, impl FnOnce() -> Result<()> + Send)>,
 ) -> Result<Duration> {
-    let began = Instant::now();
-    thread::scope(|scope| {
-        let start = |(cpu, job)| scope.spawn(move || run_on(cpu, job));
+    let in_place = &Barrier::new(jobs.len());
+    let spans = thread::scope(|scope| {
+        let start = |(cpu, job)| scope.spawn(move || run_on(cpu, in_place, job));
         let threads: Vec<_> = jobs.map(start).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().ok().context("a job panicked")?)
+        let spans =
+            threads.into_iter().map(|thread| thread.join().ok().context("a job panicked")?);
+        spans.collect::<Result<Vec<_>>>()
     })?;
-    Ok(began.elapsed())
+    let whole = spans.into_iter().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+    whole.map(|span| span.end - span.start).context("there was no job")
 }
 
-fn run_on(cpu: usize, job: impl FnOnce() -> Result<()>) -> Result<()> {
-    machine::confine(cpu)?;
-    job()
+fn run_on(
+    cpu: usize,
+    in_place: &Barrier,
+    job: impl FnOnce() -> Result<()>,
+) -> Result<Range<Instant>> {
+    let confined = machine::confine(cpu);
+    in_place.wait();
+    let began = Instant::now();
+    confined.and_then(|()| job()).map(|()| began..Instant::now())
 }

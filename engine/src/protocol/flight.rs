@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::channel::Channel;
+use super::prefetch::prefetch_at;
 use super::reason::Violation;
 use super::time::Time;
 use super::wire::ack::{Ack, Status};
@@ -89,7 +90,9 @@ impl Flight {
 
     #[inline]
     pub fn prefetch(&self) {
-        self.records.front().into_iter().for_each(super::prefetch::prefetch);
+        // An empty queue still has its buffer, where the next record will go.
+        prefetch_at(self.records.as_slices().0.as_ptr());
+        self.records.back().into_iter().for_each(|newest| prefetch_at(newest));
     }
 
     pub fn bytes(&self) -> usize {

@@ -7,7 +7,13 @@ const LINE: usize = 64;
 #[inline(always)]
 pub fn prefetch<T>(value: &T) {
     let start = std::ptr::from_ref(value).cast::<u8>();
-    let load = |offset| branches::prefetch_read_data::<u8, 0>(start.wrapping_add(offset));
+    let load = |offset| prefetch_at(start.wrapping_add(offset));
     (0..size_of::<T>().div_ceil(LINE)).for_each(|line| load(line * LINE));
     load(size_of::<T>() - 1);
+}
+
+/// Starts loading one cache line. Any address will do.
+#[inline(always)]
+pub fn prefetch_at<T>(address: *const T) {
+    branches::prefetch_read_data::<T, 0>(address);
 }

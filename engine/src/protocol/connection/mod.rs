@@ -147,6 +147,12 @@ impl Connection {
         self.outgoing.prefetch();
     }
 
+    /// Only once the lanes have come.
+    #[inline]
+    pub fn prefetch_messages(&self) {
+        self.outgoing.prefetch_messages();
+    }
+
     pub fn player(&self) -> PlayerId {
         self.player
     }

@@ -179,6 +179,15 @@ impl Outgoing {
         self.lanes.iter().for_each(prefetch);
     }
 
+    #[inline]
+    pub fn prefetch_messages(&self) {
+        for lane in &self.lanes {
+            if let Kind::Unreliable(queue) = &lane.kind {
+                queue.prefetch();
+            }
+        }
+    }
+
     /// Whether a lane has something that this passage lets through.
     pub fn may_send(&self, passage: Passage) -> bool {
         self.ready > 0 && self.lanes.iter().any(|lane| admits(passage, lane))

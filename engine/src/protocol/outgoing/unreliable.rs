@@ -11,6 +11,7 @@ use crate::protocol::counters::Counter;
 use crate::protocol::flight::Cargo;
 use crate::protocol::incoming::reassembly::EXPIRY;
 use crate::protocol::player::PlayerId;
+use crate::protocol::prefetch::prefetch;
 use crate::protocol::slab::trim;
 use crate::protocol::time::Time;
 use crate::protocol::wire::header::Urgency;
@@ -45,6 +46,11 @@ impl Queue {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        self.messages.front().into_iter().for_each(prefetch);
     }
 
     pub fn is_fragmenting(&self) -> bool {

@@ -17,7 +17,7 @@ impl Shard {
             let Some(mut orders) = self.desk.port().orders.take() else { return };
             for (index, (id, order)) in orders.list.iter().enumerate() {
                 let ahead = |turns: usize| Some(orders.list.get(index + turns)?.0.seat());
-                self.seats.look_ahead(ahead, Connection::prefetch_lanes);
+                self.seats.look_ahead(index == 0, ahead, Connection::prefetch_lanes);
                 match self.seats.find(*id) {
                     Some(player) => self.desk.carry_out(player, order, &orders),
                     None => self.desk.turn_down(*id, order, &orders),

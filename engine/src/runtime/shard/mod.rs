@@ -37,6 +37,7 @@ use crate::protocol::counters::Counter;
 use crate::protocol::entropy::Entropy;
 use crate::protocol::handshake::listener::Door;
 use crate::protocol::player::Route;
+use crate::protocol::prefetch::prefetch;
 use crate::protocol::time::Time;
 use crate::protocol::wire::header::Header;
 use crate::stats::ledger::{Page, Timing};
@@ -126,6 +127,20 @@ impl Desk {
         }
     }
 
+    /// Prefetches what serving the next stirred seats will touch.
+    #[inline]
+    fn look_ahead(&self, seats: &Seats, first_turn: bool) {
+        let ahead = |turns: usize| self.stirred.get(turns).copied();
+        seats.look_ahead(first_turn, ahead, |next| {
+            next.prefetch_lanes();
+            next.prefetch_flight();
+        });
+        if let Some((seat, next)) = ahead(1).and_then(|seat| Some((seat, seats.peek(seat)?))) {
+            prefetch(self.port().roster.card(seat));
+            next.connection.prefetch_messages();
+        }
+    }
+
     #[inline]
     fn stir(&mut self, player: &mut Player) {
         if !std::mem::replace(&mut player.stirred, true) {
@@ -183,7 +198,7 @@ impl Shard {
                         Header::read(&batch.bytes[batch.list().get(index + turns)?.range()])?;
                     Some(seat_of(header.connection, self.desk.hub.shards.len()))
                 };
-                self.seats.look_ahead(ahead, Connection::prefetch_flight);
+                self.seats.look_ahead(index == 0, ahead, Connection::prefetch_flight);
                 let datagram = batch.list()[index];
                 let data = &mut batch.bytes[datagram.range()];
                 match Header::read(data) {
@@ -228,13 +243,10 @@ impl Shard {
     /// thread their turn.
     fn serve(&mut self) {
         self.desk.now = self.desk.hub.clock.now();
+        let mut first_turn = true;
         while let Some(&seat) = self.desk.stirred.front() {
             let Some(batch) = self.outlet.batch(seat) else { return };
-            let ahead = |turns: usize| self.desk.stirred.get(turns).copied();
-            self.seats.look_ahead(ahead, |next| {
-                next.prefetch_lanes();
-                next.prefetch_flight();
-            });
+            self.desk.look_ahead(&self.seats, std::mem::take(&mut first_turn));
             self.desk.stirred.pop_front();
             let Some(player) = self.seats.at(seat) else { continue };
             player.stirred = false;

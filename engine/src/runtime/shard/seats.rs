@@ -120,15 +120,28 @@ impl Seats {
     }
 
     /// Prefetches the players whose turn comes next; `ahead(n)` is the seat `n` turns from now. A
-    /// player's state comes a turn before what `then` finds through it.
+    /// player's state comes first, and two turns later what `then` finds through it.
     #[inline]
-    pub fn look_ahead(&self, ahead: impl Fn(usize) -> Option<usize>, then: impl Fn(&Connection)) {
-        let player = |turns| match self.seats.get(ahead(turns)?)? {
-            Seat::Taken(player) => Some(&**player),
+    pub fn look_ahead(
+        &self,
+        first_turn: bool,
+        ahead: impl Fn(usize) -> Option<usize>,
+        then: impl Fn(&Connection),
+    ) {
+        let player = |turns| self.peek(ahead(turns)?);
+        if first_turn {
+            (0..5).filter_map(player).for_each(prefetch);
+        }
+        player(5).into_iter().for_each(prefetch);
+        player(3).into_iter().for_each(|it| then(&it.connection));
+    }
+
+    #[inline]
+    pub fn peek(&self, seat: usize) -> Option<&Player> {
+        match self.seats.get(seat)? {
+            Seat::Taken(player) => Some(player),
             _ => None,
-        };
-        player(2).into_iter().for_each(prefetch);
-        player(1).into_iter().for_each(|it| then(&it.connection));
+        }
     }
 
     /// The player, if they still have their seat.
