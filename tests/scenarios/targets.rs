@@ -161,7 +161,7 @@ fn lossy_arena(seed: u64, algorithm: &str) -> Vec<Figure> {
     vec![at_most("arena at 5% loss, 150 ms: ticks throttled, %", 0.0, share)]
 }
 
-/// Field fault 23: small packets from the first tick, with jitter and no bottleneck.
+/// Small packets from the first tick, with jitter and no bottleneck.
 fn jitter(seed: u64, algorithm: &str) -> Vec<Figure> {
     let share = throttled(
         seed,
@@ -186,7 +186,7 @@ fn latency(seed: u64, algorithm: &str) -> Vec<Figure> {
     )]
 }
 
-/// Field fault 9: a map beside snapshots, on a slow and lossy link. It needs 14.3 s at the least.
+/// A map beside snapshots, on a slow and lossy link. It needs 14.3 s at the least.
 fn map(seed: u64, algorithm: &str) -> Vec<Figure> {
     const MAP: usize = 16 << 20;
     let mut it = Downloads::new(seed, algorithm, "rtt=80ms,rate=10mbit,loss=1%", MAP);

@@ -1,22 +1,29 @@
 //! A bounded queue of batches, with the pool that its empty batches come back through.
 //! `crossbeam`'s bounded channels take no lock unless somebody waits on them, and no stage does.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 #[derive(Debug)]
 pub struct Queue<T> {
     full: (Sender<T>, Receiver<T>),
     empty: (Sender<T>, Receiver<T>),
+    /// The fewest batches that the pool has held since it last shed.
+    unneeded: AtomicUsize,
 }
 
 impl<T: Default> Queue<T> {
     pub fn new(depth: usize) -> Queue<T> {
-        Queue { full: bounded(depth), empty: bounded(depth + 2) }
+        Queue { full: bounded(depth), empty: bounded(depth + 2), unneeded: AtomicUsize::new(0) }
     }
 
     /// An empty batch; a new one if the pool has none.
     pub fn fresh(&self) -> T {
-        self.empty.1.try_recv().unwrap_or_default()
+        let batch = self.empty.1.try_recv().unwrap_or_default();
+        self.unneeded.fetch_min(self.empty.1.len(), Relaxed);
+        batch
     }
 
     /// Queues `batch` and leaves an empty one in its place. If the queue is full, leaves it as it is.
@@ -48,7 +55,32 @@ impl<T: Default> Queue<T> {
         let _ = self.empty.0.try_send(batch);
     }
 
+    /// Lets go of half of the batches that were not needed since the last call, so that the memory
+    /// of a burst comes back.
+    pub fn shed(&self) {
+        self.empty.1.try_iter().take(self.unneeded.load(Relaxed) / 2).for_each(drop);
+        self.unneeded.store(self.empty.1.len(), Relaxed);
+    }
+
     pub fn depth(&self) -> usize {
         self.full.1.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pool_shrinks_to_what_is_needed_and_no_further() {
+        let queue = Queue::<Vec<u8>>::new(100);
+        (0..100).for_each(|_| queue.recycle(vec![1]));
+        for _ in 0..10 {
+            let batches: Vec<_> = (0..20).map(|_| queue.fresh()).collect();
+            assert!(batches.iter().all(|batch| !batch.is_empty()), "one had to be made anew");
+            batches.into_iter().for_each(|batch| queue.recycle(batch));
+            queue.shed();
+        }
+        assert_eq!(queue.empty.1.len(), 21);
     }
 }

@@ -17,6 +17,8 @@ pub struct Rounds {
     rounds: Vec<Option<Round>>,
     #[expect(clippy::vec_box, reason = "mail travels boxed, which keeps the channels small")]
     spares: Vec<Box<Mail>>,
+    /// The fewest spares that there have been since the last were shed.
+    unneeded: usize,
 }
 
 #[derive(Debug)]
@@ -34,7 +36,7 @@ pub struct Round {
 
 impl Rounds {
     pub fn new(shard: usize, lobby: Arc<Post>) -> Rounds {
-        let mut rounds = Rounds { shard, rounds: Vec::new(), spares: Vec::new() };
+        let mut rounds = Rounds { shard, rounds: Vec::new(), spares: Vec::new(), unneeded: 0 };
         rounds.to(&lobby);
         rounds
     }
@@ -79,6 +81,7 @@ impl Rounds {
             if round.mail.weight() > 0 && (room || round.mail.weight() >= MAX_WEIGHT) {
                 let mail =
                     std::mem::replace(&mut round.mail, self.spares.pop().unwrap_or_default());
+                self.unneeded = self.unneeded.min(self.spares.len());
                 round.close(mail);
             }
             let count = round.waiting.len().min(MAILS_OUT - round.out);
@@ -120,9 +123,10 @@ impl Rounds {
         }
     }
 
-    /// Lets go of half of the spare mails; the next burst can make new ones.
+    /// Lets go of half of the spare mails that were not needed since the last call.
     pub fn shed(&mut self) {
-        self.spares.truncate(self.spares.len() / 2);
+        self.spares.drain(..self.unneeded / 2);
+        self.unneeded = self.spares.len();
     }
 }
 

@@ -1,20 +1,24 @@
 //! A shard's rare duties, which may scan its seats: shutting down, dropped inboxes, and running out
-//! of memory. Also what it tells the monitor.
+//! of memory or returning it. Also what it tells the monitor.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use super::Shard;
 use crate::protocol::counters::Counter;
 use crate::protocol::reason::Reason;
 use crate::protocol::time::Time;
+use crate::runtime::queue::Queue;
 use crate::stats::ledger::{Gauge, Timing};
 
 const PERIOD: Duration = Duration::from_secs(1);
+/// Pools keep what they needed at any moment of this long, so steady traffic allocates nothing.
+const SHEDDING: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
 pub struct Upkeep {
     due: Time,
+    shed_due: Time,
     closed_all: bool,
     retirements: usize,
     /// Whether memory was already exhausted at the last round.
@@ -48,9 +52,19 @@ impl Shard {
             let at = self.conditions();
             self.entrance.listener.forget(at);
             self.relieve_memory();
-            if self.desk.hub.players.load(Relaxed) == 0 {
-                self.desk.rounds.shed();
-            }
+        }
+        if self.desk.now >= self.upkeep.shed_due {
+            self.upkeep.shed_due = self.desk.now + SHEDDING;
+            self.shed_pools();
+        }
+    }
+
+    fn shed_pools(&mut self) {
+        self.desk.rounds.shed();
+        self.desk.port().datagrams.shed();
+        self.desk.port().orders.shed();
+        if self.desk.index == 0 {
+            self.desk.hub.senders.iter().for_each(Queue::shed);
         }
     }
 

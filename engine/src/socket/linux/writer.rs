@@ -173,7 +173,7 @@ mod tests {
         assert_eq!([Counter::SendCalls, Counter::DatagramsSent].map(|it| counters[it]), [1, 5]);
     }
 
-    /// Field fault 18. Without checksums the kernel passes the probe and refuses to segment.
+    /// Without checksums the kernel passes the probe and refuses to segment.
     #[test]
     fn a_run_that_the_host_rejects_goes_out_unsegmented() {
         const SO_NO_CHECK: libc::c_int = 11;
@@ -186,7 +186,7 @@ mod tests {
         );
     }
 
-    /// Field fault 17. Nothing can be sent to port 0.
+    /// Nothing can be sent to port 0.
     #[test]
     fn an_error_in_mid_batch_costs_only_its_own_datagrams() {
         let (sender, mut counters) = (UdpSocket::bind("127.0.0.1:0").unwrap(), Counters::default());
