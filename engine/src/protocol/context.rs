@@ -6,6 +6,7 @@ use super::channel::{Channel, Channels};
 use super::counters::{Counter, Counters};
 use super::entropy::Entropy;
 use super::incoming::reassembly::Spares;
+use super::incoming::spools::Spools;
 use super::keys::Cipher;
 use super::mail::Mail;
 use super::time::Time;
@@ -67,6 +68,7 @@ pub struct Commons {
     pub memory: Memory,
     pub entropy: Entropy,
     pub spares: Spares,
+    pub spools: Spools,
     pub sealing: Cipher,
     pub opening: Cipher,
     /// The last call's refunds; the owner drains them.
@@ -80,6 +82,7 @@ impl Commons {
             memory: Memory { limit, fragment_limit, ..Memory::default() },
             entropy,
             spares: Spares::default(),
+            spools: Spools::default(),
             sealing: Cipher::default(),
             opening: Cipher::default(),
             refunds: Vec::new(),

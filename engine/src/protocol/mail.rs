@@ -165,6 +165,11 @@ impl Mail {
         })
     }
 
+    /// Takes out the large messages, once the game is done with the mail.
+    pub fn drain_large(&mut self) -> impl Iterator<Item = Bytes> {
+        self.large.drain(..)
+    }
+
     pub fn recycle(&mut self) {
         let entry = size_of::<Entry>();
         if is_bloated(self.entries.capacity() * entry, self.entries.len() * entry) {

@@ -4,6 +4,7 @@
 pub mod reassembly;
 mod reliable;
 mod sequence;
+pub mod spools;
 #[cfg(test)]
 mod tests;
 

@@ -13,8 +13,6 @@ use crate::protocol::wire::item::Segment;
 
 /// What an early segment is charged besides its bytes, so that tiny ones are bounded too.
 const EARLY_ENTRY: usize = 96;
-/// The most that is set aside for a message because the last one was as large.
-const MAX_RESERVE: u32 = 128 << 10;
 
 #[derive(Debug)]
 pub struct Stream {
@@ -164,7 +162,7 @@ impl Stream {
                 let len = reader.varint32().filter(|len| *len <= cx.rules.terms.max_message);
                 let len = len.ok_or(Violation)?;
                 // What the peer claims earns it no memory; what it has really sent before does.
-                self.large.reserve_exact(len.min(self.last_large_len).min(MAX_RESERVE) as usize);
+                self.large = cx.commons.spools.take(len.min(self.last_large_len) as usize);
                 self.assemble(len, reader.0, stamp, cx)
             }
         }

@@ -30,7 +30,7 @@ impl Shard {
 
     pub(super) fn collect_mail(&mut self) {
         for round in 0..self.desk.rounds.count() {
-            while let Some(mail) = self.desk.rounds.collect(round) {
+            while let Some(mut mail) = self.desk.rounds.collect(round) {
                 for credit in &mail.credits {
                     let Some(player) = self.seats.find(credit.player) else { continue };
                     if player.connection.polled(credit.channel, credit.bytes, &self.desk.hub.rules)
@@ -43,6 +43,7 @@ impl Shard {
                 {
                     self.seats.find(*id).into_iter().for_each(|player| self.desk.arrive(player));
                 }
+                mail.drain_large().for_each(|message| self.desk.commons.spools.keep(message));
                 self.desk.rounds.recycle(mail);
             }
         }

@@ -193,13 +193,16 @@ impl Shard {
             self.desk.now = self.desk.hub.clock.now();
             self.desk.commons.memory.unpolled = self.desk.rounds.weight();
             for index in 0..batch.list().len() {
+                let datagram = batch.list()[index];
                 let ahead = |turns: usize| {
-                    let header =
-                        Header::read(&batch.bytes[batch.list().get(index + turns)?.range()])?;
+                    let other = batch
+                        .list()
+                        .get(index + turns)
+                        .filter(|it| it.route.remote != datagram.route.remote)?;
+                    let header = Header::read(&batch.bytes[other.range()])?;
                     Some(seat_of(header.connection, self.desk.hub.shards.len()))
                 };
                 self.seats.look_ahead(index == 0, ahead, Connection::prefetch_flight);
-                let datagram = batch.list()[index];
                 let data = &mut batch.bytes[datagram.range()];
                 match Header::read(data) {
                     Some(header) => self.take_data(header, data, datagram.route, datagram.at),

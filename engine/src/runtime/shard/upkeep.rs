@@ -60,6 +60,7 @@ impl Shard {
     }
 
     fn shed_pools(&mut self) {
+        self.desk.commons.spools = Default::default();
         self.desk.rounds.shed();
         self.desk.port().datagrams.shed();
         self.desk.port().orders.shed();
