@@ -24,6 +24,7 @@ subnet=0
 for host in "$client" "$server"; do
   subnet=$((subnet + 1))
   ip netns add "$host"
+  ip -n "$host" link set lo up
   ip -n "$host" link add wire type veth peer name "side$subnet" netns "$router"
   ip -n "$host" address add "10.77.$subnet.2/24" dev wire
   ip -n "$router" address add "10.77.$subnet.1/24" dev "side$subnet"
@@ -33,7 +34,7 @@ for host in "$client" "$server"; do
 done
 tc -n "$router" qdisc add dev side2 root tbf rate 20mbit burst 3000 limit 100000
 
-ip netns exec "$server" "$drumfire" serve --game echo --listen 10.77.2.2:7777 2>/dev/null &
+ip netns exec "$server" "$drumfire" serve --game echo --listen 10.77.2.2:7777 --set log.level=error >/dev/null &
 started+=($!)
 ip netns exec "$server" iperf3 --server --one-off --bind 10.77.2.2 >/dev/null &
 started+=($!)

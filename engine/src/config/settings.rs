@@ -43,7 +43,7 @@ settings_table! {
         "threads.send_batch" send_batch: usize = "64", Count(1, 1024),
             "How many datagrams a shard collects before it hands them to a send stage.";
         "threads.queue_depth" queue_depth: usize = "256", Count(1, 65536),
-            "Batches that may wait between two stages; for a send stage, at most 32.";
+            "Batches that may wait between two stages; for a send stage, at most 16.";
 
         "affinity.auto" auto_affinity: bool = "true", Flag,
             "With no core named, pin the threads if each can have a core and one is left for the game.";

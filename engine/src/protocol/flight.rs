@@ -76,7 +76,8 @@ impl Flight {
         Flight {
             base: first_number,
             records: VecDeque::new(),
-            cargo: VecDeque::new(),
+            // Most players never have more in flight, and a queue left to grow starts at four.
+            cargo: VecDeque::with_capacity(2),
             cargo_base: 0,
             cargo_mark: 0,
             bytes: 0,

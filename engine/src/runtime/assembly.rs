@@ -30,7 +30,7 @@ use crate::stats::ledger::{Ledger, Page};
 use crate::{Config, ConfigError, PublicKey, ServerKey};
 
 /// A deeper send queue would only hold a second, sealed copy of a large flush.
-const SEND_DEPTH: usize = 32;
+const SEND_DEPTH: usize = 16;
 
 /// What differs between a real server and a simulated one.
 pub struct Surroundings {
