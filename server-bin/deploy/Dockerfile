@@ -7,7 +7,7 @@ WORKDIR /src
 COPY . .
 RUN CARGO_PROFILE_RELEASE_STRIP=symbols cargo build --release --locked --package drumfire-server
 
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM debian:bookworm-slim
 COPY --from=build /src/target/release/drumfire /usr/local/bin/drumfire
 # Kubernetes can check runAsNonRoot only against a number.
 USER 65532:65532

@@ -82,7 +82,7 @@ impl Peer {
     /// Whatever was done to it, the connection must itself send only what is well formed.
     fn listen(&mut self, end: &mut End) {
         for (_, mut datagram) in end.transmit() {
-            let items = self.opener.open(self.heard, &mut datagram);
+            let items = self.opener.open(&mut Cipher::default(), self.heard, &mut datagram);
             let mut reader = Reader(items.expect("numbers count up by one"));
             self.heard += 1;
             while !reader.is_empty() {

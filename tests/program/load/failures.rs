@@ -100,3 +100,14 @@ fn a_soft_file_limit_is_raised() {
     let ended = run(shell.args(["-c", &script, env!("CARGO_BIN_EXE_drumfire")]).env_clear());
     assert_eq!(ended.json()["connected"], 60);
 }
+
+/// Its settings may be those of a real server that is running beside it.
+#[test]
+fn the_server_that_load_starts_takes_no_port_of_a_real_one() {
+    let (_server, game) = serve("--game echo");
+    let beacon = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let ports =
+        format!("--set serve.listen={game} --set serve.beacon={}", beacon.local_addr().unwrap());
+    let ended = load(&format!("--players 2 --seconds 0.2 --json {ports}"));
+    assert_eq!(ended.json()["connected"], 2);
+}
