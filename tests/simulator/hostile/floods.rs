@@ -36,12 +36,12 @@ fn take_up_cookies(sim: &mut Simulation, rules: &Rules, answers: &Recording) {
     }
 }
 
-/// Starts so many handshakes, each from an address of its own, and runs for a millisecond.
-fn abandon(sim: &mut Simulation, numbers: std::ops::Range<u32>, answers: &Recording) {
+/// Starts so many handshakes, spread over so many hosts, and runs for a millisecond.
+fn abandon(sim: &mut Simulation, numbers: std::ops::Range<u32>, hosts: u32, answers: &Recording) {
     let rules = &server_rules(&Config::default()).unwrap();
     for number in numbers {
         let nonce = u128::from(number).to_le_bytes();
-        sim.inject(stranger(number), &datagram(nonce, hello(rules), 64));
+        sim.inject(stranger(number % hosts), &datagram(nonce, hello(rules), 64));
     }
     sim.run(MS);
     take_up_cookies(sim, rules, answers);
@@ -145,7 +145,7 @@ fn a_flood_of_handshakes_keeps_out_no_real_join_and_delays_no_player() {
     let (playing, _) = crowd(&mut sim, path, 1000);
     let answers = Recording::of_answers_to_strangers(&mut sim);
     let mut game = Match { sim, playing, in_flight: Default::default(), joined: 0 };
-    game.play(2000, |sim, now| abandon(sim, now * 50..(now + 1) * 50, &answers));
+    game.play(2000, |sim, now| abandon(sim, now * 50..(now + 1) * 50, 100_000, &answers));
     assert!(game.sim.stat("refusals") > 90_000 && game.sim.stat("handshakes_abandoned") > 1000);
     assert!((2048..=2048 + 1000).contains(&game.sim.stat("pending_handshakes")));
 
@@ -161,4 +161,21 @@ fn a_flood_of_handshakes_keeps_out_no_real_join_and_delays_no_player() {
     assert_eq!(poll(&mut sim).into_iter().filter(left).count(), 2000);
     sim.run(10 * SECOND);
     assert_nothing_is_held(&mut sim);
+}
+
+/// The real joins come together in the middle of the flood, which is 25 times the ration.
+#[test]
+fn a_flood_of_handshakes_from_a_few_hosts_leaves_room_for_others() {
+    for hosts in [1, 10] {
+        let (mut sim, path) = start(&Config::default());
+        let answers = Recording::of_answers_to_strangers(&mut sim);
+        for now in 0..2000 {
+            if now == 1000 {
+                (0..20).for_each(|_| _ = sim.add_client(path, &Config::default()));
+            }
+            abandon(&mut sim, now * 50..(now + 1) * 50, hosts, &answers);
+        }
+        assert!(sim.stat("refusals") > 90_000);
+        assert_eq!(sim.stat("joins"), 20, "beside {hosts} hosts");
+    }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Session;
 use super::cookie::{CookieKey, LIFETIME};
+use super::line::Line;
 use super::noise::{self, Proof};
 use super::secrets::ServerKey;
 use super::ticket::{self, Serial, Ticket, TicketKey};
@@ -49,7 +50,7 @@ pub struct Conditions {
 #[derive(Debug)]
 pub struct Listener {
     door: Door,
-    waiting: VecDeque<Candidate>,
+    line: Line<Candidate>,
     next_exchange: Time,
     /// The initiates of the last cookie lifetime, with the connection each was given.
     seen: HashMap<Cookie, Option<u32>>,
@@ -115,10 +116,10 @@ pub enum Reaction {
 
 impl Listener {
     pub fn new(door: Door) -> Listener {
-        let (waiting, seen, seen_order, spent) = Default::default();
+        let (seen, seen_order, spent) = Default::default();
         Listener {
+            line: Line::new(door.max_waiting),
             door,
-            waiting,
             next_exchange: Time::ZERO,
             seen,
             seen_order,
@@ -171,12 +172,12 @@ impl Listener {
                 }
                 let checked = self.check(identity, !ticket.is_empty(), at, rules);
                 match checked.and_then(|()| self.check_ticket(ticket, at)) {
-                    Ok(_) if self.waiting.len() >= self.door.max_waiting => refuse(Refusal::Busy),
+                    Ok(_) if !self.line.has_place_for(route.remote.ip()) => refuse(Refusal::Busy),
                     Ok(opened) => {
                         let (nonce, noise) = (handshake.nonce, noise.to_vec());
                         let prologue = prologue(nonce, identity, cookie, ticket);
                         self.seen.insert(cookie, None);
-                        self.waiting.push_back(Candidate {
+                        let candidate = Candidate {
                             route,
                             nonce,
                             cookie,
@@ -184,7 +185,8 @@ impl Listener {
                             prologue,
                             noise,
                             ticket: opened,
-                        });
+                        };
+                        self.line.push(route.remote.ip(), candidate);
                         Reaction::Queued
                     }
                     Err(refusal) => refuse(refusal),
@@ -252,7 +254,7 @@ impl Listener {
 
     /// When the next key exchange may run.
     pub fn deadline(&self) -> Time {
-        if self.waiting.is_empty() { Time::NEVER } else { self.next_exchange }
+        if self.waiting() == 0 { Time::NEVER } else { self.next_exchange }
     }
 
     /// Runs the key exchange that has waited longest, for a connection of this id. If it fails because
@@ -264,7 +266,7 @@ impl Listener {
         rules: &Rules,
         commons: &mut Commons,
     ) -> Result<HalfOpen, Option<(Route, Nonce)>> {
-        let candidate = self.waiting.pop_front().ok_or(None)?;
+        let candidate = self.line.pop().ok_or(None)?;
         self.next_exchange =
             self.next_exchange.max(now - self.door.interval * BURST) + self.door.interval;
         commons.counters[Counter::Handshakes] += 1;
@@ -316,7 +318,7 @@ impl Listener {
 
     /// How many initiates wait for their key exchange.
     pub fn waiting(&self) -> usize {
-        self.waiting.len()
+        self.line.waiting()
     }
 
     /// Forgets the cookies and the tickets that have expired.

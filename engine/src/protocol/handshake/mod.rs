@@ -2,6 +2,7 @@
 
 pub mod cookie;
 pub mod dialer;
+mod line;
 pub mod listener;
 mod noise;
 pub mod secrets;

@@ -1,0 +1,93 @@
+//! The line for a key exchange: first come, first served, but a few hosts cannot fill it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::{IpAddr, Ipv6Addr};
+
+/// A host may hold this many places for each that is free. So one host alone, which may be a whole
+/// campus, has four fifths of the line, and it takes hundreds of hosts to leave no place.
+const SHARE: usize = 4;
+
+#[derive(Debug)]
+pub struct Line<T> {
+    waiting: VecDeque<(IpAddr, T)>,
+    /// By host; none is zero.
+    held: BTreeMap<IpAddr, usize>,
+    places: usize,
+}
+
+impl<T> Line<T> {
+    pub fn new(places: usize) -> Line<T> {
+        Line { waiting: VecDeque::new(), held: BTreeMap::new(), places }
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn has_place_for(&self, from: IpAddr) -> bool {
+        self.held.get(&host(from)).unwrap_or(&0) / SHARE < self.places - self.waiting.len()
+    }
+
+    /// There must be a place.
+    pub fn push(&mut self, from: IpAddr, entry: T) {
+        *self.held.entry(host(from)).or_default() += 1;
+        self.waiting.push_back((host(from), entry));
+    }
+
+    pub fn pop(&mut self) -> Option<T> {
+        let (host, entry) = self.waiting.pop_front()?;
+        if let Some(held @ 2..) = self.held.remove(&host) {
+            self.held.insert(host, held - 1);
+        }
+        Some(entry)
+    }
+}
+
+/// One IPv6 host commonly has every address of a /64.
+fn host(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        v4 => v4,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Takes every place that this address can get, and returns how many.
+    fn crowd_in(line: &mut Line<()>, address: &str) -> usize {
+        let (from, before) = (address.parse().unwrap(), line.waiting());
+        while line.has_place_for(from) {
+            line.push(from, ());
+        }
+        line.waiting() - before
+    }
+
+    #[test]
+    fn a_host_is_an_ipv4_address_however_written_or_an_ipv6_network() {
+        for [first, same, other] in [
+            ["192.0.2.1", "::ffff:192.0.2.1", "::ffff:192.0.2.2"],
+            ["2001:db8::1", "2001:db8::ffff:0:0:2", "2001:db8:0:1::1"],
+        ] {
+            let mut line = Line::new(1000);
+            assert_eq!([first, same, other].map(|it| crowd_in(&mut line, it)), [800, 0, 160]);
+        }
+    }
+
+    #[test]
+    fn a_hundred_greedy_hosts_leave_a_place_once_the_line_has_turned_over() {
+        let mut line = Line::new(1000);
+        let hosts: Vec<IpAddr> = (0..100).map(|n| [192, 0, 2, n].into()).collect();
+        for turn in 0..5000 {
+            line.pop();
+            for &from in hosts.iter().cycle().skip(turn).take(100) {
+                line.has_place_for(from).then(|| line.push(from, ()));
+            }
+            assert!(turn < 2000 || line.has_place_for([198, 51, 100, 1].into()), "turn {turn}");
+        }
+        assert!(line.waiting() > 990);
+        while line.pop().is_some() {}
+        assert!(line.held.is_empty());
+    }
+}
