@@ -7,5 +7,6 @@ mod congestion;
 mod delivery;
 mod fragments;
 mod hostile;
+mod outages;
 mod sorting;
 mod swarm;

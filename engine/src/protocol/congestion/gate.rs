@@ -104,10 +104,14 @@ impl Gate {
         if in_flight < window && self.next_send <= now + TICK {
             return Passage::Open;
         }
-        let overdraft = (OVERDRAFT * self.mtu).max(self.allowance.window / 4);
+        let overdraft = self.overdraft();
         let within = in_flight < window + overdraft as usize
             && self.next_send <= now + TICK + self.time_for(overdraft);
         if within && !self.is_classic() { Passage::LightOnly } else { Passage::Closed }
+    }
+
+    fn overdraft(&self) -> u32 {
+        (OVERDRAFT * self.mtu).max(self.allowance.window / 4)
     }
 
     /// When the pacer next opens; never, if it takes an acknowledgement to open the window.
@@ -165,17 +169,29 @@ impl Gate {
     pub fn acknowledged(&mut self, now: Time, settled: &Settled, rtt: &Rtt) {
         self.weigh_loss(now, settled);
         let backlogged = settled.newest < self.backlogged_to + u64::from(settled.received);
-        if self.slow_start.is_some() {
-            return match self.algorithm {
-                Algorithm::Udt => self.slow_start_udt(now, settled, rtt, backlogged),
-                Algorithm::UdtClassic => self.slow_start_classic(settled),
-            };
+        match (self.slow_start, self.algorithm) {
+            (Some(_), Algorithm::Udt) => self.slow_start_udt(now, settled, rtt, backlogged),
+            (Some(_), Algorithm::UdtClassic) => self.slow_start_classic(settled),
+            (None, _) => self.note_for_law(settled, rtt, backlogged),
         }
         if !self.is_classic() {
-            // A rate set while the RTT was long must not keep the window from filling, or the law
-            // would never hear of the connection again.
-            self.allowance.rate = self.allowance.rate.max(self.window_rate(rtt));
+            self.keep_pace(now, settled, rtt);
         }
+    }
+
+    /// A rate set while the RTT was long, and the debt run up at it, must not keep the window from
+    /// filling: the law would never hear of the connection again, and the smoothed RTT would come
+    /// down only by one slow datagram at a time.
+    fn keep_pace(&mut self, now: Time, settled: &Settled, rtt: &Rtt) {
+        let round = settled.rtt.map_or(rtt.smoothed(), |sample| rtt.smoothed().min(2 * sample));
+        self.allowance.rate = self.allowance.rate.max(self.window_rate(round));
+        if self.next_send > now + TICK {
+            let deepest = now + TICK + self.time_for(self.overdraft() + self.mtu);
+            self.next_send = self.next_send.min(deepest);
+        }
+    }
+
+    fn note_for_law(&mut self, settled: &Settled, rtt: &Rtt, backlogged: bool) {
         let rising = settled.rtt.is_some_and(|sample| sample > rtt.least() + BLOAT);
         if backlogged || rising || settled.lost_bytes > 0 || self.tally.is_some() {
             let tally = self.tally.get_or_insert_default();
@@ -224,7 +240,7 @@ impl Gate {
             window = window.saturating_add(settled.received_bytes).min(self.max_window);
         }
         self.allowance.window = window;
-        self.allowance.rate = 2 * self.window_rate(rtt);
+        self.allowance.rate = 2 * self.window_rate(rtt.smoothed());
     }
 
     fn slow_start_classic(&mut self, settled: &Settled) {
@@ -259,7 +275,11 @@ impl Gate {
             self.allowance.window = MIN_PACKETS * self.mtu;
             self.slow_start = Some(SlowStart::default());
         }
-        self.allowance.rate = self.allowance.rate.div_ceil(2);
+        // A long outage must leave enough to find the path again: the smallest window each second.
+        let least = self.allowance.rate.min((MIN_PACKETS * self.mtu).into());
+        self.allowance.rate = least.max(self.allowance.rate / 2);
+        // Probes pass a closed gate, and their debt would grow with every halving.
+        self.next_send = Time::ZERO;
     }
 
     pub fn has_feedback(&self) -> bool {
@@ -303,15 +323,15 @@ impl Gate {
     }
 
     /// A window each round trip, in bytes a second.
-    fn window_rate(&self, rtt: &Rtt) -> u64 {
-        u64::from(self.allowance.window) * 1_000_000_000 / nanos(rtt.smoothed()).max(1000)
+    fn window_rate(&self, round_trip: Duration) -> u64 {
+        u64::from(self.allowance.window) * 1_000_000_000 / nanos(round_trip).max(1000)
     }
 
     /// The bytes a second that the connection may send.
     pub fn rate(&self, rtt: &Rtt) -> u64 {
         match self.allowance.rate {
-            0 => self.window_rate(rtt),
-            paced => paced.min(self.window_rate(rtt)),
+            0 => self.window_rate(rtt.smoothed()),
+            paced => paced.min(self.window_rate(rtt.smoothed())),
         }
     }
 }
