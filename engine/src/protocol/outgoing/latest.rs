@@ -18,6 +18,14 @@ pub struct Staging {
 pub struct Staged {
     pub data: Bytes,
     pub receipt: Option<u64>,
+    /// Whether `data` is a slice of the batch that it came in.
+    in_batch: bool,
+}
+
+impl Staged {
+    pub fn new(data: Bytes, receipt: Option<u64>) -> Staged {
+        Staged { in_batch: data.len() <= INLINE_LIMIT, data, receipt }
+    }
 }
 
 impl Staging {
@@ -48,9 +56,27 @@ impl Staging {
 
     /// A small message that stays here would keep alive the whole batch that it came in.
     pub fn release_batches(&mut self) {
-        let small = self.messages.values_mut().filter(|message| message.data.len() <= INLINE_LIMIT);
-        for message in small.filter(|message| !message.data.is_unique()) {
-            message.data = Bytes::copy_from_slice(&message.data);
+        for message in self.messages.values_mut().filter(|message| message.in_batch) {
+            (message.data, message.in_batch) = (Bytes::copy_from_slice(&message.data), false);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waiting_messages_leave_their_batch_even_if_nothing_else_holds_it() {
+        for count in 1..3 {
+            let (mut staging, batch) = (Staging::default(), Bytes::from(vec![7; 100_000]));
+            let within = batch.as_ptr_range();
+            (0..count).for_each(|key| _ = staging.put(key, Staged::new(batch.slice(..9), None)));
+            drop(batch);
+            staging.release_batches();
+            for message in (0..count).map(|_| staging.take().unwrap()) {
+                assert!(message.data == [7; 9][..] && !within.contains(&message.data.as_ptr()));
+            }
         }
     }
 }

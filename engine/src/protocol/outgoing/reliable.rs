@@ -137,9 +137,7 @@ impl Stream {
         let Some(staging) = &mut self.staging else {
             return self.append(parcel.data(), || parcel.share(), parcel.receipt);
         };
-        if let Some(old) =
-            staging.put(parcel.key, Staged { data: parcel.share(), receipt: parcel.receipt })
-        {
+        if let Some(old) = staging.put(parcel.key, Staged::new(parcel.share(), parcel.receipt)) {
             cx.count(Counter::Superseded);
             self.give_up(old.data.len(), old.receipt, cx);
         } else if staging.keys() > cx.rules.max_keys {
