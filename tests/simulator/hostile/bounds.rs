@@ -81,6 +81,33 @@ fn a_player_between_inboxes_holds_a_mebibyte_of_unreliable_messages_and_all_reli
     assert_eq!(numbers(&news, Channel::ORDERED), Vec::from_iter(0..1500));
 }
 
+#[test]
+fn a_dropped_inbox_waits_for_every_flush_before_it_however_far_the_shard_is_behind() {
+    let (mut sim, path) = start(&Config::default());
+    let ((client, player), (_, mover)) =
+        (sim.join(path, &Config::default()), sim.join(path, &Config::default()));
+    let (mut room, next_room) = (sim.server.new_inbox(), sim.server.new_inbox());
+    [player, mover].into_iter().for_each(|it| sim.server.sender().move_to(it, &room.id()));
+    sim.server.flush();
+    sim.run(MS);
+    poll(&mut sim);
+    sim.run(MS);
+    room.poll().unwrap();
+    for number in 0..200 {
+        sim.server.send(player, Channel::ORDERED, &numbered(number, 4)).unwrap();
+        sim.server.flush();
+    }
+    sim.server.sender().move_to(mover, &next_room.id());
+    sim.server.flush();
+    drop(room);
+    sim.run(SECOND);
+    assert_eq!(
+        numbers(&seen(&sim.client(client).poll()), Channel::ORDERED),
+        Vec::from_iter(0..200)
+    );
+    assert_eq!(sim.stat("players"), 1);
+}
+
 /// One who leaves between two inboxes keeps their seat until the first has been polled.
 #[test]
 fn a_join_waits_for_a_seat_when_all_are_taken() {

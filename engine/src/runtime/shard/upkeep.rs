@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
-use super::Shard;
+use super::{INTAKE, Shard};
 use crate::protocol::counters::Counter;
 use crate::protocol::reason::Reason;
 use crate::protocol::time::Time;
@@ -39,7 +39,7 @@ impl Shard {
         let retirements = flags.retirements.load(Acquire);
         if (closing, retirements) != (self.upkeep.closed_all, self.upkeep.retirements) {
             (self.upkeep.closed_all, self.upkeep.retirements) = (closing, retirements);
-            self.take_orders();
+            (0..self.desk.port().orders.depth().div_ceil(INTAKE)).for_each(|_| self.take_orders());
             for player in self.seats.players() {
                 if closing || self.desk.rounds.get(player.round).post.is_retired() {
                     self.desk.call(player, |connection, cx| connection.close(Reason::Shutdown, cx));
