@@ -111,8 +111,13 @@ impl Incoming {
             }
         };
         let stamp = origin.stamp(self.player, segment.channel, 0);
-        self.note_order(stamp.order, cx);
+        let handed = cx.mail.entries.len();
         let taken = self.streams[index].receive(segment, stamp, cx);
+        // A note without a message would take memory that the mail's weight does not show.
+        if cx.mail.entries.len() > handed {
+            self.note_order(stamp.order, cx);
+        }
+        self.newest = self.newest.max(stamp.order);
         self.owes_credit |= self.streams[index].owes_credit;
         taken
     }

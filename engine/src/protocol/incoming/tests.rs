@@ -50,3 +50,14 @@ fn tiny_fragments_leave_few_messages_to_search_and_the_newest_still_completes() 
         assert_eq!(cx.mail.entries.len(), 1);
     });
 }
+
+#[test]
+fn repeated_segments_out_of_order_add_nothing_to_the_mail() {
+    with_context(|incoming, cx| {
+        let segment = Segment { channel: Channel::ORDERED, whole: true, offset: 0, data: &[0] };
+        incoming.segment(segment, origin(9), cx).unwrap();
+        *cx.mail = Mail::default();
+        incoming.segment(segment, origin(8), cx).unwrap();
+        assert_eq!((cx.mail.entries.len(), cx.mail.disordered.len()), (0, 0));
+    });
+}
