@@ -261,10 +261,15 @@ pub fn run(seed: u64) -> (Duration, u64) {
                 parties.iter_mut().for_each(|party| party.poll_client(&mut sim));
             }
         }
+        sim.run(ms(*rng.choice(&[0, 0, 0, 4000]).unwrap()));
     }
     sim.network.change_path(path, &clean);
     sim.controller_stalled = false;
+    let lifted = sim.elapsed();
     converge(&mut sim, &mut parties);
+    let classic = config.get("congestion.algorithm").is_some_and(|it| it == "udt-classic");
+    let took = sim.elapsed() - lifted;
+    assert!(took < secs(if classic { 120 } else { 15 }), "the backlog took {took:?} to clear");
     (sim.elapsed(), sim.stat("datagrams_received"))
 }
 
