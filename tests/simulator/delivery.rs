@@ -310,3 +310,36 @@ fn runs_of_small_messages_keep_their_order_and_an_exact_budget() {
         assert_eq!(sim.stat("send_queue_bytes"), 0);
     }
 }
+
+#[test]
+fn receipts_of_what_was_given_up_during_vetting_follow_the_welcome_or_never_come() {
+    for accepted in [true, false] {
+        let mut sim = Simulation::new(1, &Config::default().with_vetting());
+        let path = sim.network.add_path("rtt=20ms");
+        sim.add_client(path, &Config::default());
+        sim.run(ms(100));
+        let frame = sim.server.poll().unwrap();
+        let Some(Event::Joining { player, .. }) = frame.iter().next() else { panic!("{frame:?}") };
+        for (tag, channel) in (0..).zip([Channel::LATEST, Channel::LATEST, Channel::UNRELIABLE]) {
+            sim.server
+                .sender()
+                .send_message(player, Message::new(channel, b"x").receipt(tag))
+                .unwrap();
+        }
+        sim.server.flush();
+        sim.run(secs(2));
+        match accepted {
+            true => sim.server.sender().accept(player),
+            false => sim.server.sender().reject(player, 0, ""),
+        }
+        sim.server.flush();
+        sim.run(secs(2));
+        let receipt = |event| match event {
+            Event::Receipt { tag, delivered, .. } => Some((tag, delivered)),
+            _ => None,
+        };
+        let news: Vec<_> = sim.server.poll().unwrap().iter().map(receipt).collect();
+        let all = [None, Some((0, false)), Some((2, false)), Some((1, true))];
+        assert_eq!(news, all[..if accepted { 4 } else { 0 }]);
+    }
+}

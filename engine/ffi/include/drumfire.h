@@ -85,7 +85,7 @@ enum DrumfireCause
     DRUMFIRE_CAUSE_STALLED = 7,
     // One side sent authentic data that breaks the protocol.
     DRUMFIRE_CAUSE_PROTOCOL_VIOLATION = 8,
-    // The server ran out of "limits.memory", and this player held the most.
+    // Unfinished messages filled "limits.memory", at either end.
     DRUMFIRE_CAUSE_MEMORY_LIMIT = 9,
     // The server never answered.
     DRUMFIRE_CAUSE_UNREACHABLE = 10,

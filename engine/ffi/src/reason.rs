@@ -44,7 +44,7 @@ pub enum DrumfireCause {
     Stalled = 7,
     /// One side sent authentic data that breaks the protocol.
     ProtocolViolation = 8,
-    /// The server ran out of "limits.memory", and this player held the most.
+    /// Unfinished messages filled "limits.memory", at either end.
     MemoryLimit = 9,
     /// The server never answered.
     Unreachable = 10,

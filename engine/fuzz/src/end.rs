@@ -120,7 +120,7 @@ impl End {
     pub fn send(&mut self, script: &mut Script<'_>, least: usize) {
         let (channel, key) = (script.pick(&CHANNELS), u32::from(script.byte() % 6));
         let (limits, reliable) =
-            (self.connection.size_limits(12), self.rules.channels.is_reliable(channel));
+            (self.connection.size_limits(1 << 30, 12), self.rules.channels.is_reliable(channel));
         let limit = if reliable { limits.reliable } else { limits.unreliable } as usize;
         let most = script.pick(&[16, 1500, 40_000]).min(limit);
         let (len, tag) = (script.up_to(most).max(least), self.sent.len() as u64);

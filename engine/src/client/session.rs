@@ -151,9 +151,8 @@ impl Session {
                         arrived,
                         &self.rules,
                     );
-                    let limits = connection.size_limits(self.max_fragments);
-                    let reliable = limits.reliable.min(self.limits.reliable);
-                    self.limits = SizeLimits { reliable, ..limits };
+                    self.limits =
+                        connection.size_limits(self.limits.reliable as usize, self.max_fragments);
                     self.state = State::Open(Box::new(connection));
                     let data = std::mem::take(&mut self.join_data);
                     self.call(arrived, |connection, cx| connection.greet(&data, cx));
@@ -164,7 +163,11 @@ impl Session {
         } else if let Some(header) = Header::read(datagram) {
             self.call(arrived, |connection, cx| {
                 let opened = connection.open(header, datagram, cx.commons);
-                opened.map(|opened| connection.take(opened, route, arrived, cx))
+                opened.into_iter().for_each(|opened| connection.take(opened, route, arrived, cx));
+                // No poll would free this memory, and no segment could be taken in to finish it.
+                if cx.commons.memory.streams > cx.commons.memory.limit {
+                    connection.abort(Reason::MemoryLimit, cx);
+                }
             });
         }
     }

@@ -45,8 +45,9 @@ pub enum Reason {
     /// One side sent authentic data that breaks the protocol.
     #[error("protocol violation")]
     ProtocolViolation,
-    /// The server ran out of `limits.memory`, and this player held the most.
-    #[error("the server's memory limit was reached")]
+    /// Unfinished messages filled `limits.memory`: the client's, or the server's with this player
+    /// holding the most.
+    #[error("a memory limit was reached")]
     MemoryLimit,
     /// The server never answered.
     #[error("no answer from the server")]

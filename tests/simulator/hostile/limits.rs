@@ -49,8 +49,13 @@ fn message_to_server() {
 
 #[test]
 fn message_to_client() {
+    let low = config(&[("limits.message_to_client", "5000")]);
+    for [server, client] in [[&low, &Config::default()], [&Config::default(), &low]] {
+        let (mut sim, path) = start(server);
+        let (_, player) = sim.join(path, client);
+        assert_eq!(limit_in(sim.server.send(player, Channel::ORDERED, &[0; 5001])), 5000);
+    }
     let (mut sim, client, player) = limited(&[("limits.message_to_client", "5000")]);
-    assert_eq!(limit_in(sim.server.send(player, Channel::ORDERED, &[0; 5001])), 5000);
     assert_eq!(limit_in(sim.server.broadcast(Channel::ORDERED, &[0; 5001]).map(drop)), 5000);
     sim.server.send(player, Channel::ORDERED, &numbered(1, 5000)).unwrap();
     sim.server.flush();
@@ -165,6 +170,21 @@ fn memory_for_receiving_is_taken_back_from_the_player_who_holds_most() {
     let news = poll(&mut sim);
     assert_eq!((news.len(), numbers(&news, Channel::RELIABLE)), (2, vec![1]));
     assert!(news.iter().any(|it| matches!(it, Seen::Disconnected(_, Reason::MemoryLimit))));
+}
+
+#[test]
+fn memory_that_a_message_cannot_fit_in_ends_the_connection_at_either_end() {
+    for to_client in [true, false] {
+        let (mut sim, client, player) = limited(&[("limits.memory", "1MiB")]);
+        match to_client {
+            true => sim.server.send(player, Channel::ORDERED, &[0; 600_000]).unwrap(),
+            false => sim.client_send(client, Channel::ORDERED, &[0; 600_000]).unwrap(),
+        }
+        sim.server.flush();
+        assert_one_is_closed(&mut sim, Reason::MemoryLimit);
+        let news = seen(&sim.client(client).poll());
+        assert_eq!(news, [Seen::Disconnected(PlayerId::SERVER, Reason::MemoryLimit)]);
+    }
 }
 
 #[test]

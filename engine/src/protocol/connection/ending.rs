@@ -3,6 +3,7 @@
 use super::{Connection, Side};
 use crate::protocol::context::Context;
 use crate::protocol::mail::Notice;
+use crate::protocol::outgoing::Outgoing;
 use crate::protocol::reason::Reason;
 use crate::protocol::time::Time;
 
@@ -72,12 +73,7 @@ impl Connection {
             ending.announce = Some(cx.now);
             ending.data_left |= self.outgoing.holds_reliable();
         }
-        // The game hears nothing, not even a receipt, of a player whom it never let in.
-        let heard = cx.mail.entries.len();
-        self.outgoing.discard(cx);
-        if !self.is_welcomed() {
-            cx.mail.entries.truncate(heard);
-        }
+        self.with_outgoing(cx, Outgoing::discard);
     }
 
     pub(super) fn advance_ending(&mut self, cx: &mut Context<'_>) {

@@ -10,8 +10,8 @@ use crate::protocol::arrivals::Taken;
 use crate::protocol::channel::Channel;
 use crate::protocol::context::Context;
 use crate::protocol::handshake::ticket::Ticket;
-use crate::protocol::mail::Notice;
-use crate::protocol::outgoing::Parcel;
+use crate::protocol::mail::{Entry, Mail, Notice};
+use crate::protocol::outgoing::{Outgoing, Parcel};
 use crate::protocol::player::Join;
 use crate::protocol::reason::{Reason, Refusal, Violation};
 use crate::protocol::time::Time;
@@ -26,11 +26,12 @@ pub struct Greeting {
     /// Set while the game is vetting.
     join: Option<Arc<Join>>,
     deadline: Time,
+    receipts: Mail,
 }
 
 impl Greeting {
     pub fn new(ticket: Option<Ticket>, deadline: Time) -> Greeting {
-        Greeting { ticket, received: Vec::new(), join: None, deadline }
+        Greeting { ticket, received: Vec::new(), join: None, deadline, receipts: Mail::default() }
     }
 
     /// Why to end the connection, if the greeting has taken too long.
@@ -60,11 +61,26 @@ impl Connection {
     }
 
     fn welcome(&mut self, join: Arc<Join>, cx: &mut Context<'_>) {
-        self.greeting = None;
         cx.mail.notice(self.player, Notice::Connected(join));
+        for entry in self.greeting.take().into_iter().flat_map(|it| it.receipts.entries) {
+            if let Entry::Notice(player, receipt) = entry {
+                cx.mail.notice(player, receipt);
+            }
+        }
         if self.side == Side::Server {
             self.greet(&Bytes::new(), cx);
         }
+    }
+
+    /// For whatever may give up a message: the game hears of no receipt until it has let the player in.
+    #[inline]
+    pub(super) fn with_outgoing(
+        &mut self,
+        cx: &mut Context<'_>,
+        act: impl FnOnce(&mut Outgoing, &mut Context<'_>),
+    ) {
+        let mail = self.greeting.as_mut().map_or(&mut *cx.mail, |greeting| &mut greeting.receipts);
+        act(&mut self.outgoing, &mut Context { mail, commons: cx.commons, ..*cx });
     }
 
     /// Whether the game's data may be taken in. Data from the server that overtakes its welcome

@@ -175,9 +175,10 @@ impl Connection {
         self.finished
     }
 
-    pub fn size_limits(&self, max_fragments: usize) -> SizeLimits {
+    /// The arguments are this end's own limits.
+    pub fn size_limits(&self, max_message: usize, max_fragments: usize) -> SizeLimits {
         let unreliable = max_unreliable(self.max_datagram.into(), max_fragments) as u32;
-        SizeLimits { reliable: self.peer_max_message, unreliable }
+        SizeLimits { reliable: self.peer_max_message.min(max_message as u32), unreliable }
     }
 
     /// Queues a message whose channel and size the caller has checked, and whose cost it has charged.
@@ -185,7 +186,7 @@ impl Connection {
     pub fn send(&mut self, parcel: &Parcel<'_>, cx: &mut Context<'_>) {
         if self.takes_messages() {
             cx.commons.counters[Counter::MessagesSent] += u64::from(parcel.packed.max(1));
-            return self.outgoing.push(parcel, cx);
+            return self.with_outgoing(cx, |outgoing, cx| outgoing.push(parcel, cx));
         }
         cx.commons.refunds.push(parcel.refund(cx.rules));
         if let Some(ending) = self.ending.as_mut().filter(|_| self.greeting.is_none()) {

@@ -7,6 +7,7 @@ use crate::protocol::arrivals::ACK_DELAY;
 use crate::protocol::congestion::SYN;
 use crate::protocol::context::{Context, Rules};
 use crate::protocol::counters::Counter;
+use crate::protocol::outgoing::Outgoing;
 use crate::protocol::reason::Reason;
 use crate::protocol::time::Time;
 use crate::protocol::wire::header::Urgency;
@@ -52,7 +53,7 @@ impl Connection {
         }
         self.arrivals.detect_losses(cx.now, &self.rtt);
         self.incoming.advance(&self.arrivals, cx);
-        self.outgoing.expire(cx);
+        self.with_outgoing(cx, Outgoing::expire);
         if cx.now >= self.retransmission_deadline() {
             self.retransmit(cx);
         }

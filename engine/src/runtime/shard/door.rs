@@ -252,7 +252,11 @@ impl Shard {
         let card = self.desk.port().roster.card(player.seat());
         card.set_address(address);
         card.publish(&connection.vitals());
-        card.assign(player, connection.size_limits(self.desk.hub.settings.max_fragments));
+        let settings = &self.desk.hub.settings;
+        card.assign(
+            player,
+            connection.size_limits(settings.message_to_client, settings.max_fragments),
+        );
         self.desk.count(Counter::Joins);
         tracing::debug!(%player, %address, "joined");
     }
