@@ -44,6 +44,7 @@ impl Agones {
     fn advance(&mut self, phase: &str, game: &Game<'_>) -> Result<bool, AgentError> {
         let ask_ready = match (phase, self.asked_ready) {
             ("Allocated" | "Reserved" | "Shutdown" | "Unhealthy", _) => false,
+            ("", _) if self.state != State::Starting => false,
             ("Starting" | "Scheduled", Some(asked)) => asked.elapsed() >= READY_PATIENCE,
             (_, asked) => asked.is_none(),
         };

@@ -94,6 +94,17 @@ fn a_sidecar_may_start_late_lose_its_queue_and_be_away_at_the_end() {
 }
 
 #[test]
+fn a_game_that_restarts_in_an_allocated_pod_never_asks_to_be_ready() {
+    let sidecar = StandIn::running(Sidecar { state: "Allocated", ..Sidecar::new() });
+    let fleet = on_agones(&sidecar);
+    ready(&fleet);
+    wait_for("the allocation", || fleet.state() == State::Allocated);
+    sidecar.get().unreadable = true;
+    await_rounds(&sidecar, 2);
+    assert_eq!(sidecar.get().faults, [""; 0]);
+}
+
+#[test]
 fn a_sidecar_that_never_comes_does_not_hold_the_exit_for_ever() {
     let sidecar = StandIn::away(Sidecar::new());
     assert!(matches!(on_agones(&sidecar).shutdown(), Err(FleetError::Unconfirmed(_))));

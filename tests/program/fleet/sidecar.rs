@@ -14,6 +14,8 @@ pub struct Sidecar {
     /// The capacity of the counter `players`, if the fleet declares it.
     pub capacity: Option<u64>,
     pub count: u64,
+    /// While set, the record cannot be shown.
+    pub unreadable: bool,
     pub pings: u32,
     pub reads: u32,
     /// Requests that the real sidecar refuses, or obeys to the players' harm.
@@ -28,6 +30,7 @@ impl Sidecar {
             connected: true,
             capacity: Some(100),
             count: 0,
+            unreadable: false,
             pings: 0,
             reads: 0,
             faults: Vec::new(),
@@ -89,7 +92,7 @@ impl Rules for Sidecar {
     fn answer(&mut self, method: &str, path: &str, body: &Value) -> (u16, String) {
         if (method, path) == ("GET", "/gameserver") {
             self.reads += 1;
-            return (200, self.game_server().to_string());
+            return (if self.unreadable { 500 } else { 200 }, self.game_server().to_string());
         }
         match self.obey(method, path, body) {
             Ok(()) => (200, "{}".into()),
