@@ -53,10 +53,12 @@ fn a_server_that_never_answers_is_unreachable() {
     each_backend(|config| {
         let silent = [(); 2].map(|()| Crowd::socket("127.0.0.1"));
         let addresses: Vec<SocketAddr> = silent.iter().map(|it| it.local_addr().unwrap()).collect();
-        for count in [1, 2] {
-            let config = with(config, &[("connection.connect_timeout", "400ms")]);
+        // The shorter timeout passes before the second address is due.
+        for (count, timeout) in [(1, "400ms"), (2, "400ms"), (2, "100ms")] {
+            let config = with(config, &[("connection.connect_timeout", timeout)]);
             let error = Client::connect(&addresses[..count], config).unwrap_err();
             assert!(matches!(error, Error::Connect { reason: Reason::Unreachable, .. }), "{error}");
+            assert!(error.to_string().contains(&addresses[count - 1].to_string()), "{error}");
         }
     });
 }

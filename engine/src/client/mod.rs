@@ -88,6 +88,11 @@ impl Client {
                     Err(error) => failure = Some(error),
                 }
             }
+            let unheard = trying.iter().position(|it| it.shared.lock().client.session.is_unheard());
+            if let Some(index) = unheard.filter(|_| trying.len() + untried.len() > 1) {
+                trying.remove(index);
+                next_start = Instant::now();
+            }
             let chosen = trying.iter().position(|it| it.shared.lock().client.session.is_answered());
             match (chosen, untried.len(), trying.len()) {
                 (Some(index), ..) => return Ok(trying.swap_remove(index)),

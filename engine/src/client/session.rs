@@ -43,7 +43,7 @@ pub struct Session {
 enum State {
     Dialing(Box<Dialer>),
     Open(Box<Connection>),
-    Failed,
+    Failed { answered: bool },
 }
 
 /// Leaves out the join data, which may be a password, and the queues that it passes through.
@@ -96,9 +96,17 @@ impl Session {
         }
     }
 
-    /// Whether a server has answered, or the time for that is up.
     pub fn is_answered(&self) -> bool {
-        !matches!(&self.state, State::Dialing(dialer) if !dialer.is_answered())
+        match &self.state {
+            State::Dialing(dialer) => dialer.is_answered(),
+            State::Open(_) => true,
+            State::Failed { answered } => *answered,
+        }
+    }
+
+    /// Whether the time is up and no server has answered.
+    pub fn is_unheard(&self) -> bool {
+        matches!(self.state, State::Failed { answered: false })
     }
 
     /// Whether the server let the player in, even if they have gone since.
@@ -131,7 +139,7 @@ impl Session {
     }
 
     fn fail(&mut self, reason: Reason) {
-        self.state = State::Failed;
+        self.state = State::Failed { answered: reason != Reason::Unreachable };
         self.mail.notice(
             PlayerId::SERVER,
             Notice::Disconnected { reason: Box::new(reason), data_left: false },
@@ -214,7 +222,7 @@ impl Session {
                 it.deadline(&self.rules).min(self.next_update)
             }
             State::Open(it) => it.deadline(&self.rules),
-            State::Failed => Time::NEVER,
+            State::Failed { .. } => Time::NEVER,
         }
     }
 
