@@ -72,3 +72,18 @@ fn a_client_whose_game_blocks_stays_connected_and_keeps_its_bounds() {
         server.until(|seen| seen.contains(&Seen::Writable(Channel::ORDERED)));
     });
 }
+
+#[test]
+fn a_server_that_is_flushing_at_its_end_does_not_blame_the_game() {
+    each_backend_at_once(|config| {
+        let mut server = serve(&with(config, &[("connection.close_deadline", "1s")]));
+        let (_deaf, players) = Crowd::of(1, &mut server, config);
+        server.send(players[0], Channel::ORDERED, b"never acknowledged").unwrap();
+        std::thread::sleep(Duration::from_millis(1500));
+        let (monitor, ending) = (server.monitor(), std::thread::spawn(|| drop(server)));
+        eventually("the game is excused", || {
+            monitor.stalled(Duration::from_millis(1400)).is_none()
+        });
+        ending.join().unwrap();
+    });
+}

@@ -77,7 +77,9 @@ impl Monitor {
         let stage = self.0.ledger.stages.iter().find(|(_, page)| late(page.last_step()));
         let game =
             || self.0.live_posts().iter().any(|post| late(Time(post.heartbeat.load(Relaxed))));
-        stage.map(|(role, _)| role.name()).or_else(|| game().then(|| "game".into()))
+        // A game that is dropping its server polls no more.
+        let playing = !self.0.flags.closing.load(Relaxed);
+        stage.map(|(role, _)| role.name()).or_else(|| (playing && game()).then(|| "game".into()))
     }
 }
 
