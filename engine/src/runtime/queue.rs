@@ -3,6 +3,7 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
@@ -34,11 +35,13 @@ impl<T: Default> Queue<T> {
         accepted
     }
 
-    /// Queues `batch`, waiting for room while `alive` holds. For the game's threads alone.
-    pub fn push(&self, mut batch: T, alive: impl Fn() -> bool) {
-        while let Err(error) =
-            self.full.0.send_timeout(batch, std::time::Duration::from_millis(100))
-        {
+    /// Queues `batch` behind at most `ahead` others, waiting for that and for room while `alive`
+    /// holds. For the game's threads alone.
+    pub fn push(&self, mut batch: T, ahead: usize, alive: impl Fn() -> bool) {
+        while self.depth() > ahead && alive() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        while let Err(error) = self.full.0.send_timeout(batch, Duration::from_millis(100)) {
             if !alive() {
                 return;
             }
@@ -70,6 +73,14 @@ impl<T: Default> Queue<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_push_waits_until_few_enough_are_ahead() {
+        let (queue, waits) = (Queue::<u8>::new(100), std::cell::Cell::new(0));
+        (0..5).for_each(|batch| queue.push(batch, 4, || unreachable!()));
+        queue.push(5, 2, || queue.take().inspect(|_| waits.set(waits.get() + 1)).is_some());
+        assert_eq!((waits.get(), queue.depth()), (3, 3));
+    }
 
     #[test]
     fn a_pool_shrinks_to_what_is_needed_and_no_further() {

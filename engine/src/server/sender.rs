@@ -246,7 +246,7 @@ impl Sender {
     }
 
     /// Hands all that this handle has collected to the engine. It waits only if a shard is a whole
-    /// queue of flushes behind.
+    /// queue of flushes, or about a million messages, behind.
     pub fn flush(&mut self) {
         let now = self.submit();
         if let Some(began @ 1..) = self.post.as_ref().map(|post| post.tick_began.swap(0, Relaxed)) {
@@ -267,7 +267,9 @@ impl Sender {
             if let Some(mut orders) = batch.orders.take() {
                 orders.slab.seal();
                 orders.flushed = flushed;
-                shard.orders.push(orders, || !hub.is_stopped());
+                // The budgets count bytes, and an order for an empty message takes memory too.
+                let ahead = 4 * MAX_ORDERS / orders.list.len().max(1);
+                shard.orders.push(orders, ahead, || !hub.is_stopped());
                 shard.bell.ring();
             }
         }
