@@ -19,10 +19,10 @@ fn begin_drain(server: &Running, signal: Signal, address: SocketAddr) {
 }
 
 /// Waits for the first event of which `pick` makes something.
-fn first<T>(client: &mut Client, pick: impl Fn(Event<'_>) -> Option<T>) -> T {
+fn first<T>(client: &mut Client, mut pick: impl FnMut(Event<'_>) -> Option<T>) -> T {
     let mut found = None;
     wait_for("an event", || {
-        found = client.wait(Duration::from_millis(50)).unwrap().iter().find_map(&pick);
+        found = client.wait(Duration::from_millis(50)).unwrap().iter().find_map(&mut pick);
         found.is_some()
     });
     found.unwrap()
@@ -88,6 +88,37 @@ fn what_is_queued_at_the_deadline_arrives_before_the_close() {
     (0..100).for_each(|number| assert_eq!(late.hear().1, [number; 2000]));
     assert!(matches!(late.next(), RoomEvent::Disconnected { reason: Reason::Shutdown, .. }));
     assert_eq!(server.wait().code, Some(0));
+}
+
+#[test]
+fn a_player_whose_replies_found_no_room_in_the_queue_is_told_so() {
+    for game in ["arena", "echo"] {
+        let tight = "--set serve.drain_deadline=0 --set limits.reliable_queue=16KiB";
+        let (mut server, address) = serve(&format!("--game {game} {tight}"));
+        let narrow = patient().with("limits.receive_window", "16KiB").unwrap();
+        let mut client = Client::connect(address, narrow).unwrap();
+        (0..100).for_each(|_| client.send(Channel::ORDERED, &[0; 2000]).unwrap());
+        client.flush();
+        wait_for("all to arrive", || client.queued(Channel::ORDERED) == 0);
+        std::thread::sleep(Duration::from_millis(200));
+        server.signal(Signal::TERM);
+        wait_for("the drain", || server.stderr().contains("draining"));
+        std::thread::sleep(Duration::from_millis(500));
+        let mut echoes = 0;
+        let reason = first(&mut client, |event| match event {
+            Event::Disconnected { reason, .. } => Some(reason.clone()),
+            _ => {
+                echoes +=
+                    usize::from(matches!(event, Event::Message { channel: Channel::ORDERED, .. }));
+                None
+            }
+        });
+        assert!(
+            echoes == 100 || matches!(reason, Reason::ClosedByPeer { code: 1, .. }),
+            "{game}: {reason}"
+        );
+        assert_eq!(server.wait().code, Some(0), "{game}");
+    }
 }
 
 #[test]

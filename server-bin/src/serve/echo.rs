@@ -36,6 +36,10 @@ impl Game for Echo {
         server.flush();
         Ok(())
     }
+
+    fn end(self: Box<Self>, server: &mut Server) {
+        self.replies.give_up(server.sender());
+    }
 }
 
 /// What the game saw of a message.

@@ -58,6 +58,9 @@ impl GameName {
 trait Game {
     /// Runs one tick, or handles what comes within [`IDLE_WAIT`].
     fn step(&mut self, server: &mut Server) -> Result<(), Error>;
+
+    /// Settles what it still holds for players, before the server closes them.
+    fn end(self: Box<Self>, _server: &mut Server) {}
 }
 
 pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
@@ -92,7 +95,7 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
             server.drain();
         }
     }
-    drop(game);
+    game.end(&mut server);
     drop(server);
     hosting.close();
     Ok(())

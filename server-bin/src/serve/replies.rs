@@ -61,6 +61,13 @@ impl Replies {
         self.forget(player);
     }
 
+    /// Tells those whose replies still wait that they will not get them.
+    pub fn give_up(mut self, sender: &mut Sender) {
+        while !self.waiting.is_empty() {
+            self.close_slowest(sender);
+        }
+    }
+
     fn close_slowest(&mut self, sender: &mut Sender) {
         if let Some((&player, _)) = self.waiting.iter().max_by_key(|(_, backlog)| backlog.bytes) {
             sender.close(player, TOO_SLOW, "too slow to take the replies");

@@ -50,3 +50,18 @@ fn a_member_over_their_backlog_is_closed_as_too_slow() {
 fn when_memory_runs_short_the_member_who_holds_it_goes() {
     the_sleeper_is_closed_and_the_rest_go_on("--set limits.memory=2MiB", 12 << 10);
 }
+
+#[test]
+fn a_member_who_holds_the_memory_goes_though_the_room_has_fallen_quiet() {
+    let (_server, address) = serve("--set limits.memory=4MiB --set threads.shards=1");
+    let [mut sender] = party(address, "den", &patient());
+    let narrow = patient().with("limits.receive_window", "16KiB").unwrap();
+    let sleeper = Guest::with(address, narrow, &Request::new("den"));
+    assert_eq!(sender.story(1), ["2 joined"]);
+    for size in [20_000, 900_000] {
+        sender.say(To::Member(sleeper.id()), Channel::ORDERED, &vec![0; size]);
+    }
+    let began = std::time::Instant::now();
+    assert!(matches!(sender.next(), RoomEvent::Left { departure: Departure::TooSlow, .. }));
+    assert!(began.elapsed().as_secs() < 50, "only a worker without members waits a minute");
+}

@@ -69,6 +69,10 @@ impl Game for Arena {
         }
         Ok(())
     }
+
+    fn end(self: Box<Self>, server: &mut Server) {
+        self.replies.give_up(server.sender());
+    }
 }
 
 impl Arena {

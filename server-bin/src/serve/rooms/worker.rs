@@ -13,10 +13,11 @@ use drumfire::{
 };
 
 use super::room::Room;
-use super::{RELIABLE_CHANNELS, Shared, application};
+use super::{IDLE_WAIT, RELIABLE_CHANNELS, Shared, application};
 
-/// A worker is woken for all that concerns it, so this only has to be finite.
-const IDLE_WAIT: Duration = Duration::from_secs(60);
+/// A worker without members is woken for all that concerns it, so this only has to be finite. One
+/// with members must also look at the server's memory now and then.
+const EMPTY_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub struct Worker {
@@ -50,8 +51,10 @@ impl Worker {
     pub fn run(mut self, mut inbox: Inbox) -> Result<(), Error> {
         loop {
             let last = self.shared.stopping.load(Relaxed);
-            let frame = if last { inbox.poll()? } else { inbox.wait(IDLE_WAIT)? };
-            let next = Instant::now() + self.shared.gather;
+            let patience = if self.seats.is_empty() { EMPTY_WAIT } else { IDLE_WAIT };
+            let frame = if last { inbox.poll()? } else { inbox.wait(patience)? };
+            let gather = if frame.is_empty() { Duration::ZERO } else { self.shared.gather };
+            let next = Instant::now() + gather;
             self.relieve_memory();
             frame.iter().for_each(|event| self.take(event));
             drop(frame);
