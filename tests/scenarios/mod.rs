@@ -1,6 +1,7 @@
 //! Simulated workloads that the tests hold to their targets and the `figures` example prints.
 
 pub mod downloads;
+pub mod habits;
 pub mod streams;
 pub mod swarm;
 pub mod targets;

@@ -5,6 +5,7 @@ mod scenarios;
 
 mod congestion;
 mod delivery;
+mod endurance;
 mod fragments;
 mod hostile;
 mod outages;

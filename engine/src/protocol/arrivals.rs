@@ -118,8 +118,12 @@ impl Arrivals {
         if urgency == Urgency::Prompt || self.unacknowledged >= MAX_UNACKNOWLEDGED {
             self.ack_due = Time::ZERO;
         } else if urgency == Urgency::Soon {
-            self.ack_due = self.ack_due.min(now + ACK_DELAY);
+            self.acknowledge_by(now + ACK_DELAY);
         }
+    }
+
+    pub fn acknowledge_by(&mut self, time: Time) {
+        self.ack_due = self.ack_due.min(time);
     }
 
     fn advance(&mut self, number: u64, now: Time, rtt: &Rtt) -> usize {

@@ -5,6 +5,8 @@ use std::time::Duration;
 use super::SYN;
 use crate::protocol::time::nanos;
 
+/// The least RTT is taken over the last one to two of these, so that it follows a new route.
+pub const BASE_PERIOD: Duration = Duration::from_secs(15);
 const MIN_RTO: Duration = Duration::from_millis(100);
 const ASSUMED: u64 = 100_000_000;
 
@@ -15,11 +17,13 @@ pub struct Rtt {
     variance: u64,
     /// `u64::MAX` before the first sample.
     least: u64,
+    /// The least of this period, likewise.
+    recent: u64,
 }
 
 impl Default for Rtt {
     fn default() -> Rtt {
-        Rtt { smoothed: ASSUMED, variance: ASSUMED / 2, least: u64::MAX }
+        Rtt { smoothed: ASSUMED, variance: ASSUMED / 2, least: u64::MAX, recent: u64::MAX }
     }
 }
 
@@ -32,7 +36,14 @@ impl Rtt {
         } else {
             (self.smoothed, self.variance) = (sample, sample);
         }
-        self.least = self.least.min(sample);
+        (self.least, self.recent) = (self.least.min(sample), self.recent.min(sample));
+    }
+
+    /// Ends a [`BASE_PERIOD`].
+    pub fn age(&mut self) {
+        if self.recent != u64::MAX {
+            self.least = std::mem::replace(&mut self.recent, u64::MAX);
+        }
     }
 
     pub fn is_known(&self) -> bool {

@@ -8,6 +8,7 @@
 use std::time::Duration;
 
 use super::gate::{BLOAT, MIN_PACKETS};
+use super::rtt::BASE_PERIOD;
 use super::{Allowance, Feedback, SYN};
 use crate::protocol::time::Time;
 
@@ -26,8 +27,6 @@ const NOTABLE_LOSS: f64 = 0.03;
 const FUTILE_CUTS: u32 = 3;
 /// How often a competing flow yields again, to see whether the other is still there.
 const RECHECK: Duration = Duration::from_secs(10);
-/// The least RTT is taken over the last one to two of these, so that it follows a new route.
-const BASE_PERIOD: Duration = Duration::from_secs(15);
 
 /// Times are in seconds and sizes in bytes.
 #[derive(Debug)]

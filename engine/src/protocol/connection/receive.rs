@@ -161,6 +161,7 @@ impl Connection {
         })?;
         if let Some(sample) = settled.rtt {
             self.rtt.sample(sample);
+            self.timers.hasty_timeouts = 0;
         }
         if settled.received > 0 {
             self.timers.last_progress = arrived;

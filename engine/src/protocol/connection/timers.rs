@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Connection, Side};
 use crate::protocol::arrivals::ACK_DELAY;
 use crate::protocol::congestion::SYN;
+use crate::protocol::congestion::rtt::BASE_PERIOD;
 use crate::protocol::context::{Context, Rules};
 use crate::protocol::counters::Counter;
 use crate::protocol::outgoing::Outgoing;
@@ -25,8 +26,12 @@ pub struct Timers {
     pub awaiting_since: Time,
     /// UDT's ExpCount: 1, plus the timeouts since anything arrived.
     pub exp_count: u32,
+    /// Timeouts since the last RTT sample that came though the peer was heard.
+    pub hasty_timeouts: u8,
+    pub keepalive: Duration,
     next_check: Time,
-    keepalive: Duration,
+    /// Whether the last check was put off because this end had been paused.
+    overslept: bool,
 }
 
 impl Timers {
@@ -39,6 +44,8 @@ impl Timers {
             last_progress: now,
             awaiting_since: now,
             exp_count: 1,
+            hasty_timeouts: 0,
+            overslept: false,
             next_check: now + keepalive,
             keepalive,
         }
@@ -107,7 +114,10 @@ impl Connection {
             return Time::NEVER;
         }
         let interval = match self.timers.exp_count {
-            count if self.gate.is_classic() => self.rtt.rto(count),
+            // What a classic timeout gives up yields no RTT sample, so a short one must grow by itself.
+            count if self.gate.is_classic() => {
+                self.rtt.rto(count) * (1 << self.timers.hasty_timeouts.saturating_sub(1).min(5))
+            }
             1 => self.rtt.patience() + ACK_DELAY + SYN / 2,
             count => self.rtt.rto(count - 1).min(MAX_PROBE_INTERVAL.max(self.probe_interval())),
         };
@@ -127,6 +137,8 @@ impl Connection {
         if self.gate.is_classic() || self.timers.exp_count > 1 {
             self.gate.timed_out();
         }
+        let hasty = u8::from(self.timers.exp_count == 1);
+        self.timers.hasty_timeouts = self.timers.hasty_timeouts.saturating_add(hasty);
         self.timers.exp_count += 1;
         self.timers.awaiting_since = cx.now;
         (self.ping, self.probe) = (Urgency::Prompt, true);
@@ -135,6 +147,12 @@ impl Connection {
     /// The slow round: timeouts, the keepalive, and returning memory.
     fn check(&mut self, cx: &mut Context<'_>) {
         let (now, timeout, keepalive) = (cx.now, cx.rules.terms.timeout, self.timers.keepalive);
+        // After a pause of our own, the peer's datagrams may still be in the socket.
+        self.timers.overslept = now - self.timers.next_check > keepalive && !self.timers.overslept;
+        if self.timers.overslept {
+            (self.ping, self.timers.next_check) = (Urgency::Prompt, now + keepalive);
+            return;
+        }
         if now - self.timers.last_heard >= timeout {
             cx.count(Counter::Timeouts);
             return self.finish(Reason::TimedOut, false, cx);
@@ -157,5 +175,8 @@ impl Connection {
         // Rounding lets the checks of many idle players share a wake-up.
         let next = (now + keepalive * 31 / 32).round_up(keepalive / 32);
         self.timers.next_check = next.min(self.timers.last_heard + timeout);
+        if self.timers.next_check > now.round_up(BASE_PERIOD) {
+            self.rtt.age();
+        }
     }
 }

@@ -109,6 +109,10 @@ impl Connection {
         if self.arrivals.has_news() {
             acknowledge(&mut packet, &mut self.arrivals, &mut self.meter, cx.now);
         }
+        if self.arrivals.has_news() {
+            // It found no room. If none ever does, the peer takes us for stalled.
+            self.arrivals.acknowledge_by(cx.now + self.timers.keepalive);
+        }
         if self.clock_due {
             self.clock_due = !packet.try_put(&Item::Clock(cx.now.0 / 1000));
         }

@@ -80,9 +80,10 @@ impl Stream {
         if segment.offset < self.next || end > self.limit {
             return Err(Violation);
         }
-        // The window bounds the bytes that are early, but not the entries for them.
-        let hoards =
-            segment.offset > self.next && self.early_bytes >= 2 * cx.rules.terms.window as usize;
+        // The window bounds the bytes that are early, but not the entries for them; and they must
+        // leave memory for the segment that they wait for.
+        let most = (2 * cx.rules.terms.window as usize).min(cx.commons.memory.limit / 2);
+        let hoards = segment.offset > self.next && self.early_bytes >= most;
         if hoards || cx.commons.memory.is_exhausted() {
             cx.count(Counter::MemoryRefusals);
             return Ok(Taken::Refused);

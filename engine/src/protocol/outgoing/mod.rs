@@ -87,6 +87,8 @@ pub struct Outgoing {
     lanes: Vec<Lane>,
     /// The sum of the lanes', so that a connection with nothing to send never looks at them.
     ready: usize,
+    /// Bytes that light lanes have sent past the gate since it was last open.
+    overdrawn: usize,
     watches: Watches,
 }
 
@@ -126,7 +128,14 @@ impl Lane {
 
 impl Outgoing {
     pub fn new(player: PlayerId, peer_window: u32) -> Outgoing {
-        Outgoing { player, peer_window, lanes: Vec::new(), ready: 0, watches: Watches::default() }
+        Outgoing {
+            player,
+            peer_window,
+            lanes: Vec::new(),
+            ready: 0,
+            overdrawn: 0,
+            watches: Watches::default(),
+        }
     }
 
     /// The caller has checked the channel and the size, and charged the budget.
@@ -193,8 +202,18 @@ impl Outgoing {
         self.ready > 0 && self.lanes.iter().any(|lane| admits(passage, lane))
     }
 
-    /// Fills the datagram: by priority, then a message that is half sent, then the least served.
+    /// Fills the datagram with what this passage lets through.
     pub fn fill(&mut self, packet: &mut Packet<'_>, passage: Passage, cx: &mut Context<'_>) {
+        // Light lanes that fill the link by themselves must share it, or the gate would never open.
+        let crowding = self.overdrawn > 2 * LIGHT_BYTES && self.may_send(passage);
+        let (admitted, start) = (if crowding { Passage::Open } else { passage }, packet.out.len());
+        self.fill_from(packet, admitted, cx);
+        let written = packet.out.len() - start;
+        self.overdrawn = if passage == Passage::Open { 0 } else { self.overdrawn + written };
+    }
+
+    /// By priority, then a message that is half sent, then the least served.
+    fn fill_from(&mut self, packet: &mut Packet<'_>, passage: Passage, cx: &mut Context<'_>) {
         let mut tried = 0u128;
         while self.ready > 0 {
             let untried = self.lanes.iter_mut().filter(|lane| tried >> lane.channel.0 & 1 == 0);

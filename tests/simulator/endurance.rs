@@ -1,0 +1,131 @@
+//! Honest ends in conditions that last longer than a timeout.
+
+use drumfire::simulator::Simulation;
+use drumfire::{Channel, Config, Event, Frame, Message};
+use rayon::prelude::*;
+
+use crate::scenarios::downloads::Downloads;
+use crate::scenarios::targets::BOTTLENECK;
+use crate::scenarios::{config, ms, secs};
+
+/// Counts a channel's messages. Nobody may be disconnected.
+fn count(frame: Frame, wanted: Channel) -> usize {
+    let is_wanted = |event: &Event<'_>| match event {
+        Event::Message { channel, .. } => *channel == wanted,
+        Event::Writable { .. } => false,
+        other => panic!("{other:?}"),
+    };
+    frame.iter().filter(is_wanted).count()
+}
+
+#[test]
+fn a_listener_is_acknowledged_though_messages_leave_no_room_for_it() {
+    (1150..1180).into_par_iter().for_each(|size| {
+        let mut sim = Simulation::new(1, &Config::default());
+        let path = sim.network.add_path("rtt=20ms");
+        let (client, player) = sim.join(path, &Config::default());
+        for _ in 0..400 {
+            sim.server.send(player, Channel::UNRELIABLE, &vec![0; size]).unwrap();
+            sim.server.flush();
+            sim.run(ms(50));
+            assert_eq!(count(sim.client(client).poll(), Channel::UNRELIABLE), 1, "of {size} bytes");
+        }
+    });
+}
+
+#[test]
+fn a_round_trip_far_over_the_estimate_is_learned() {
+    for algorithm in ["udt", "udt-classic"] {
+        [(1, 150), (20, 2000), (400, 400), (1200, 1200)].into_par_iter().for_each(
+            |(first, then)| {
+                let config = config(&[("congestion.algorithm", algorithm)]);
+                let mut sim = Simulation::new(1, &config);
+                let path = sim.network.add_path(&format!("rtt={first}ms"));
+                let (client, player) = sim.join(path, &config);
+                let mut heard = 0;
+                for tick in 0..600 {
+                    if tick == 20 {
+                        sim.network.change_path(path, &format!("rtt={then}ms"));
+                    }
+                    if tick < 300 {
+                        sim.server.send(player, Channel::ORDERED, b"x").unwrap();
+                        sim.server.flush();
+                    }
+                    sim.run(ms(100));
+                    heard += count(sim.client(client).poll(), Channel::ORDERED);
+                }
+                assert_eq!(
+                    (heard, sim.stat("players")),
+                    (300, 1),
+                    "{algorithm}, {first} to {then} ms"
+                );
+            },
+        );
+    }
+}
+
+#[test]
+fn a_longer_route_is_not_taken_for_a_queue_after_a_later_outage() {
+    let mut it = Downloads::new(1, "udt", BOTTLENECK, 4096);
+    it.start(0);
+    for (link, seconds) in [("rtt=120ms", 40), ("loss=100%", 2), ("rtt=120ms", 3)] {
+        it.sim.network.change_path(it.path, &format!("{link},rate=20mbit"));
+        it.run(secs(seconds));
+        it.flows[0].left = usize::MAX;
+    }
+    let goodput = it.run(secs(2)).goodput[0];
+    assert!(goodput > 14.0, "{goodput}");
+}
+
+/// Superseding keeps the latest channel's queue short, so it may always run ahead of the gate.
+#[test]
+fn a_light_channel_that_fills_the_link_starves_no_other() {
+    let mut sim = Simulation::new(1, &Config::default());
+    let path = sim.network.add_path("rtt=40ms,rate=1mbit");
+    let (client, player) = sim.join(path, &Config::default());
+    let mut heard = 0;
+    for tick in 0..600 {
+        for key in 0..60 {
+            let message = Message::new(Channel::LATEST, &[0; 100]).key(key);
+            sim.server.sender().send_message(player, message).unwrap();
+        }
+        if tick == 300 {
+            sim.server.send(player, Channel::ORDERED, &[0; 100_000]).unwrap();
+        }
+        sim.server.flush();
+        sim.run(ms(10));
+        heard += count(sim.client(client).poll(), Channel::ORDERED);
+    }
+    assert_eq!(heard, 1);
+}
+
+#[test]
+fn losses_do_not_end_a_download_whose_window_is_over_the_memory_limit() {
+    let mut sim = Simulation::new(1, &Config::default());
+    let path = sim.network.add_path("rtt=80ms,rate=100mbit,loss=0.1%");
+    let (client, player) = sim.join(path, &config(&[("limits.memory", "1MiB")]));
+    let mut heard = 0;
+    while heard < 20_000 {
+        while sim.server.send(player, Channel::ORDERED, &[0; 1000]).is_ok() {}
+        sim.server.flush();
+        sim.run(ms(5));
+        heard += count(sim.client(client).poll(), Channel::ORDERED);
+        assert!(sim.elapsed() < secs(60), "only {heard} came");
+    }
+}
+
+/// As in a debugger, or a laptop's sleep with the server on it.
+#[test]
+fn an_end_that_was_paused_past_its_timeout_listens_before_it_gives_up() {
+    for server_lives in [true, false] {
+        let mut sim = Simulation::new(1, &Config::default());
+        let path = sim.network.add_path("rtt=20ms");
+        let (client, _) = sim.join(path, &config(&[("connection.timeout", "2s")]));
+        sim.freeze(client, true);
+        sim.run(secs(5));
+        sim.network.change_path(path, if server_lives { "rtt=20ms" } else { "loss=100%" });
+        sim.freeze(client, false);
+        sim.run(ms(300));
+        assert_eq!(sim.client(client).is_connected(), server_lives);
+    }
+}
