@@ -62,14 +62,17 @@ impl Sender {
     }
 
     /// Queues a message for one player.
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &mut self,
         player: PlayerId,
         channel: Channel,
         data: &[u8],
     ) -> Result<(), SendError> {
-        self.send_message(player, Message::new(channel, data))
+        if self.continue_streak(player, channel, data) {
+            return Ok(());
+        }
+        self.admit_and_send(player, Message::new(channel, data))
     }
 
     /// Queues a message with a key or a receipt.
@@ -79,18 +82,26 @@ impl Sender {
         player: PlayerId,
         message: Message<'_>,
     ) -> Result<(), SendError> {
-        let cost = cost(true, message.data.len());
-        if let Some(streak) = &mut self.streak
-            && streak.to == (player, message.channel)
-            && cost <= streak.prepaid
-            && message.receipt.is_none()
-            && let Some(orders) = &mut self.batches[player.shard()].orders
+        if message.receipt.is_none() && self.continue_streak(player, message.channel, message.data)
         {
-            orders.slab.push_sized(message.data);
-            (streak.prepaid, streak.pushed) = (streak.prepaid - cost, streak.pushed + 1);
             return Ok(());
         }
         self.admit_and_send(player, message)
+    }
+
+    #[inline(always)]
+    fn continue_streak(&mut self, player: PlayerId, channel: Channel, data: &[u8]) -> bool {
+        let cost = cost(true, data.len());
+        if let Some(streak) = &mut self.streak
+            && streak.to == (player, channel)
+            && cost <= streak.prepaid
+            && let Some(orders) = &mut self.batches[player.shard()].orders
+        {
+            orders.slab.push_sized(data);
+            (streak.prepaid, streak.pushed) = (streak.prepaid - cost, streak.pushed + 1);
+            return true;
+        }
+        false
     }
 
     fn admit_and_send(&mut self, player: PlayerId, message: Message<'_>) -> Result<(), SendError> {

@@ -175,10 +175,10 @@ impl Stream {
         stamp: Stamp,
         cx: &mut Context<'_>,
     ) -> Result<(), Violation> {
-        let (mut reader, mut count) = (Reader(messages), 0);
-        while !reader.is_empty() {
-            reader.sized().ok_or(Violation)?;
-            count += 1;
+        let mut reader = Reader(messages);
+        let count = reader.skip_sized() as u64;
+        if !reader.is_empty() {
+            return Err(Violation);
         }
         if count > 0 {
             cx.commons.counters[Counter::MessagesReceived] += count;

@@ -392,9 +392,6 @@ fn whole_messages(packed: &[u8], room: usize) -> usize {
         return packed.len();
     }
     let mut reader = Reader(&packed[..room]);
-    let mut len = 0;
-    while reader.sized().is_some() {
-        len = room - reader.0.len();
-    }
-    len
+    reader.skip_sized();
+    room - reader.0.len()
 }

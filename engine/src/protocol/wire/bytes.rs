@@ -74,6 +74,23 @@ impl<'a> Reader<'a> {
         let size = self.varint()?.try_into().ok()?;
         self.bytes(size)
     }
+
+    /// Skips all the [`sized`](Self::sized) strings that are whole, and returns how many.
+    #[inline]
+    pub fn skip_sized(&mut self) -> usize {
+        let (mut ahead, mut count) = (*self, 0);
+        while let Some(string) = ahead.sized() {
+            // Each size must be read before the next can be found, unless it is like the last.
+            let len = string.len();
+            while let Some((&[size @ ..0x80, ..], rest)) = ahead.0.split_at_checked(1 + len)
+                && usize::from(size) == len
+            {
+                (ahead.0, count) = (rest, count + 1);
+            }
+            (*self, count) = (ahead, count + 1);
+        }
+        count
+    }
 }
 
 /// The writing counterpart of [`Reader`].

@@ -41,6 +41,19 @@ proptest! {
     }
 
     #[test]
+    fn skipping_sized_strings_agrees_with_reading_them(runs in vec((prop_oneof![0..3usize, 126..131usize], 1..4usize), 0..6), cut in 0..200usize) {
+        let mut bytes = Vec::new();
+        for (len, count) in runs {
+            (0..count).for_each(|_| bytes.put_sized(&vec![len as u8; len]));
+        }
+        bytes.truncate(bytes.len().saturating_sub(cut));
+        let (mut skipping, mut reading) = (Reader(&bytes), Reader(&bytes));
+        let lens: Vec<_> = std::iter::from_fn(|| reading.sized()).map(|it| sized_len(it.len())).collect();
+        prop_assert_eq!(skipping.skip_sized(), lens.len());
+        prop_assert_eq!(skipping.0, &bytes[lens.iter().sum::<usize>()..]);
+    }
+
+    #[test]
     fn a_truncated_number_expands_to_itself_near_the_expected(expected in 0..1u64 << 40, offset in -(1i64 << 23)..1 << 23) {
         let number = expected.saturating_add_signed(offset);
         prop_assert_eq!(expand(number as u32 & 0xff_ffff, expected), number);
