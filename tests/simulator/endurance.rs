@@ -77,6 +77,22 @@ fn a_longer_route_is_not_taken_for_a_queue_after_a_later_outage() {
     assert!(goodput > 14.0, "{goodput}");
 }
 
+#[test]
+fn every_player_comes_to_know_the_servers_clock_on_a_longer_route_whenever_they_joined() {
+    let mut sim = Simulation::new(1, &Config::default());
+    let path = sim.network.add_path("rtt=100ms");
+    let mut join = |_| (sim.add_client(path, &Config::default()), sim.run(ms(16))).0;
+    let clients: Vec<_> = (0..64).map(&mut join).collect();
+    sim.run(secs(1));
+    sim.network.change_path(path, "rtt=140ms");
+    sim.run(secs(120));
+    let (now, time) = (sim.now(), sim.server.time());
+    for client in clients {
+        let error = sim.client(client).server_time(now).unwrap().abs_diff(time);
+        assert!(error < ms(5), "{client:?} is off by {error:?}");
+    }
+}
+
 /// Superseding keeps the latest channel's queue short, so it may always run ahead of the gate.
 #[test]
 fn a_light_channel_that_fills_the_link_starves_no_other() {
@@ -101,16 +117,18 @@ fn a_light_channel_that_fills_the_link_starves_no_other() {
 
 #[test]
 fn losses_do_not_end_a_download_whose_window_is_over_the_memory_limit() {
-    let mut sim = Simulation::new(1, &Config::default());
-    let path = sim.network.add_path("rtt=80ms,rate=100mbit,loss=0.1%");
-    let (client, player) = sim.join(path, &config(&[("limits.memory", "1MiB")]));
-    let mut heard = 0;
-    while heard < 20_000 {
-        while sim.server.send(player, Channel::ORDERED, &[0; 1000]).is_ok() {}
-        sim.server.flush();
-        sim.run(ms(5));
-        heard += count(sim.client(client).poll(), Channel::ORDERED);
-        assert!(sim.elapsed() < secs(60), "only {heard} came");
+    for message in [vec![0; 1000], vec![0; 450_000]] {
+        let mut sim = Simulation::new(1, &Config::default());
+        let path = sim.network.add_path("rtt=80ms,rate=100mbit,loss=0.1%");
+        let (client, player) = sim.join(path, &config(&[("limits.memory", "1MiB")]));
+        let mut heard = 0;
+        while heard * message.len() < 20_000_000 {
+            while sim.server.send(player, Channel::ORDERED, &message).is_ok() {}
+            sim.server.flush();
+            sim.run(ms(5));
+            heard += count(sim.client(client).poll(), Channel::ORDERED);
+            assert!(sim.elapsed() < secs(300), "only {heard} came");
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::protocol::context::{Context, Rules};
 use crate::protocol::counters::Counter;
 use crate::protocol::outgoing::Outgoing;
 use crate::protocol::reason::Reason;
-use crate::protocol::time::Time;
+use crate::protocol::time::{Time, nanos};
 use crate::protocol::wire::header::Urgency;
 
 const MAX_PROBE_INTERVAL: Duration = Duration::from_secs(2);
@@ -175,7 +175,7 @@ impl Connection {
         // Rounding lets the checks of many idle players share a wake-up.
         let next = (now + keepalive * 31 / 32).round_up(keepalive / 32);
         self.timers.next_check = next.min(self.timers.last_heard + timeout);
-        if self.timers.next_check > now.round_up(BASE_PERIOD) {
+        if self.timers.next_check.0 / nanos(BASE_PERIOD) > now.0 / nanos(BASE_PERIOD) {
             self.rtt.age();
         }
     }

@@ -81,8 +81,9 @@ impl Stream {
             return Err(Violation);
         }
         // The window bounds the bytes that are early, but not the entries for them; and they must
-        // leave memory for the segment that they wait for.
-        let most = (2 * cx.rules.terms.window as usize).min(cx.commons.memory.limit / 2);
+        // leave memory for the message that they wait for.
+        let spare = cx.commons.memory.limit.saturating_sub(self.large_len.unwrap_or(0) as usize);
+        let most = (2 * cx.rules.terms.window as usize).min(spare / 2);
         let hoards = segment.offset > self.next && self.early_bytes >= most;
         if hoards || cx.commons.memory.is_exhausted() {
             cx.count(Counter::MemoryRefusals);

@@ -87,7 +87,7 @@ pub struct Outgoing {
     lanes: Vec<Lane>,
     /// The sum of the lanes', so that a connection with nothing to send never looks at them.
     ready: usize,
-    /// Bytes that light lanes have sent past the gate since it was last open.
+    /// Bytes that light lanes have sent past the gate since it was last open, less what was shared.
     overdrawn: usize,
     watches: Watches,
 }
@@ -209,7 +209,11 @@ impl Outgoing {
         let (admitted, start) = (if crowding { Passage::Open } else { passage }, packet.out.len());
         self.fill_from(packet, admitted, cx);
         let written = packet.out.len() - start;
-        self.overdrawn = if passage == Passage::Open { 0 } else { self.overdrawn + written };
+        self.overdrawn = match passage {
+            Passage::Open => 0,
+            _ if crowding => self.overdrawn - written,
+            _ => self.overdrawn + written,
+        };
     }
 
     /// By priority, then a message that is half sent, then the least served.
