@@ -22,6 +22,8 @@ pub struct Mail {
     pub membership: Vec<(PlayerId, Membership)>,
     /// Which shard takes this mail back.
     pub shard: usize,
+    /// Whether it came back from an inbox that was dropped before reading it.
+    pub unread: bool,
     slab: Slab,
     large: Vec<Bytes>,
     weight: usize,
@@ -31,6 +33,13 @@ pub struct Mail {
 pub enum Entry {
     Message(Stamp, Place),
     Notice(PlayerId, Notice),
+}
+
+impl Entry {
+    pub fn player(&self) -> PlayerId {
+        let (Entry::Message(Stamp { player, .. }, _) | Entry::Notice(player, _)) = self;
+        *player
+    }
 }
 
 /// Everything about a message but its bytes.
@@ -116,6 +125,26 @@ impl Mail {
         self.entries.push(Entry::Notice(player, notice));
     }
 
+    /// Copies an entry of a sealed mail, unless it tells of the player's coming or going.
+    pub fn adopt(&mut self, from: &Mail, entry: &Entry) {
+        match *entry {
+            Entry::Message(stamp, place @ Place::Slab(_)) => self.message(stamp, from.data(place)),
+            Entry::Message(stamp, place @ Place::Packed(_)) => {
+                self.packed_messages(stamp, from.data(place))
+            }
+            Entry::Message(stamp, Place::Large(index)) => {
+                self.large_message(stamp, from.large[index as usize].clone())
+            }
+            Entry::Notice(player, Notice::Receipt { tag, delivered }) => {
+                self.receipt(player, Some(tag), delivered)
+            }
+            Entry::Notice(player, Notice::Writable(channel)) => {
+                self.notice(player, Notice::Writable(channel))
+            }
+            Entry::Notice(..) => {}
+        }
+    }
+
     /// Settles a message's receipt, if it asked for one.
     pub fn receipt(&mut self, player: PlayerId, tag: Option<u64>, delivered: bool) {
         if let Some(tag) = tag {
@@ -181,6 +210,6 @@ impl Mail {
         self.membership.clear();
         self.large.clear();
         self.slab.recycle();
-        self.weight = 0;
+        (self.weight, self.unread) = (0, false);
     }
 }

@@ -34,6 +34,7 @@ pub struct Post {
     /// Somebody wants the inbox's wait to end.
     pub woken: AtomicBool,
     retired: AtomicBool,
+    returning: Mutex<()>,
     hub: Weak<Hub>,
 }
 
@@ -52,6 +53,7 @@ impl Post {
             tick_began: AtomicU64::new(0),
             woken: AtomicBool::new(false),
             retired: AtomicBool::new(false),
+            returning: Mutex::default(),
             hub: Arc::downgrade(hub),
         });
         let mut posts = hub.posts.lock().unwrap_or_else(PoisonError::into_inner);
@@ -73,9 +75,16 @@ impl Post {
         self.retired.store(true, Release);
     }
 
-    /// Sends back the mail that a dropped inbox will never read.
+    /// If its inbox was dropped, sends back the mail that it will never read.
     pub fn return_unread(&self) {
-        self.take_back(Contents { mails: self.mail.1.try_iter().collect(), ..Contents::default() });
+        if !self.is_retired() {
+            return;
+        }
+        // Two shards at once could send one shard's mail back out of order.
+        let _turn = self.returning.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut mails: Vec<_> = self.mail.1.try_iter().collect();
+        mails.iter_mut().for_each(|mail| mail.unread = true);
+        self.take_back(Contents { mails, ..Contents::default() });
     }
 }
 

@@ -16,7 +16,8 @@ use crate::runtime::threads::HEARTBEAT;
 use crate::{Error, Frame, PlayerId};
 
 /// Receives the events of the players who were [moved](Sender::move_to) to it. A game with many
-/// rooms gives one to each of its threads. Dropping it closes those players.
+/// rooms gives one to each of its threads. Dropping it closes those players. Any who were moved
+/// on by an earlier flush take their unread events with them.
 #[derive(Debug)]
 pub struct Inbox {
     hub: Arc<Hub>,

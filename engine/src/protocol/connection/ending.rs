@@ -61,6 +61,11 @@ impl Connection {
         self.close(reason, cx);
         self.stop_flushing(cx);
         self.incoming.discard(cx);
+        self.stop_listening();
+    }
+
+    /// Has a closing connection refuse the peer's messages, which no game would be handed.
+    pub fn stop_listening(&mut self) {
         self.ending.iter_mut().for_each(|ending| ending.listens = false);
     }
 

@@ -28,9 +28,34 @@ impl Shard {
         }
     }
 
+    /// All that has been flushed so far, which must go before an inbox's end takes effect.
+    pub(super) fn take_all_orders(&mut self) {
+        (0..self.desk.port().orders.depth().div_ceil(INTAKE)).for_each(|_| self.take_orders());
+    }
+
+    /// Lets the events in a dropped inbox follow the players who were moved out of it.
+    fn forward(&mut self, unread: &Mail) {
+        self.take_all_orders();
+        for entry in &unread.entries {
+            let Some(player) = self.seats.find(entry.player()) else { continue };
+            match &mut player.limbo {
+                Some(limbo) => limbo.earlier.adopt(unread, entry),
+                None => self.desk.desert(player),
+            }
+        }
+        for id in &unread.disordered {
+            if let Some(limbo) = self.seats.find(*id).and_then(|it| it.limbo.as_mut()) {
+                limbo.earlier.disordered.push(*id);
+            }
+        }
+    }
+
     pub(super) fn collect_mail(&mut self) {
         for round in 0..self.desk.rounds.count() {
             while let Some(mut mail) = self.desk.rounds.collect(round) {
+                if mail.unread {
+                    self.forward(&mail);
+                }
                 for credit in &mail.credits {
                     let Some(player) = self.seats.find(credit.player) else { continue };
                     if player.connection.polled(credit.channel, credit.bytes, &self.desk.hub.rules)
@@ -91,19 +116,27 @@ impl Desk {
         }
         if player.connection.is_welcomed() && player.limbo.is_none() {
             self.rounds.get(player.round).mail.notice(id, Notice::Left);
-            player.limbo.insert(Box::<Mail>::default()).notice(id, Notice::Entered);
+            player.limbo.insert(Box::default()).earlier.notice(id, Notice::Entered);
         }
         self.rounds.get(player.round).members -= 1;
         self.rounds.get(to).members += 1;
         player.round = to;
         if post.is_retired() {
-            self.call(player, |connection, cx| connection.close(Reason::Shutdown, cx));
+            self.desert(player);
         }
+    }
+
+    /// Closes a player whose events no inbox will read.
+    pub(super) fn desert(&mut self, player: &mut Player) {
+        self.call(player, |connection, cx| connection.close(Reason::Shutdown, cx));
+        player.connection.stop_listening();
+        self.stir(player);
     }
 
     fn arrive(&mut self, player: &mut Player) {
         if let Some(limbo) = player.limbo.take() {
-            self.rounds.get(player.round).append(limbo);
+            let round = self.rounds.get(player.round);
+            [limbo.earlier, limbo.later].into_iter().for_each(|mail| round.append(mail));
             self.stir(player);
         }
     }
@@ -113,7 +146,8 @@ impl Desk {
     pub(super) fn announce_room(&mut self, player: &mut Player) -> bool {
         let (id, mut starved) = (player.connection.player(), false);
         let card = self.hub.shards[self.index].roster.card(id.seat());
-        let mail = player.limbo.as_mut().unwrap_or(&mut self.rounds.get(player.round).mail);
+        let limbo = player.limbo.as_mut().map(|limbo| &mut limbo.later);
+        let mail = limbo.unwrap_or(&mut self.rounds.get(player.round).mail);
         player.watches.retain(|(channel, toll)| {
             let queued = card.queued(*channel);
             let own_room = toll.has_room(queued) && player.connection.is_welcomed();

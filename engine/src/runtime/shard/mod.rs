@@ -106,7 +106,7 @@ impl Desk {
     ) -> T {
         let round = self.rounds.get(player.round);
         let (mail, mail_limit) = match &mut player.limbo {
-            Some(limbo) => (limbo, LIMBO_BYTES),
+            Some(limbo) => (&mut limbo.later, LIMBO_BYTES),
             None => (&mut round.mail, self.inbox_limit.saturating_sub(round.weight)),
         };
         let (now, rules, commons) = (self.now, &self.hub.rules, &mut self.commons);

@@ -65,6 +65,14 @@ impl Rounds {
         self.rounds.len()
     }
 
+    /// The rounds whose inboxes were dropped.
+    pub fn retired(&self) -> Vec<usize> {
+        let is_retired = |round: &Round| round.post.is_retired();
+        (0..self.count())
+            .filter(|index| self.rounds[*index].as_ref().is_some_and(is_retired))
+            .collect()
+    }
+
     /// The weight of all the mail that the game has not finished with.
     pub fn weight(&self) -> usize {
         self.rounds.iter().flatten().map(|round| round.weight + round.mail.weight()).sum()
@@ -96,6 +104,7 @@ impl Rounds {
             if count > 0 {
                 round.out += count;
                 round.post.bell.ring();
+                round.post.return_unread();
             }
         }
     }
@@ -108,9 +117,7 @@ impl Rounds {
             self.rounds[index].take_if(|round| unused && index != LOBBY && round.post.is_retired());
             return None;
         }
-        if round.post.is_retired() {
-            round.post.return_unread();
-        }
+        round.post.return_unread();
         let mail = round.post.returns[self.shard].0.1.try_recv().ok()?;
         (round.out, round.weight) = (round.out - 1, round.weight - mail.weight());
         Some(mail)

@@ -55,12 +55,19 @@ pub struct Player {
     pub counted: bool,
     /// Which of the shard's rounds delivers to their inbox.
     pub round: usize,
-    /// While they move between inboxes, their events wait here.
-    pub limbo: Option<Box<Mail>>,
+    pub limbo: Option<Box<Limbo>>,
     /// Channels that refused a message, and what it needed.
     pub watches: Vec<(Channel, Toll)>,
     pub next_rtt_sample: Time,
     pub connection: Connection,
+}
+
+/// Where a player's events wait while they move between inboxes.
+#[derive(Debug, Default)]
+pub struct Limbo {
+    /// `Entered`, and whatever the old inbox leaves unread.
+    pub earlier: Box<Mail>,
+    pub later: Box<Mail>,
 }
 
 #[derive(Debug)]

@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
-use super::{INTAKE, Shard};
+use super::Shard;
 use crate::protocol::counters::Counter;
 use crate::protocol::reason::Reason;
 use crate::protocol::time::Time;
@@ -39,13 +39,11 @@ impl Shard {
         let retirements = flags.retirements.load(Acquire);
         if (closing, retirements) != (self.upkeep.closed_all, self.upkeep.retirements) {
             (self.upkeep.closed_all, self.upkeep.retirements) = (closing, retirements);
-            (0..self.desk.port().orders.depth().div_ceil(INTAKE)).for_each(|_| self.take_orders());
-            for player in self.seats.players() {
-                if closing || self.desk.rounds.get(player.round).post.is_retired() {
-                    self.desk.call(player, |connection, cx| connection.close(Reason::Shutdown, cx));
-                    self.desk.stir(player);
-                }
-            }
+            // One that is dropped after this look may have orders that come after the next.
+            let retired = self.desk.rounds.retired();
+            self.take_all_orders();
+            let deserted = self.seats.players().filter(|it| closing || retired.contains(&it.round));
+            deserted.for_each(|player| self.desk.desert(player));
         }
         if self.desk.now >= self.upkeep.due {
             self.upkeep.due = self.desk.now + PERIOD;
