@@ -19,6 +19,7 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::keys::secrecy::{holds_secret, redact};
 use crate::settings::Layers;
 
 /// A multi-core UDP game server, with its load generator and tools.
@@ -55,7 +56,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let (command, layers) = parse().unwrap_or_else(|error| error.exit());
+    let (command, layers) = match parse() {
+        Ok(parsed) => parsed,
+        Err(error) if holds_secret(&error.to_string()) => {
+            let _ = write!(std::io::stderr(), "{}", redact(&error.to_string()));
+            return ExitCode::from(2);
+        }
+        Err(error) => error.exit(),
+    };
     let outcome = match command {
         Command::Serve(args) => serve::run(args, &layers),
         Command::Load(args) => load::run(args, &layers),
@@ -63,7 +71,7 @@ fn main() -> ExitCode {
         Command::Ping(args) => ping::run(args, &layers),
         Command::Tune(args) => tune::run(args, &layers),
         Command::Config => config::run(&layers),
-        Command::Keygen(args) => keys::keygen::run(args),
+        Command::Keygen(args) => layers.load(&[]).and_then(|_| keys::keygen::run(args)),
         Command::Ticket(args) => keys::ticket::run(args, &layers),
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };

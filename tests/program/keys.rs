@@ -213,6 +213,8 @@ fn secrets_reach_neither_logs_nor_config_even_when_pasted_into_settings() {
             "config --set load.pinned_key=",
             "config --set ",
             "keygen --public ",
+            "ticket --account 1 ",
+            "load --players ",
         ] {
             outputs.push(folder.run(&format!("{args}{secret}")));
             assert_eq!(outputs.last().unwrap().code, Some(2));
@@ -224,4 +226,10 @@ fn secrets_reach_neither_logs_nor_config_even_when_pasted_into_settings() {
         let digits = &secret.rsplit('-').next().unwrap()[..16];
         outputs.iter().for_each(|it| assert!(!format!("{it:?}").contains(digits), "{it:#?}"));
     }
+}
+
+#[test]
+fn keygen_stops_at_a_bad_setting_like_every_command() {
+    let (folder, _) = Folder::with_keys();
+    folder.run("keygen --public server.key --set nonsense=1").assert_error(2, &["nonsense"]);
 }
