@@ -43,7 +43,10 @@ pub fn candidates(current: &Config, machine: &Machine) -> Result<Vec<Candidate>,
             config.set(key, value)?;
         }
         let candidate = Candidate::new(&config, machine)?;
-        if found.iter().all(|known| known.plan != candidate.plan) {
+        // Trials do not spin, and so would not show that this leaves the game no core.
+        let hot = candidate.plan.threads.iter().filter(|it| it.roles != [Role::Control]).count();
+        let crowds_game = candidate.plan.spin && hot >= machine.budget();
+        if !crowds_game && found.iter().all(|known| known.plan != candidate.plan) {
             found.push(candidate);
         }
     }

@@ -31,7 +31,8 @@ pub fn text(settings: &Settings, winner: &Candidate, findings: &str) -> String {
 pub fn write(path: &Path, text: &str) -> Result<Option<PathBuf>, Failure> {
     let has_contents = fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() > 0);
     // A link such as /dev/stdout may lead to a file that is not the user's settings.
-    let backup = (has_contents && !path.starts_with("/dev")).then(|| free_backup(path));
+    let is_stream = ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|it| path.starts_with(it));
+    let backup = (has_contents && !is_stream).then(|| free_backup(path));
     if let Some(backup) = &backup {
         fs::copy(path, backup).map_err(|error| Failure::Run(cannot_write(backup, &error)))?;
     }

@@ -52,9 +52,10 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     if ranking.choice == Choice::NoneHeld {
         tracing::warn!("no plan carried the load: try fewer --players, or a quieter machine");
     }
-    let Some(path) = &args.out else { return print(format_args!("\n{}", text.trim_end())) };
+    let show = || print(format_args!("\n{}", text.trim_end()));
+    let Some(path) = &args.out else { return show() };
     let name = |path: &Path| printable(&path.display().to_string());
-    if let Some(backup) = file::write(path, &text)? {
+    if let Some(backup) = file::write(path, &text).inspect_err(|_| _ = show())? {
         print(format_args!("\nThe earlier {} is now {}.", name(path), name(&backup)))?;
     }
     print(format_args!("\nWrote {0}. Use it with: drumfire serve --config {0}", name(path)))

@@ -54,3 +54,12 @@ fn the_users_plan_comes_first_and_does_not_leak_into_the_others() {
     assert_eq!(own[1..], names("", &topology));
     assert!(candidates(&config("affinity.shards=8"), &topology.machine()).is_err());
 }
+
+#[test]
+fn spinning_plans_leave_the_game_a_core() {
+    let names = names("threads.idle=spin", &Topology::server(1, 2, 1));
+    assert!(
+        names.len() > 1 && names[1..].iter().all(|it| it.starts_with("compact 1")),
+        "{names:?}"
+    );
+}
