@@ -92,7 +92,7 @@ impl Syntax for LinkSyntax {
                 _ => return None,
             }
         }
-        Some(spec)
+        (spec.queue.is_none() || spec.rate.is_some()).then_some(spec)
     }
 
     fn show(&self, spec: &LinkSpec) -> String {
@@ -117,7 +117,7 @@ impl Syntax for LinkSyntax {
     }
 
     fn allowed(&self) -> String {
-        "any of rtt=40ms,jitter=5ms,loss=2%,burst=3,reorder=5%,reorder_delay=3ms,duplicate=1%,corrupt=1%,rate=20mbit,queue=100kb,mtu=1280".into()
+        "any of rtt=40ms,jitter=5ms,loss=2%,burst=3,reorder=5%,reorder_delay=3ms,duplicate=1%,corrupt=1%,rate=20mbit,queue=100kb,mtu=1280 (queue only with rate)".into()
     }
 }
 
@@ -237,10 +237,13 @@ mod tests {
 
     #[test]
     fn a_spec_reads_back_from_its_own_text() {
-        let text = LinkSyntax.allowed().replace("any of ", "");
+        let allowed = LinkSyntax.allowed();
+        let text = allowed.split(' ').find(|word| word.contains('=')).unwrap();
         let spec: LinkSpec = text.to_uppercase().parse().unwrap();
         assert_eq!(LinkSyntax.show(&spec).parse(), Ok(spec));
-        for bad in ["rtt=40", "loss=2", "loss=101%", "speed=1mbit", "rtt", "rate=0mbit"] {
+        for bad in
+            ["rtt=40", "loss=2", "loss=101%", "speed=1mbit", "rtt", "rate=0mbit", "queue=9kb"]
+        {
             assert!(bad.parse::<LinkSpec>().is_err(), "{bad}");
         }
     }

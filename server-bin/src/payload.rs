@@ -37,12 +37,13 @@ pub enum Arrival {
 
 impl Seen {
     pub fn note(&mut self, number: u32) -> Arrival {
-        if number > self.highest || self.bits == 0 {
-            self.bits = self.bits.checked_shl(number - self.highest).unwrap_or(0) | 1;
+        let ahead = number.wrapping_sub(self.highest);
+        if ahead.cast_signed() > 0 || self.bits == 0 {
+            self.bits = self.bits.checked_shl(ahead).unwrap_or(0) | 1;
             self.highest = number;
             return Arrival::Newest;
         }
-        match 1u128.checked_shl(self.highest - number) {
+        match 1u128.checked_shl(ahead.wrapping_neg()) {
             None => Arrival::Forgotten,
             Some(bit) if self.bits & bit != 0 => Arrival::Duplicate,
             Some(bit) => {
@@ -103,8 +104,13 @@ mod tests {
     #[test]
     fn the_window_tells_late_from_duplicate() {
         use Arrival::*;
-        let mut seen = Seen::default();
-        let arrivals = [0, 0, 2, 1, 1, 500, 373, 372].map(|number| seen.note(number));
-        assert_eq!(arrivals, [Newest, Duplicate, Newest, Late, Duplicate, Newest, Late, Forgotten]);
+        for first in [0, u32::MAX - 1] {
+            let mut seen = Seen::default();
+            let arrivals = [0, 0, 2, 1, 1, 500, 373, 372].map(|n| seen.note(first.wrapping_add(n)));
+            assert_eq!(
+                arrivals,
+                [Newest, Duplicate, Newest, Late, Duplicate, Newest, Late, Forgotten]
+            );
+        }
     }
 }

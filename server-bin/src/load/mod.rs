@@ -63,7 +63,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     ticket_key: Option<String>,
     /// Join only a server with this public key [setting: load.pinned_key]
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", value_parser = not_blank)]
     pin: Option<String>,
     /// Print one JSON object instead of the summary
     #[arg(long)]
@@ -105,7 +105,7 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     let mut workload = Workload::new(args.scenario, settings, args.seconds)?;
     workload.players = args.players.unwrap_or(workload.players);
     workload.threads = args.threads.unwrap_or(workload.threads);
-    if args.scenario == Scenario::Latency && args.tick_rate.is_none() {
+    if args.scenario == Scenario::Latency && workload.settings.origin("arena.tick_rate").is_none() {
         workload.tick_rate = 60;
     }
     args.report.as_deref().map_or(Ok(()), output::check)?;
@@ -146,6 +146,11 @@ fn print_json(result: &impl serde::Serialize) -> Result<(), Failure> {
 
 pub fn read<S: Syntax>(syntax: S, text: &str) -> Result<S::Value, String> {
     syntax.parse(text.trim()).ok_or_else(|| format!("must be {}", syntax.allowed()))
+}
+
+/// The setting may be blank; in the flag that is more likely a script's failure, and would pin nothing.
+fn not_blank(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("must be a public key") } else { Ok(text.into()) }
 }
 
 pub fn seconds(text: &str) -> Result<Duration, String> {

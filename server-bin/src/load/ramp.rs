@@ -6,6 +6,7 @@ use std::time::Duration;
 use drumfire::internals::{LinkSpec, Machine};
 use serde::Serialize;
 
+use super::file_limit;
 use super::outcome::{Outcome, SATURATED};
 use super::server::Target;
 use super::summary::{self, exact_percent, percent};
@@ -24,6 +25,9 @@ pub struct Ramp {
     /// What went wrong with the fewest players that did not hold; none if all did.
     pub gave_out: Option<String>,
     pub steps: Vec<Step>,
+    /// Whether a step could not be run to its end, as when the server dies.
+    #[serde(skip)]
+    broke: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -43,16 +47,17 @@ impl Ramp {
         let most = workload.settings.engine.get("limits.max_players");
         let most: usize = most.and_then(|it| it.parse().ok()).expect("a setting reads back");
         let p99_limit_ms = p99.as_secs_f64() * 1000.0;
-        let mut ramp = Ramp { players: 0, p99_limit_ms, gave_out: None, steps: Vec::new() };
+        let mut ramp =
+            Ramp { players: 0, p99_limit_ms, gave_out: None, steps: Vec::new(), broke: false };
         let (mut next, mut failed) = (Some(workload.players.min(most)), None);
         while let Some(players) = next {
             workload.players = players;
             match ramp.step(&workload, target) {
                 Ok(None) => ramp.players = players,
                 Ok(Some(why)) => (failed, ramp.gave_out) = (Some(players), Some(why)),
-                // Such as the file limit, which is then the ramp's answer.
                 Err(Failure::Run(why)) if ramp.players > 0 => {
-                    (failed, ramp.gave_out) = (Some(players), Some(why));
+                    (ramp.gave_out, ramp.broke) = (Some(why), true);
+                    break;
                 }
                 Err(failure) => return Err(failure),
             }
@@ -63,6 +68,10 @@ impl Ramp {
 
     /// Returns why the players were not held, if they were not.
     fn step(&mut self, workload: &Workload, target: &Target) -> Result<Option<String>, Failure> {
+        let threads = workload.threads.min(workload.players);
+        if let Err(limit) = file_limit::raise(workload.players, threads) {
+            return Ok(Some(limit.to_string()));
+        }
         let outcome = workload.run(target)?;
         outcome.check_reached()?;
         let why = shortfall(&outcome, self.p99_limit_ms).map(|symptom| {
@@ -117,7 +126,7 @@ impl Ramp {
     pub fn verdict(&self) -> Result<(), Failure> {
         let mut outcomes = self.steps.iter().map(|step| &step.outcome);
         outcomes.find(|it| it.is_damaged()).map_or(Ok(()), Outcome::verdict)?;
-        let why = self.gave_out.clone().filter(|_| self.players == 0);
+        let why = self.gave_out.clone().filter(|_| self.players == 0 || self.broke);
         why.map_or(Ok(()), |why| Err(Failure::Run(why)))
     }
 }
@@ -142,6 +151,7 @@ fn shortfall(outcome: &Outcome, p99_limit_ms: f64) -> Option<String> {
     faults
         .or(starved.map(|share| format!("only {} was delivered", exact_percent(share))))
         .or(slow.map(|p99| format!("the p99 round trip was {p99:.1} ms")))
+        .or(outcome.reliable_ms.is_none().then(|| "no round trip was measured".into()))
 }
 
 /// The first of the things that could have been the limit, from the widest to the narrowest.

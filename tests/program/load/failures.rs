@@ -80,6 +80,8 @@ fn wrong_usage_is_status_two_and_names_the_argument() {
         ("--scenario chess", "chess"),
         ("--tick-rate 0", "arena.tick_rate (from --tick-rate)"),
         ("--link loss=200%", "link.simulate (from --link)"),
+        ("--link queue=10kb", "queue only with rate"),
+        ("--pin=", "--pin"),
         ("--set threads.shard=2", "did you mean threads.shards?"),
         ("--set affinity.shards=8000", "affinity.shards (from --set)"),
         ("127.0.0.1:99999", "HOST:PORT"),

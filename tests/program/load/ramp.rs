@@ -1,7 +1,7 @@
 //! `load --ramp`. A limit on the server, and not the machine's speed, decides where each one ends.
 
 use super::load;
-use crate::harness::serve;
+use crate::harness::{Running, drumfire, serve, wait_for};
 
 const RAMP: &str = "--ramp --scenario latency --seconds 0.1 --p99 60s";
 
@@ -30,4 +30,19 @@ fn it_stops_at_the_most_players_and_says_so() {
 fn a_limit_that_not_one_player_meets_is_a_failure() {
     let ended = load("--ramp --scenario latency --seconds 0.1 --p99 10ms --link rtt=30ms");
     ended.assert_error(1, &["the p99 round trip was"]);
+    let lonely = load("--ramp --scenario rooms --players 1 --seconds 0.1");
+    lonely.assert_error(1, &["no round trip was measured"]);
+}
+
+#[test]
+fn a_server_that_dies_after_a_step_has_held_fails_the_ramp() {
+    let (server, address) = serve("--game echo");
+    let hasty = "--set connection.timeout=2s --set connection.connect_timeout=2s";
+    let mut ramp =
+        Running::start(&mut drumfire(&format!("load {address} {RAMP} --players 2 {hasty}")));
+    wait_for("a step to hold", || ramp.stderr().contains("2 players held"));
+    drop(server);
+    let ended = ramp.wait();
+    ended.assert_error(1, &["cannot connect"]);
+    assert!(ended.stdout.contains("The server held"), "{ended:#?}");
 }

@@ -132,3 +132,11 @@ fn the_manual_lists_exactly_the_keys_of_the_json() {
     }
     assert_eq!(listed.map(String::from).collect::<BTreeSet<_>>(), printed);
 }
+
+#[test]
+fn latency_has_its_own_tick_rate_only_until_one_is_set() {
+    for (setting, rate) in [("", 60), ("--set arena.tick_rate=30", 30), ("--tick-rate 20", 20)] {
+        let result = load(&format!("--scenario latency --seconds 0.2 --json {setting}")).json();
+        assert_eq!(result["tick_rate"], rate);
+    }
+}

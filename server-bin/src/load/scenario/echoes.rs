@@ -26,7 +26,8 @@ impl Echoes {
     /// A message that the channel refuses is never answered, and so counts as lost.
     pub fn send(&mut self, due: Instant, turn: &mut Turn<'_>) {
         let message = self.message(self.sent.into(), (due - self.born).as_micros() as u64);
-        self.sent += u32::from(turn.client.send(Channel::ORDERED, message.as_flattened()).is_ok());
+        let taken = turn.client.send(Channel::ORDERED, message.as_flattened()).is_ok();
+        self.sent = self.sent.wrapping_add(taken.into());
     }
 
     /// Checks and counts an echo, and returns whether it was a good one.

@@ -39,8 +39,9 @@ impl Seating {
         self.players.div_ceil(ROOM_SIZE)
     }
 
+    /// The number of players keeps a ramp's step apart from any who linger from the last.
     pub fn room_name(self, player: usize) -> String {
-        format!("load-{:08x}-{}", *RUN, player % self.rooms())
+        format!("load-{:08x}-{}-{}", *RUN, self.players, player % self.rooms())
     }
 
     pub fn request(self, player: usize) -> Request {
