@@ -125,7 +125,8 @@ impl Mail {
         self.entries.push(Entry::Notice(player, notice));
     }
 
-    /// Copies an entry of a sealed mail, unless it tells of the player's coming or going.
+    /// Copies an entry of a sealed mail into one that begins with its player's `Entered`. Of their
+    /// comings and goings only `Connected` is kept, in the place of that.
     pub fn adopt(&mut self, from: &Mail, entry: &Entry) {
         match *entry {
             Entry::Message(stamp, place @ Place::Slab(_)) => self.message(stamp, from.data(place)),
@@ -140,6 +141,10 @@ impl Mail {
             }
             Entry::Notice(player, Notice::Writable(channel)) => {
                 self.notice(player, Notice::Writable(channel))
+            }
+            Entry::Notice(player, Notice::Connected(ref join)) => {
+                self.weight += size_of::<Join>() + join.data.len();
+                self.entries[0] = Entry::Notice(player, Notice::Connected(join.clone()));
             }
             Entry::Notice(..) => {}
         }

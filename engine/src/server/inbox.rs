@@ -17,7 +17,8 @@ use crate::{Error, Frame, PlayerId};
 
 /// Receives the events of the players who were [moved](Sender::move_to) to it. A game with many
 /// rooms gives one to each of its threads. Dropping it closes those players. Any who were moved
-/// on by an earlier flush take their unread events with them.
+/// on by an earlier flush take their unread events with them. But one who disconnects before their
+/// move takes effect ends here: to miss no event, poll until [`players`](Self::players) is empty.
 #[derive(Debug)]
 pub struct Inbox {
     hub: Arc<Hub>,

@@ -7,6 +7,7 @@ mod departures;
 mod events;
 mod floods;
 mod handshakes;
+mod inboxes;
 mod limits;
 #[path = "../../sockets/harness/process.rs"]
 #[expect(dead_code, reason = "nothing here reads the log")]

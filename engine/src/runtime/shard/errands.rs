@@ -121,9 +121,7 @@ impl Desk {
         self.rounds.get(player.round).members -= 1;
         self.rounds.get(to).members += 1;
         player.round = to;
-        if post.is_retired() {
-            self.desert(player);
-        }
+        self.strays |= post.is_retired();
     }
 
     /// Closes a player whose events no inbox will read.

@@ -86,6 +86,8 @@ struct Desk {
     stirred: VecDeque<usize>,
     /// Unreliable and reliable bytes to give back to the server's send memory.
     freed: [usize; 2],
+    /// Whether a player was moved to a dropped inbox. They may yet be moved on by a later order.
+    strays: bool,
 }
 
 impl Desk {
@@ -182,6 +184,7 @@ impl Shard {
                 inbox_limit: settings.inbox_memory / shards,
                 stirred: VecDeque::new(),
                 freed: [0; 2],
+                strays: false,
                 hub,
             },
         }
@@ -343,6 +346,7 @@ impl Stage for Shard {
 
         let (handed, port) = (self.conclude(), self.desk.port());
         let more = port.datagrams.depth() + port.orders.depth() > 0
+            || self.desk.strays
             || (handed && !self.desk.stirred.is_empty());
         let retry = if handed { Time::NEVER } else { self.desk.now + RETRY };
         let timers = [

@@ -37,7 +37,8 @@ impl Shard {
         // The game's last orders go before the close that follows them.
         let closing = flags.closing.load(Acquire) && self.desk.port().orders.depth() == 0;
         let retirements = flags.retirements.load(Acquire);
-        if (closing, retirements) != (self.upkeep.closed_all, self.upkeep.retirements) {
+        let strays = std::mem::take(&mut self.desk.strays);
+        if strays || (closing, retirements) != (self.upkeep.closed_all, self.upkeep.retirements) {
             (self.upkeep.closed_all, self.upkeep.retirements) = (closing, retirements);
             // One that is dropped after this look may have orders that come after the next.
             let retired = self.desk.rounds.retired();
