@@ -117,13 +117,17 @@ fn a_light_channel_that_fills_the_link_starves_no_other() {
 
 #[test]
 fn losses_do_not_end_a_download_whose_window_is_over_the_memory_limit() {
-    for message in [vec![0; 1000], vec![0; 450_000]] {
+    let (one, two) = (&[Channel::ORDERED][..], &[Channel::ORDERED, Channel::RELIABLE][..]);
+    for (channels, len) in [(one, 1000), (one, 450_000), (two, 20_000)] {
+        let message = vec![0; len];
         let mut sim = Simulation::new(1, &Config::default());
         let path = sim.network.add_path("rtt=80ms,rate=100mbit,loss=0.1%");
         let (client, player) = sim.join(path, &config(&[("limits.memory", "1MiB")]));
         let mut heard = 0;
-        while heard * message.len() < 20_000_000 {
-            while sim.server.send(player, Channel::ORDERED, &message).is_ok() {}
+        while heard * len < 20_000_000 {
+            for channel in channels {
+                while sim.server.send(player, *channel, &message).is_ok() {}
+            }
             sim.server.flush();
             sim.run(ms(5));
             heard += count(sim.client(client).poll(), Channel::ORDERED);

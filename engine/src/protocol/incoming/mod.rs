@@ -111,8 +111,8 @@ impl Incoming {
             }
         };
         let stamp = origin.stamp(self.player, segment.channel, 0);
-        let handed = cx.mail.entries.len();
-        let taken = self.streams[index].receive(segment, stamp, cx);
+        let (handed, held) = (cx.mail.entries.len(), self.stream_bytes());
+        let taken = self.streams[index].receive(segment, stamp, held, cx);
         // A note without a message would take memory that the mail's weight does not show.
         if cx.mail.entries.len() > handed {
             self.note_order(stamp.order, cx);

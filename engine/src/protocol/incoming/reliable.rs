@@ -67,10 +67,12 @@ impl Stream {
         self.early_bytes + self.large.len()
     }
 
+    /// `held` is the [`bytes`](Self::bytes) of all the connection's streams.
     pub fn receive(
         &mut self,
         segment: Segment<'_>,
         mut stamp: Stamp,
+        held: usize,
         cx: &mut Context<'_>,
     ) -> Result<Taken, Violation> {
         let end = segment.offset + segment.data.len() as u64;
@@ -83,8 +85,9 @@ impl Stream {
         // The window bounds the bytes that are early, but not the entries for them; and they must
         // leave memory for the message that they wait for.
         let spare = cx.commons.memory.limit.saturating_sub(self.large_len.unwrap_or(0) as usize);
-        let most = (2 * cx.rules.terms.window as usize).min(spare / 2);
-        let hoards = segment.offset > self.next && self.early_bytes >= most;
+        let hoards = segment.offset > self.next
+            && (self.early_bytes >= 2 * cx.rules.terms.window as usize
+                || held - self.large.len() >= spare / 2);
         if hoards || cx.commons.memory.is_exhausted() {
             cx.count(Counter::MemoryRefusals);
             return Ok(Taken::Refused);
