@@ -53,7 +53,9 @@ pub enum Reason {
     #[error("no answer from the server")]
     Unreachable,
     /// The server answers small datagrams, but those of full size do not get through.
-    #[error("the path drops packets of {size} bytes; lower the packet size, network.max_datagram")]
+    #[error(
+        "the path drops packets of {size} bytes, or most packets; lower the packet size, network.max_datagram"
+    )]
     DatagramTooLarge {
         /// The size that was tried, without IP and UDP headers.
         size: usize,

@@ -99,6 +99,8 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
         },
         None => {
             Plan::new(&settings.engine, &Machine::detect()).map_err(|it| settings.blame(it))?;
+            // The server would blame the variables through which it gets the settings.
+            crate::keys::server_config(&settings)?;
             Target::Own
         }
     };
@@ -167,7 +169,7 @@ fn resolve(text: &str, usual_port: u16) -> Result<SocketAddr, Failure> {
         true => (host, usual_port).to_socket_addrs(),
         false => text.to_socket_addrs(),
     };
-    let unusable = || Failure::Usage(format!("the server must be HOST or HOST:PORT; not {text:?}"));
+    let unusable = || Failure::Usage(format!("an address must be HOST or HOST:PORT; not {text:?}"));
     if text.is_empty() || text.parse::<u32>().is_ok() {
         return Err(unusable());
     }

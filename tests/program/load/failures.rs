@@ -82,6 +82,7 @@ fn wrong_usage_is_status_two_and_names_the_argument() {
         ("--link loss=200%", "link.simulate (from --link)"),
         ("--link queue=10kb", "queue only with rate"),
         ("--pin=", "--pin"),
+        ("--set serve.key_file=nothing.key", "serve.key_file (from --set)"),
         ("--set threads.shard=2", "did you mean threads.shards?"),
         ("--set affinity.shards=8000", "affinity.shards (from --set)"),
         ("127.0.0.1:99999", "HOST:PORT"),
