@@ -5,11 +5,15 @@ use rayon::prelude::*;
 use crate::scenarios::habits;
 use crate::scenarios::swarm::run;
 
+/// Those of the first `count` seeds on which the scenario panics.
+fn failing_seeds<T>(count: u64, scenario: fn(u64) -> T) -> Vec<u64> {
+    let fails = |seed: &u64| std::panic::catch_unwind(|| scenario(*seed)).is_err();
+    (0..count).into_par_iter().filter(fails).collect()
+}
+
 #[test]
 fn every_guarantee_holds_once_random_faults_are_lifted() {
-    let failed =
-        (0..300u64).into_par_iter().filter(|seed| std::panic::catch_unwind(|| run(*seed)).is_err());
-    assert_eq!(failed.collect::<Vec<_>>(), [0u64; 0]);
+    assert_eq!(failing_seeds(300, run), [0u64; 0]);
 }
 
 #[test]
@@ -22,6 +26,5 @@ fn a_run_replays_from_its_seed() {
 
 #[test]
 fn nobody_is_disconnected_in_a_long_session_of_steady_habits() {
-    let fails = |seed: &u64| std::panic::catch_unwind(|| habits::run(*seed)).is_err();
-    assert_eq!((0..200u64).into_par_iter().filter(fails).collect::<Vec<_>>(), [0u64; 0]);
+    assert_eq!(failing_seeds(200, habits::run), [0u64; 0]);
 }

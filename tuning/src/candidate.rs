@@ -1,6 +1,6 @@
 //! The plans that are worth a trial on a machine.
 
-use drumfire::internals::{Machine, Plan, Role};
+use drumfire::internals::{Machine, Plan};
 use drumfire::{Config, ConfigError};
 
 /// The settings that the sweep decides. All others stay as the user gave them.
@@ -44,7 +44,7 @@ pub fn candidates(current: &Config, machine: &Machine) -> Result<Vec<Candidate>,
         }
         let candidate = Candidate::new(&config, machine)?;
         // Trials do not spin, and so would not show that this leaves the game no core.
-        let hot = candidate.plan.threads.iter().filter(|it| it.roles != [Role::Control]).count();
+        let hot = candidate.plan.threads.iter().filter(|it| it.is_hot()).count();
         let crowds_game = candidate.plan.spin && hot >= machine.budget();
         if !crowds_game && found.iter().all(|known| known.plan != candidate.plan) {
             found.push(candidate);
@@ -117,7 +117,7 @@ impl Candidate {
             true => format!("{layout} {shards}"),
             false => format!("{layout} {receivers}/{shards}/{senders}"),
         };
-        let hot = plan.threads.iter().filter(|thread| thread.roles != [Role::Control]);
+        let hot = plan.threads.iter().filter(|thread| thread.is_hot());
         let pinned: Vec<_> = hot.filter_map(|thread| thread.cpu).collect();
         let doubled = |cpus: &[usize]| cpus.iter().filter(|cpu| pinned.contains(cpu)).count() > 1;
         if !pinned.is_empty() {

@@ -112,9 +112,9 @@ impl Mail {
     pub fn notice(&mut self, player: PlayerId, notice: Notice) {
         self.weight += size_of::<Entry>();
         match &notice {
-            Notice::Joining(join) => self.weight += size_of::<Join>() + join.data.len(),
+            Notice::Joining(join) => self.weight += weight_of(join),
             Notice::Connected(join) => {
-                self.weight += size_of::<Join>() + join.data.len();
+                self.weight += weight_of(join);
                 self.membership.push((player, Membership::Came));
             }
             Notice::Entered => self.membership.push((player, Membership::Came)),
@@ -143,7 +143,7 @@ impl Mail {
                 self.notice(player, Notice::Writable(channel))
             }
             Entry::Notice(player, Notice::Connected(ref join)) => {
-                self.weight += size_of::<Join>() + join.data.len();
+                self.weight += weight_of(join);
                 self.entries[0] = Entry::Notice(player, Notice::Connected(join.clone()));
             }
             Entry::Notice(..) => {}
@@ -217,4 +217,8 @@ impl Mail {
         self.slab.recycle();
         (self.weight, self.unread) = (0, false);
     }
+}
+
+fn weight_of(join: &Join) -> usize {
+    size_of::<Join>() + join.data.len()
 }

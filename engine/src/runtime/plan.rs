@@ -48,6 +48,13 @@ pub struct ThreadPlan {
     pub cpu: Option<usize>,
 }
 
+impl ThreadPlan {
+    /// Whether datagrams pass through it, as they do through all but the controller's.
+    pub fn is_hot(&self) -> bool {
+        self.roles != [Role::Control]
+    }
+}
+
 impl Plan {
     pub fn new(config: &Config, machine: &Machine) -> Result<Plan, ConfigError> {
         let it = &config.settings;

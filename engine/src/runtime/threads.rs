@@ -36,7 +36,7 @@ impl Threads {
     ) -> io::Result<Threads> {
         let mut threads = Threads { hub: hub.clone(), handles: Vec::new() };
         for ((thread, mut crew), bed) in plan.threads.iter().cloned().zip(crews).zip(beds) {
-            let (hub, spin) = (hub.clone(), plan.spin && thread.roles != [Role::Control]);
+            let (hub, spin) = (hub.clone(), plan.spin && thread.is_hot());
             let builder = std::thread::Builder::new().name(thread.name.clone());
             threads.handles.push(builder.spawn(move || {
                 if thread

@@ -225,7 +225,7 @@ impl Generator {
         let half_a_tick_ms = 500.0 / f64::from(workload.tick_rate);
         let late = workload.scenario.is_paced() && late_p99_ms > half_a_tick_ms.max(MIN_LAG_MS);
         let kept_up = busy < SATURATED && !late && socket_drops == 0;
-        let threads = workload.threads.min(workload.players);
+        let threads = workload.threads_used();
         Generator { kept_up, threads, busy, late_p99_ms, socket_drops }
     }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use drumfire::internals::{LinkSpec, Machine};
 use serde::Serialize;
 
-use super::file_limit;
 use super::outcome::{Outcome, SATURATED};
 use super::server::Target;
 use super::summary::{self, exact_percent, percent};
@@ -68,8 +67,7 @@ impl Ramp {
 
     /// Returns why the players were not held, if they were not.
     fn step(&mut self, workload: &Workload, target: &Target) -> Result<Option<String>, Failure> {
-        let threads = workload.threads.min(workload.players);
-        if let Err(limit) = file_limit::raise(workload.players, threads) {
+        if let Err(limit) = workload.raise_file_limit() {
             return Ok(Some(limit.to_string()));
         }
         let outcome = workload.run(target)?;

@@ -100,10 +100,18 @@ impl Workload {
         Ok((config, self.scenario.script(self, player)))
     }
 
+    pub fn threads_used(&self) -> usize {
+        self.threads.min(self.players)
+    }
+
+    pub fn raise_file_limit(&self) -> Result<(), Failure> {
+        file_limit::raise(self.players, self.threads_used())
+    }
+
     /// Fails only if there could be no run. What the players met is in the outcome.
     pub fn run(&self, target: &Target) -> Result<Outcome, Failure> {
-        let threads = self.threads.min(self.players);
-        file_limit::raise(self.players, threads)?;
+        self.raise_file_limit()?;
+        let threads = self.threads_used();
         let mut server = target.open(self)?;
         let (address, cues) = (server.address(), &Cues::default());
         let boards: Vec<Board> = (0..threads).map(|_| Board::default()).collect();
