@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use drumfire_proto::time::period;
+
 use crate::virtual_time;
 
 /// Paces a loop on absolute deadlines, so that the time spent in a tick does not add up to drift.
@@ -10,11 +12,6 @@ pub struct Ticker {
     period: Duration,
     next: Instant,
     tick: u64,
-}
-
-/// The length of a tick, as both ends count it.
-pub fn period(rate: u32) -> Duration {
-    Duration::from_secs(1) / rate.clamp(1, 1_000_000_000)
 }
 
 impl Ticker {

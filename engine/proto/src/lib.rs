@@ -19,6 +19,7 @@ pub mod context;
 pub mod counters;
 pub mod credentials;
 pub mod digest;
+pub mod endpoint;
 pub mod entropy;
 pub mod error;
 pub mod event_batch;

@@ -33,6 +33,11 @@ pub fn nanos(duration: Duration) -> u64 {
     }
 }
 
+/// The length of a tick, as both ends count it.
+pub fn period(rate: u32) -> Duration {
+    Duration::from_secs(1) / rate.clamp(1, 1_000_000_000)
+}
+
 impl Add<Duration> for Time {
     type Output = Time;
     fn add(self, duration: Duration) -> Time {

@@ -45,7 +45,7 @@ impl Client {
         };
         let mut client = Client { driver, dialing: None };
         client.driver.wait_for_events(Duration::MAX);
-        if client.driver.with(|client| client.connection.was_welcomed()) {
+        if client.driver.with(|client| client.endpoint.connection.was_welcomed()) {
             return Ok(client);
         }
         let reason = client.poll()?.iter().find_map(|event| match event {

@@ -1,0 +1,126 @@
+//! A client's connection as a game polls it: frames, estimates of the server's ticks, and the link
+//! of `link.simulate`. The native clients and the browser's each put a clock and I/O around it.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use crate::client::ClientConnection;
+use crate::counters::Counter;
+use crate::entropy::Entropy;
+use crate::frame::{FrameBuffers, FrameOwner};
+use crate::link_model::{Link, PathSpec};
+use crate::time::{Instant, Time, period};
+use crate::{Config, ConfigError, Frame, LinkStats};
+
+/// Allows for the time from a server's socket to its inbox, where datagrams gather under load.
+const HANDLING: Duration = Duration::from_millis(2);
+
+#[derive(Debug)]
+pub struct ClientEndpoint {
+    pub connection: ClientConnection,
+    /// With `link.simulate`: the way to the server, and the way back.
+    links: Option<Box<[Link<()>; 2]>>,
+    spare: Arc<Spare>,
+}
+
+/// The buffers of the last frame that was dropped.
+#[derive(Debug, Default)]
+struct Spare(Mutex<FrameBuffers>);
+
+impl FrameOwner for Spare {
+    fn take_back(&self, mut buffers: FrameBuffers) {
+        buffers.batches.iter_mut().for_each(|events| events.recycle());
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = buffers;
+    }
+}
+
+impl ClientEndpoint {
+    /// Begins the handshake, at [`Time::ZERO`]. `load_traces` reads the files that `link.simulate` names.
+    pub fn new(
+        server: SocketAddr,
+        config: &Config,
+        mut entropy: Entropy,
+        load_traces: impl FnOnce(PathSpec) -> Result<PathSpec, ConfigError>,
+    ) -> Result<ClientEndpoint, ConfigError> {
+        let link = config.settings.link.clone().map(load_traces).transpose()?;
+        let links = link
+            .map(|path| Box::new([path.up, path.down].map(|spec| Link::new(spec, entropy.u64()))));
+        let connection = ClientConnection::new(server, config, entropy)?;
+        Ok(ClientEndpoint { connection, links, spare: Arc::default() })
+    }
+
+    #[inline]
+    pub fn receive(&mut self, datagram: &mut [u8], arrived: Time) {
+        match self.links.as_deref_mut() {
+            Some([_, back]) => back.send(arrived, datagram, ()),
+            None => self.connection.receive(datagram, arrived),
+        }
+    }
+
+    /// Runs the timers and appends the next datagram to `out`. Returns whether there was one.
+    #[inline]
+    pub fn transmit(&mut self, now: Time, out: &mut Vec<u8>) -> bool {
+        let Some([forth, back]) = self.links.as_deref_mut() else {
+            return self.connection.transmit(now, out);
+        };
+        while let Some((arrived, mut datagram, ())) = back.receive(now) {
+            self.connection.receive(&mut datagram, arrived);
+        }
+        let start = out.len();
+        while self.connection.transmit(now, out) {
+            forth.send(now, &out[start..], ());
+            out.truncate(start);
+        }
+        forth.receive(now).map(|(_, datagram, ())| out.extend(datagram)).is_some()
+    }
+
+    /// When [`transmit`](Self::transmit) must next be called; `None` once all is over.
+    #[inline]
+    pub fn deadline(&self) -> Option<Time> {
+        let links = self.links.iter().flat_map(|links| links.iter().map(Link::next_arrival));
+        Some(links.fold(self.connection.deadline(), Time::min)).filter(|it| *it != Time::NEVER)
+    }
+
+    /// All that has happened since the last poll, sorted. `origin` is the instant of [`Time::ZERO`].
+    pub fn poll(&mut self, origin: Instant) -> Frame {
+        let mut buffers =
+            std::mem::take(&mut *self.spare.0.lock().unwrap_or_else(PoisonError::into_inner));
+        buffers.batches.resize_with(1, Box::default);
+        if self.has_events() {
+            std::mem::swap(&mut buffers.batches[0], &mut self.connection.events);
+            buffers.batches[0].seal();
+            self.connection.polled(&buffers.batches[0]);
+        }
+        let outcome = buffers.sorter.sort(&buffers.batches);
+        self.connection.thread.counters[Counter::Saved] += outcome.saved;
+        self.connection.thread.counters[Counter::Stale] += outcome.stale;
+        buffers.into_frame(origin, self.spare.clone())
+    }
+
+    #[inline]
+    pub fn has_events(&self) -> bool {
+        !self.connection.events.entries.is_empty()
+    }
+
+    pub fn link(&self, now: Time) -> Option<LinkStats> {
+        let connection = self.connection.connected()?;
+        Some(connection.path_stats().with_silence(now - connection.last_heard()))
+    }
+
+    pub fn server_tick(&self, rate: u32, now: Time) -> Option<f64> {
+        Some(self.connection.server_time(now)?.div_duration_f64(period(rate)))
+    }
+
+    pub fn arrival_tick(&self, rate: u32, now: Time) -> Option<u64> {
+        let link = self.link(now)?;
+        let way = link.rtt() / 2 + link.jitter() * 4 + HANDLING;
+        let arrival = self.connection.server_time(now)? + way;
+        Some(arrival.div_duration_f64(period(rate)).ceil() as u64)
+    }
+
+    pub fn counter(&self, name: &str) -> Option<u64> {
+        let counter = Counter::ALL.iter().find(|counter| counter.name() == name)?;
+        Some(self.connection.thread.counters[*counter])
+    }
+}
