@@ -17,7 +17,7 @@ fn every_guarantee_holds_once_random_faults_are_lifted() {
 
 #[test]
 fn nobody_pays_for_another_players_fault_and_no_receipt_is_false() {
-    assert_eq!(failing_seeds(300, pressure::run), [0u64; 0]);
+    assert_eq!(failing_seeds(600, pressure::run), [0u64; 0]);
 }
 
 #[test]

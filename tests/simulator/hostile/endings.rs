@@ -74,6 +74,29 @@ fn a_game_that_drains_ticks_and_drops_its_server_has_had_every_confirmed_message
 }
 
 #[test]
+fn a_long_wait_for_a_last_poll_that_never_comes_confirms_nothing_false() {
+    for dropped in [true, false] {
+        let (mut sim, path) = start(&Config::default());
+        let ((client, player), mut told) = (sim.join(path, &Config::default()), Told::default());
+        // The flush of this keeps a dropped server's connection open for seconds.
+        sim.network.change_path(path, "rtt=20ms,rate=200kbit");
+        sim.server.send(player, Channel::ORDERED, &[0; 200_000]).unwrap();
+        sim.server.flush();
+        sim.server.drain();
+        sim.run(MS);
+        send_with_receipt(&mut sim, client, Channel::UNRELIABLE, 0);
+        sim.run(SECOND);
+        if dropped {
+            send_with_receipt(&mut sim, client, Channel::ORDERED, 1);
+            sim.run(SECOND);
+            sim.drop_server();
+        }
+        sim.run(20 * SECOND);
+        assert_eq!(told.update(&mut sim, client).confirmed, BTreeSet::new(), "{dropped}");
+    }
+}
+
+#[test]
 fn a_game_that_stops_polling_during_a_drain_loses_no_player() {
     let (mut sim, path) = start(&Config::default());
     let ((client, _), mut told) = (sim.join(path, &Config::default()), Told::default());

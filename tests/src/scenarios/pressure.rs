@@ -269,7 +269,11 @@ impl Scene {
     /// No receipt was false, and each end that lost reliable data was told so.
     fn check_endings(&self, server_polled: bool) {
         for Player { role, party, ends } in &self.players {
-            assert!(!party.up.has_false_receipt() && !party.down.has_false_receipt(), "{role:?}");
+            assert_eq!(
+                [party.up.false_receipt(), party.down.false_receipt()],
+                [None; 2],
+                "{role:?}"
+            );
             assert!(!party.up.has_loss() || ends[1] == Some(true), "{role:?} was not told");
             let told = ends[0] == Some(true) || !server_polled;
             assert!(!party.down.has_loss() || told, "the game was not told of {role:?}");

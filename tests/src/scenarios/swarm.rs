@@ -29,7 +29,8 @@ pub struct Record {
     newest: HashMap<(Channel, u32), u64>,
 }
 
-struct Sent {
+#[derive(Debug, PartialEq)]
+pub struct Sent {
     channel: Channel,
     delivery: Delivery,
     key: u32,
@@ -98,9 +99,9 @@ impl Record {
         self.sent.iter().filter(|sent| sent.delivery == delivery && sent.delivered).count()
     }
 
-    /// Whether a message was confirmed and never delivered.
-    pub fn has_false_receipt(&self) -> bool {
-        self.sent.iter().any(|sent| sent.receipt == Some(true) && !sent.delivered)
+    /// The first message that was confirmed and never delivered.
+    pub fn false_receipt(&self) -> Option<(usize, &Sent)> {
+        self.sent.iter().enumerate().find(|(_, sent)| sent.receipt == Some(true) && !sent.delivered)
     }
 
     /// Whether a reliable message that nothing could supersede was never delivered.

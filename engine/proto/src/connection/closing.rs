@@ -106,6 +106,7 @@ impl Connection {
             self.report_data_left();
         }
         self.ignore_peer(cx);
+        self.give_up_confirming(cx.now);
     }
 
     /// The game has sent reliable data that is not in this connection's queues. If the close is

@@ -15,8 +15,8 @@ use crate::wire::ack::Status;
 
 /// After a poll, how long an acknowledgement waits for the game's reply to ride with.
 const REPLY_WAIT: Duration = Duration::from_millis(5);
-/// In keepalive intervals. A game that takes longer to poll is trusted to poll in the end, as
-/// outside a drain, or the peer would end the connection as stalled. If the game never does, the
+/// In keepalive intervals. A game that takes longer to poll is trusted with the reliable messages,
+/// as outside a drain, or the peer would end the connection as stalled. If the game never polls, the
 /// close says that data was left.
 const PATIENCE_KEEPALIVES: u32 = 4;
 /// So many datagrams may await the game.
@@ -82,7 +82,8 @@ impl Connection {
             return;
         };
         if cx.now - oldest.arrived > self.timers.keepalive * PATIENCE_KEEPALIVES {
-            self.confirm(u64::MAX, cx.now);
+            unconfirmed.datagrams.iter_mut().for_each(|it| it.unseen = Status::Partly);
+            self.give_up_confirming(cx.now);
         } else if newest.number >= unconfirmed.requested && self.incoming.has_handed_all() {
             unconfirmed.requested = newest.number + 1;
             cx.events.confirmation(self.player, newest.number);
@@ -99,6 +100,7 @@ impl Connection {
         self.ack_tracker.raise_ceiling(ceiling, now + REPLY_WAIT);
     }
 
+    /// Reports each waiting datagram as if the game will never poll it.
     pub(super) fn give_up_confirming(&mut self, now: Time) {
         for datagram in self.unconfirmed.iter_mut().flat_map(|it| it.datagrams.drain(..)) {
             self.ack_tracker.downgrade(datagram.number, datagram.unseen, now);
