@@ -66,7 +66,7 @@ start() {
 serve() {
     start "$@"
     for _ in $(seq 600); do
-        address=$(sed -En 's/^.*listening on .*[: ]([0-9]+)$/127.0.0.1:\1/p;T;q' "$work/$1.log")
+        address=$(sed -En 's/^.*listening on .*[: ]([0-9]+)\r?$/127.0.0.1:\1/p;T;q' "$work/$1.log")
         [ -z "$address" ] || return 0
         kill -0 "${started[-1]}" 2>/dev/null || break
         sleep 0.1

@@ -3,12 +3,10 @@
 use drumfire::beacon::Beacon;
 use drumfire::hosting::serve_metrics;
 use drumfire::metrics::Metrics;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use crate::failure::Failure;
-use crate::log;
 use crate::settings::Layers;
+use crate::{log, stop_request};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -27,11 +25,11 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
         ("--metrics", "metrics.listen", &args.metrics),
     ])?;
     // A container's first process ignores every signal that it does not handle.
-    let mut signals = Signals::new([SIGTERM, SIGINT])?;
+    let wait_for_stop = stop_request::watch()?;
     let beacon = Beacon::bind(settings.program.beacon)?;
     let _metrics = serve_metrics(Metrics::new().with_beacon(&beacon), &settings)?;
     log::announce(format!("listening on {}", beacon.local_addr()))?;
-    signals.forever().next();
+    wait_for_stop();
     tracing::info!(replies = beacon.replies(), "stopping");
     Ok(())
 }

@@ -14,6 +14,7 @@ pub mod payload;
 mod ping;
 pub mod serve;
 pub mod settings;
+mod stop_request;
 
 use std::process::ExitCode;
 

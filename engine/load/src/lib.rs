@@ -46,6 +46,7 @@ mod scenario;
 mod server;
 mod spec;
 mod summary;
+mod system;
 mod tally;
 mod times;
 mod tune;

@@ -2,14 +2,14 @@
 //! full disk or a crash leaves it whole or as it was.
 
 use std::fmt;
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::Path;
 
 use tempfile::NamedTempFile;
 
 use crate::error::Error;
+use crate::system::{self, Access};
 
 /// Writes a result and a newline to stdout. A reader that has left, such as `head`, is no failure.
 pub fn print(result: impl fmt::Display) -> Result<(), Error> {
@@ -35,12 +35,13 @@ pub fn toml_value(value: &str) -> String {
 
 /// Finds out before the work, and without leaving a trace, whether the file can be written.
 pub(crate) fn check(path: &Path) -> Result<(), Error> {
-    let outcome = match File::create_new(path) {
-        Ok(_) => fs::remove_file(path),
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            File::options().append(true).open(path).map(drop)
+    let outcome = match (!system::is_device(path)).then(|| File::create_new(path)) {
+        Some(Ok(file)) => {
+            drop(file);
+            fs::remove_file(path)
         }
-        Err(error) => Err(error),
+        Some(Err(error)) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        _ => File::options().append(true).open(path).map(drop),
     };
     outcome.map_err(|error| Error::Usage(cannot_write(path, &error)))
 }
@@ -53,37 +54,32 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<(), Error> {
     } else {
         match path.canonicalize() {
             Ok(target) => replace(&target, bytes),
-            Err(error) if error.kind() == ErrorKind::NotFound => create(path, bytes, 0o666),
+            Err(error) if error.kind() == ErrorKind::NotFound => create(path, bytes, Access::Usual),
             Err(error) => Err(error),
         }
     };
     outcome.map_err(|error| Error::Run(cannot_write(path, &error)))
 }
 
-/// Whether the path leads to a device, a pipe or one of the process's own descriptors. Those may
-/// lead on to a file, which is then the shell's and not ours to replace.
+/// Whether the path leads to a device, a pipe or one of the process's own descriptors.
 pub(crate) fn is_stream(path: &Path) -> bool {
-    let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
-    descriptors.iter().any(|it| path.starts_with(it))
-        || path.metadata().is_ok_and(|it| !it.is_file())
+    system::is_device(path) || path.metadata().is_ok_and(|it| !it.is_file())
 }
 
-/// Creates a file that never has more than this mode. It neither replaces one nor follows a link.
-pub fn create(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    written_beside(path, bytes, mode)?.persist_noclobber(path)?;
+/// Creates a file that only its owner can ever have read. It neither replaces one nor follows a link.
+pub fn create_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    create(path, bytes, Access::Owner)
+}
+
+pub(crate) fn create(path: &Path, bytes: &[u8], access: Access<'_>) -> io::Result<()> {
+    written_beside(path, bytes, access)?.persist_noclobber(path)?;
     sync_folder(path);
     Ok(())
 }
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let old = path.metadata()?;
-    let renamed = written_beside(path, bytes, 0o600).and_then(|new| {
-        // Only root may give a file away, and not every file system has owners or modes.
-        let _ = fchown(&new, None, Some(old.gid()));
-        let _ = fchown(&new, Some(old.uid()), None);
-        let _ = new.as_file().set_permissions(old.permissions());
-        Ok(new.persist(path)?)
-    });
+    let renamed =
+        written_beside(path, bytes, Access::Like(path)).and_then(|new| Ok(new.persist(path)?));
     match renamed.as_ref().map_err(io::Error::kind) {
         // The file may be written and its folder not, or it is mounted into a container.
         Err(
@@ -95,21 +91,21 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Writes in place, beginning with the part that needs more space, which can be taken back.
 fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let file = File::options().write(true).open(path)?;
-    let old_length = file.metadata()?.len();
+    let mut file = File::options().write(true).open(path)?;
+    let old_length = file.seek(SeekFrom::End(0))?;
     let (head, tail) = bytes.split_at(bytes.len().min(old_length as usize));
-    let grown = file.write_all_at(tail, old_length).and_then(|()| file.sync_all());
+    let grown = file.write_all(tail).and_then(|()| file.sync_all());
     grown.inspect_err(|_| _ = file.set_len(old_length))?;
-    file.write_all_at(head, 0)?;
+    file.rewind()?;
+    file.write_all(head)?;
     file.set_len(bytes.len() as u64)?;
     file.sync_all()
 }
 
 /// The file is removed again unless it is persisted.
-fn written_beside(path: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".drumfire-").permissions(Permissions::from_mode(mode));
-    let file = builder.tempfile_in(folder_of(path))?;
+fn written_beside(path: &Path, bytes: &[u8], access: Access<'_>) -> io::Result<NamedTempFile> {
+    let create = |path: &Path| system::create_new(path, access);
+    let file = tempfile::Builder::new().prefix(".drumfire-").make_in(folder_of(path), create)?;
     file.as_file().write_all(bytes)?;
     file.as_file().sync_all()?;
     Ok(file)

@@ -9,13 +9,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use rustix::time::ClockId;
-
 use crate::driver::Driver;
 use crate::error::Error;
 use crate::player::{Context, Player};
 use crate::record::Effort;
-use crate::server::gauges::cpu_time;
+use crate::system::thread_cpu_time;
 use crate::tally::{Counts, Tally};
 use crate::watch::Watch;
 use crate::workload::Workload;
@@ -259,7 +257,7 @@ struct BusyMeter {
 impl BusyMeter {
     fn look(&mut self, window: &Range<Instant>, now: Instant) {
         if window.contains(&now) {
-            let (now, used) = (Instant::now(), cpu_time(ClockId::ThreadCPUTime));
+            let (now, used) = (Instant::now(), thread_cpu_time());
             let (then, used_then) = *self.first.get_or_insert((now, used));
             self.share = (used - used_then).div_duration_f64((now - then).max(REPORT_INTERVAL));
         }

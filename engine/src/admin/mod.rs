@@ -8,7 +8,6 @@
 //! let mut server = Server::bind("[::]:7777", Config::default())?;
 //! let admin = Admin::new(&mut server).with_ban_file("bans.json")?;
 //! let _log = admin.log_players()?;
-//! # #[cfg(unix)]
 //! let _socket = admin.listen("admin.sock")?;
 //! // The game's loop goes here.
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -18,6 +17,8 @@ pub(crate) mod ban_file;
 mod error;
 mod handle;
 mod listing;
+#[cfg(not(unix))]
+mod no_socket;
 mod player_log;
 mod protocol;
 mod relay;
@@ -27,6 +28,8 @@ mod socket;
 pub use self::error::AdminError;
 pub use self::handle::Admin;
 pub use self::listing::{MemberInfo, PlayerInfo, PlayerRates, RoomInfo, Rooms, Top};
+#[cfg(not(unix))]
+pub use self::no_socket::{AdminSocket, call};
 pub use self::player_log::PlayerLog;
 pub use self::protocol::Request;
 #[cfg(unix)]

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use drumfire_udp::{wait_readable, with_translations};
 
-use super::{MAX_REQUEST_BYTES, REPLY_PREFIX, REQUEST_PREFIX, Region};
+use super::{REPLY_PREFIX, REQUEST_PREFIX, Region};
 
 // The method of PlayFab's own QoS clients, so that rankings agree with theirs.
 const PINGS: u32 = 10;
@@ -206,7 +206,8 @@ fn probe(address: SocketAddr, measurement: &mut Measurement) -> io::Result<()> {
 fn round_trip(socket: &UdpSocket) -> io::Result<Duration> {
     let nonce = fastrand::u64(..).to_be_bytes();
     let request = [&REQUEST_PREFIX[..], &nonce].concat();
-    let mut reply = [0; MAX_REQUEST_BYTES];
+    // Holds any datagram, since Windows makes an error of one that does not fit.
+    let mut reply = vec![0; 1 << 16];
     let sent = Instant::now();
     socket.send(&request)?;
     while let Some(left) = TIMEOUT.checked_sub(sent.elapsed()).filter(|left| !left.is_zero()) {

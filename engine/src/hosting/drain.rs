@@ -2,84 +2,44 @@
 //! and is over when the last player has left or its deadline has passed.
 
 use std::io;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::{SigId, flag};
-
+#[cfg(windows)]
+use super::console::StopRequests;
 #[cfg(unix)]
-use super::{hangup::Hangup, signal_waker::SignalWaker};
+use super::signals::StopRequests;
 use crate::Server;
 use crate::settings::Settings;
-
-/// How many drains there are, and a flag that is set while there is none. A handler cannot be taken
-/// back, so one that looks at the flag gives the signals their usual effect again.
-static WATCHERS: Mutex<(usize, Option<Arc<AtomicBool>>)> = Mutex::new((0, None));
 
 /// Ends a server gently. The game asks it between ticks.
 #[derive(Debug)]
 pub struct Drain {
-    signalled: Arc<AtomicBool>,
-    handlers: Vec<SigId>,
-    watches: bool,
+    requests: Option<StopRequests>,
     deadline: Duration,
     /// By the server's clock.
     began: Option<Duration>,
-    #[cfg(unix)]
-    hangup: Option<Hangup>,
-    #[cfg(unix)]
-    waker: Option<SignalWaker>,
 }
 
 impl Drain {
     /// For a process that handles signals itself: only [`Server::drain`] begins the drain.
     pub fn new(server: &Server, settings: &Settings) -> Drain {
         server.set_drain_deadline(settings.program.drain_deadline);
-        Drain {
-            signalled: Arc::default(),
-            handlers: Vec::new(),
-            watches: false,
-            deadline: settings.program.drain_deadline,
-            began: None,
-            #[cfg(unix)]
-            hangup: None,
-            #[cfg(unix)]
-            waker: None,
-        }
+        Drain { requests: None, deadline: settings.program.drain_deadline, began: None }
     }
 
     /// Until this is dropped, the first SIGTERM or SIGINT drains the server for up to
     /// `serve.drain_deadline`, and a second exits with status 1. SIGHUP reads `tickets.key_files`
-    /// again, or drains if there are none.
+    /// again, or drains if there are none. On Windows, Ctrl-C, Ctrl-Break, a closed console and a
+    /// shutdown take the place of SIGTERM.
     pub fn on_signal(server: &Server, settings: &Settings) -> io::Result<Drain> {
-        let mut drain = Drain::new(server, settings);
-        #[cfg(unix)]
-        drain.hangup.replace(Hangup::on_signal(settings)?);
-        drain.watches = true;
-        count_watchers(1)?;
-        for signal in [SIGTERM, SIGINT] {
-            // Handlers run in this order, inside the signal, so the exit works on a stuck server too.
-            let signalled = &drain.signalled;
-            drain.handlers.push(flag::register_conditional_shutdown(signal, 1, signalled.clone())?);
-            drain.handlers.push(flag::register(signal, signalled.clone())?);
-        }
-        // Last, so that a game that is woken finds the flag set.
-        #[cfg(unix)]
-        drain.waker.replace(SignalWaker::start(server.inbox_id())?);
-        Ok(drain)
+        let drain = Drain::new(server, settings);
+        Ok(Drain { requests: Some(StopRequests::watch(server, settings)?), ..drain })
     }
 
     /// Acts on any signal, and says whether a drain has begun and is over. Dropping the server then
     /// flushes and closes whoever is left.
     pub fn is_over(&mut self, server: &Server) -> bool {
-        #[cfg(unix)]
-        self.hangup.iter().for_each(|hangup| hangup.follow(server));
-        if self.signalled.load(SeqCst) {
-            server.drain();
-        }
+        self.requests.iter().for_each(|requests| requests.follow(server));
         let monitor = server.monitor();
         if !monitor.is_draining() {
             return false;
@@ -95,25 +55,4 @@ impl Drain {
         }
         over
     }
-}
-
-impl Drop for Drain {
-    fn drop(&mut self) {
-        if self.watches {
-            _ = count_watchers(-1);
-        }
-        self.handlers.drain(..).for_each(|handler| _ = signal_hook::low_level::unregister(handler));
-    }
-}
-
-fn count_watchers(change: isize) -> io::Result<()> {
-    let (count, unwatched) = &mut *WATCHERS.lock().unwrap_or_else(PoisonError::into_inner);
-    *count = count.saturating_add_signed(change);
-    if unwatched.is_none() {
-        let flag = unwatched.insert(Arc::default());
-        flag::register_conditional_default(SIGTERM, flag.clone())?;
-        flag::register_conditional_default(SIGINT, flag.clone())?;
-    }
-    unwatched.iter().for_each(|flag| flag.store(*count == 0, SeqCst));
-    Ok(())
 }

@@ -29,6 +29,8 @@
 //! ```
 
 mod admin;
+#[cfg(windows)]
+mod console;
 mod drain;
 mod fleet;
 #[cfg(unix)]
@@ -36,7 +38,7 @@ mod hangup;
 pub mod log;
 mod metrics;
 #[cfg(unix)]
-mod signal_waker;
+mod signals;
 
 pub use self::admin::{AdminService, serve_admin};
 pub use self::drain::Drain;

@@ -40,10 +40,15 @@ fn read<K: FromStr<Err = ParseKeyError>>(path: &Path) -> Result<Vec<K>, String> 
         return Err(format!("{name} holds no key"));
     }
     if is_world_readable(&file) {
-        tracing::warn!(file = ?path, "every user of this machine may read the key; chmod 600 it");
+        tracing::warn!(file = ?path, "every user of this machine may read the key; {REMEDY}");
     }
     Ok(keys)
 }
+
+#[cfg(unix)]
+const REMEDY: &str = "chmod 600 it";
+#[cfg(windows)]
+const REMEDY: &str = "run icacls FILE /inheritance:r /grant:r %USERNAME%:F";
 
 #[cfg(unix)]
 fn is_world_readable(file: &File) -> bool {
@@ -51,7 +56,7 @@ fn is_world_readable(file: &File) -> bool {
     file.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o004 != 0)
 }
 
-#[cfg(not(unix))]
-fn is_world_readable(_: &File) -> bool {
-    false
+#[cfg(windows)]
+fn is_world_readable(file: &File) -> bool {
+    drumfire_udp::windows::AccessList::of(file).is_ok_and(|list| list.lets_everyone_read())
 }

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use socket2::{Domain, Protocol, SockRef, Type};
 
-use super::{Socket, SocketOptions, linux};
+use super::{Socket, SocketOptions, linux, windows};
 
 impl Socket {
     /// Binds `count` sockets to one port, or just one where the system cannot spread datagrams over
@@ -57,6 +57,7 @@ impl Socket {
             linux::configure(&socket, address, options.offload)?;
         }
         linux::forbid_fragments(&socket);
+        windows::prepare(&socket)?;
         socket.set_nonblocking(true)?;
         socket.bind(&address.into())?;
         let udp = std::net::UdpSocket::from(socket);

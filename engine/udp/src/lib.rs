@@ -12,6 +12,8 @@ mod bind;
 mod elsewhere;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(not(windows))]
+mod not_windows;
 mod outgoing;
 mod portable;
 mod resolve;
@@ -19,6 +21,8 @@ mod send_queue;
 mod steering;
 mod thinning;
 mod wait;
+#[cfg(windows)]
+pub mod windows;
 mod write;
 
 use std::io::{self, ErrorKind};
@@ -36,6 +40,8 @@ use self::elsewhere as linux;
 pub use self::linux::ask_for_slices;
 #[cfg(all(fuzzing, target_os = "linux"))]
 pub use self::linux::xdp::check_frame;
+#[cfg(not(windows))]
+use self::not_windows as windows;
 pub use self::outgoing::{Outgoing, Written};
 pub use self::resolve::{resolve, with_translations};
 pub use self::send_queue::SendQueue;

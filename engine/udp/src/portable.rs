@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::UdpSocket;
 use std::time::Instant;
 
-use super::{Outgoing, Received, Written, linux};
+use super::{Outgoing, Received, Written, linux, windows};
 
 /// Holds any datagram, since Windows makes an error of one that does not fit.
 const BUFFER: usize = 1 << 16;
@@ -45,7 +45,7 @@ fn is_loss(error: &io::Error) -> bool {
     matches!(
         error.kind(),
         ErrorKind::ConnectionReset | ErrorKind::ConnectionRefused | ErrorKind::Interrupted
-    )
+    ) || windows::is_icmp_report(error)
 }
 
 pub fn write(

@@ -5,6 +5,8 @@ use std::net::{SocketAddr, SocketAddrV4, ToSocketAddrs};
 
 use dns_lookup::{AddrInfoHints, SockType};
 
+use crate::windows;
+
 /// At least one address. Takes all that the standard library does, and also an IPv6 literal that
 /// names its interface, such as `[fe80::1%eth0]:7777`.
 pub fn resolve(address: impl ToSocketAddrs) -> io::Result<Vec<SocketAddr>> {
@@ -23,7 +25,7 @@ pub fn resolve(address: impl ToSocketAddrs) -> io::Result<Vec<SocketAddr>> {
 /// but the standard library never shows it a literal. This may wait for a name server.
 pub fn with_translations(addresses: &[SocketAddr]) -> Vec<SocketAddr> {
     let mut all = Vec::new();
-    for &address in addresses {
+    for address in addresses.iter().copied().map(windows::destination) {
         let translations = match address {
             SocketAddr::V4(address) if !address.ip().is_loopback() => translate(address),
             _ => Vec::new(),

@@ -11,6 +11,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::io::Errno;
 
+use super::windows::FineTimers;
 use super::{Socket, SocketOptions, linux};
 
 /// The longest wait while something cannot be watched.
@@ -19,7 +20,10 @@ const LONGEST: Duration = Duration::from_secs(3600);
 
 /// Lets one thread wait for sockets, and others cut that wait short.
 #[derive(Debug)]
-pub struct SocketPoller(Signal);
+pub struct SocketPoller {
+    signal: Signal,
+    _timers: FineTimers,
+}
 
 #[derive(Debug)]
 enum Signal {
@@ -41,15 +45,16 @@ impl SocketPoller {
     pub const MAX_SOCKETS: usize = 7;
 
     pub fn new(options: &SocketOptions) -> io::Result<SocketPoller> {
-        Ok(SocketPoller(match options.is_batched() {
+        let signal = match options.is_batched() {
             true => Signal::Event(linux::Event::new()?),
             false => Signal::Loopback(RwLock::new(open_loopback()?)),
-        }))
+        };
+        Ok(SocketPoller { signal, _timers: FineTimers::request() })
     }
 
     /// Ends the wait that is going on, or else the next one.
     pub fn wake(&self) {
-        match &self.0 {
+        match &self.signal {
             Signal::Event(event) => event.signal(),
             // If the socket is full or broken, the waiter is awake anyway.
             Signal::Loopback(lock) => {
@@ -64,7 +69,7 @@ impl SocketPoller {
         sockets: impl IntoIterator<Item = (&'a Socket, Interest)>,
         timeout: Duration,
     ) {
-        let lock = match &self.0 {
+        let lock = match &self.signal {
             Signal::Event(event) => {
                 if !watch(event.descriptor(), sockets, timeout).is_empty() {
                     event.clear();

@@ -49,9 +49,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
     public.map_or(Ok(()), print)
 }
 
-/// Only its owner can ever have read the file.
 fn create(path: &Path, key: &str) -> Result<(), Failure> {
-    output::create(path, format!("{key}\n").as_bytes(), 0o600).map_err(|error| {
+    output::create_private(path, format!("{key}\n").as_bytes()).map_err(|error| {
         Failure::Run(match error.kind() {
             ErrorKind::AlreadyExists => format!(
                 "{} exists, and a key is never overwritten; name another file with --out",

@@ -26,6 +26,7 @@ pub use self::merge::Merge;
 pub use self::tune::Tune;
 use crate::error::Error;
 pub use crate::server::parent_watchdog::watch_parent;
+use crate::system::survive_size_limit;
 
 /// What every command's help can end with.
 pub const AFTER_HELP: &str = "\
@@ -47,9 +48,7 @@ pub fn main<C: Parser>(
         }
         Err(error) => error.exit(),
     };
-    // Unhandled, it kills a process whose log or report outgrows `ulimit -f`. Now the write fails.
-    let handled = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Default::default());
-    let outcome = handled.map_err(Error::from).and_then(|_| run(command, &layers));
+    let outcome = survive_size_limit().map_err(Error::from).and_then(|()| run(command, &layers));
     let outcome = outcome.inspect_err(|error| log::line(&format!("error: {error}")));
     log::flush();
     outcome.map_or_else(|error| error.exit_code(), |()| ExitCode::SUCCESS)

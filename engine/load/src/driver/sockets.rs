@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::{AsFd, AsRawFd};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use drumfire_udp::{SendQueue, Socket, SocketOptions};
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
-use rustix::event::{PollFd, PollFlags};
+use mio::Events;
+
+use crate::system::Poller;
 
 /// The most sockets that one wait reports.
 const EVENTS: usize = 1024;
@@ -19,7 +18,7 @@ pub struct Sockets {
     pub list: Vec<Entry>,
     server: SocketAddr,
     options: SocketOptions,
-    poll: Poll,
+    poller: Poller,
     events: Events,
     /// A socket joins the poller at the first wait, because on loopback the server's send pays for
     /// telling the poller, and a caller who never waits should not add that to the server's cost.
@@ -38,9 +37,9 @@ pub struct Entry {
 
 impl Sockets {
     pub fn new(server: SocketAddr, options: SocketOptions) -> io::Result<Sockets> {
-        let (poll, events) = (Poll::new()?, Events::with_capacity(EVENTS));
+        let (poller, events) = (Poller::new()?, Events::with_capacity(EVENTS));
         let (list, unwatched) = Default::default();
-        Ok(Sockets { list, server, options, poll, events, unwatched, earlier_drops: 0 })
+        Ok(Sockets { list, server, options, poller, events, unwatched, earlier_drops: 0 })
     }
 
     /// Adds a socket at the end, or replaces the one at `index` with one on a new port.
@@ -65,21 +64,10 @@ impl Sockets {
     /// Waits until some can be read, but not past `until`, and appends them to `readable`.
     pub fn wait(&mut self, until: Instant, readable: &mut VecDeque<usize>) -> io::Result<()> {
         for index in self.unwatched.drain(..) {
-            let descriptor = self.list[index].socket.udp().as_raw_fd();
-            let registry = self.poll.registry();
-            registry.register(&mut SourceFd(&descriptor), Token(index), Interest::READABLE)?;
+            self.poller.watch(index, self.list[index].socket.udp())?;
             self.list[index].watched = true;
         }
-        // The poller counts whole milliseconds, so a shorter wait is spent on its descriptor.
-        let left = until.saturating_duration_since(Instant::now());
-        if let Ok(short) = left.try_into()
-            && (Duration::from_nanos(1)..Duration::from_millis(1)).contains(&left)
-        {
-            let poller = self.poll.registry().as_fd();
-            let _ = rustix::event::poll(&mut [PollFd::new(&poller, PollFlags::IN)], Some(&short));
-        }
-        let whole = Duration::from_millis(left.as_millis() as u64);
-        match self.poll.poll(&mut self.events, Some(whole)) {
+        match self.poller.wait(&mut self.events, until.saturating_duration_since(Instant::now())) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
             _ => readable.extend(self.events.iter().map(|event| event.token().0)),
         }

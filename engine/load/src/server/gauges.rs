@@ -1,11 +1,11 @@
 //! A server's figures at one moment, as `load` reads them from the server that it started.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use drumfire::Monitor;
-use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+
+use crate::system::process_cpu_time;
 
 /// All are totals since the server's start.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,7 +27,7 @@ impl Gauges {
         let drop =
             |(name, count): (&str, u64)| Some((name.strip_prefix("dropped_")?.into(), count));
         Gauges {
-            cpu: Some(cpu_time(ClockId::ProcessCPUTime).as_secs_f64()),
+            cpu: Some(process_cpu_time().as_secs_f64()),
             stages: stats
                 .stages()
                 .map(|(name, busy, _)| (name.into(), busy.as_secs_f64()))
@@ -44,8 +44,4 @@ impl Gauges {
             .map(|((name, now), (_, then))| (name.clone(), (now - then).max(0.0) / seconds))
             .collect()
     }
-}
-
-pub fn cpu_time(clock: ClockId) -> Duration {
-    clock_gettime(clock).try_into().unwrap_or_default()
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use drumfire::settings::Settings;
@@ -10,6 +9,7 @@ use drumfire_tuning::{Candidate, PLAN_KEYS};
 
 use crate::error::Error;
 use crate::output::{self, cannot_write, toml_value};
+use crate::system::Access;
 
 /// The winner's plan and every other setting that the user gave, so that the file stands alone.
 pub fn text(program: &str, settings: &Settings, winner: &Candidate, findings: &str) -> String {
@@ -28,11 +28,12 @@ pub fn text(program: &str, settings: &Settings, winner: &Candidate, findings: &s
 
 /// Returns where the file's earlier contents went, if it had any.
 pub fn write(path: &Path, text: &str) -> Result<Option<PathBuf>, Error> {
-    let earlier = fs::metadata(path).ok().filter(|it| it.len() > 0 && !output::is_stream(path));
-    let Some(earlier) = earlier else { return output::write(path, text).map(|()| None) };
+    if output::is_stream(path) || !fs::metadata(path).is_ok_and(|it| it.len() > 0) {
+        return output::write(path, text).map(|()| None);
+    }
     let backup = free_backup(path);
     fs::read(path)
-        .and_then(|contents| output::create(&backup, &contents, earlier.mode() & 0o777))
+        .and_then(|contents| output::create(&backup, &contents, Access::Like(path)))
         .map_err(|error| Error::Run(cannot_write(&backup, &error)))?;
     output::write(path, text).inspect_err(|_| _ = fs::remove_file(&backup))?;
     Ok(Some(backup))

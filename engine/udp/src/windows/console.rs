@@ -1,0 +1,65 @@
+//! How Windows tells a process to stop: Ctrl-C, Ctrl-Break, a closed console or a shutdown. It
+//! starts a thread for each, and the handlers run there.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{fmt, io, thread};
+
+use windows_sys::Win32::System::Console::{
+    CTRL_BREAK_EVENT, CTRL_C_EVENT, CTRL_LOGOFF_EVENT, SetConsoleCtrlHandler,
+};
+use windows_sys::core::BOOL;
+
+type Callback = Arc<dyn Fn() + Send + Sync>;
+
+/// Whether the system knows of [`handle`], and whom that calls.
+static HANDLERS: Mutex<(bool, Vec<Callback>)> = Mutex::new((false, Vec::new()));
+
+/// While there is one, a request to stop calls it and does not end the process.
+pub struct ConsoleHandler(Callback);
+
+impl ConsoleHandler {
+    pub fn register(callback: impl Fn() + Send + Sync + 'static) -> io::Result<ConsoleHandler> {
+        let (installed, callbacks) = &mut *handlers();
+        // It is never removed: that call waits for a running handler, and ours may never return.
+        if !*installed {
+            // SAFETY: `handle` has the signature asked for, and lasts as long as the program.
+            super::check(unsafe { SetConsoleCtrlHandler(Some(handle), 1) })?;
+            *installed = true;
+        }
+        let callback: Callback = Arc::new(callback);
+        callbacks.push(callback.clone());
+        Ok(ConsoleHandler(callback))
+    }
+}
+
+impl Drop for ConsoleHandler {
+    fn drop(&mut self) {
+        handlers().1.retain(|callback| !Arc::ptr_eq(callback, &self.0));
+    }
+}
+
+impl fmt::Debug for ConsoleHandler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ConsoleHandler")
+    }
+}
+
+fn handlers() -> MutexGuard<'static, (bool, Vec<Callback>)> {
+    HANDLERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+extern "system" fn handle(event: u32) -> BOOL {
+    let callbacks = handlers().1.clone();
+    // Only a service hears of a logoff, and then of anybody's.
+    if callbacks.is_empty() || event == CTRL_LOGOFF_EVENT {
+        return 0;
+    }
+    callbacks.into_iter().for_each(|callback| callback());
+    if matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT) {
+        return 1;
+    }
+    // After the other events the process ends when this returns, or else within some seconds.
+    loop {
+        thread::park();
+    }
+}
