@@ -23,6 +23,8 @@
 mod address;
 mod client;
 mod error;
+#[doc(hidden)]
+pub mod gateway;
 mod monitor;
 pub mod plan;
 pub mod rooms;

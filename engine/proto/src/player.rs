@@ -36,11 +36,35 @@ pub struct Route {
     pub remote: SocketAddr,
     /// Which of our addresses the peer talks to; known only on a wildcard socket.
     pub local: Option<IpAddr>,
+    pub tunnel: TunnelId,
+}
+
+/// Names one of a gateway's tunnels, or by default none: a socket's route. It has three bytes, which
+/// a [`Route`] has to spare.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct TunnelId([u8; 3]);
+
+impl TunnelId {
+    /// How many tunnels can be told apart.
+    pub const COUNT: usize = (1 << 24) - 1;
+
+    /// Goes round the ids that name a tunnel.
+    pub fn next(self) -> TunnelId {
+        let [a, b, c] = self.0;
+        let [a, b, c, _] =
+            (u32::from_le_bytes([a, b, c, 0]) % Self::COUNT as u32 + 1).to_le_bytes();
+        TunnelId([a, b, c])
+    }
 }
 
 impl Route {
     pub fn to(remote: SocketAddr) -> Route {
-        Route { remote, local: None }
+        Route { remote, local: None, tunnel: TunnelId::default() }
+    }
+
+    #[inline]
+    pub fn is_tunnel(&self) -> bool {
+        self.tunnel != TunnelId::default()
     }
 
     /// The remote address as people know it: a mapped IPv4 address shows as IPv4.

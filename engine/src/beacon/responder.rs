@@ -135,8 +135,10 @@ fn respond(
         let more = reader.read(socket, |request| {
             read += 1;
             match answer(request.data, &mut replies.bytes) {
-                Ok(()) => replies
-                    .commit(Route { remote: request.remote, local: request.local }, Time::ZERO),
+                Ok(()) => replies.commit(
+                    Route { local: request.local, ..Route::to(request.remote) },
+                    Time::ZERO,
+                ),
                 Err(cause) => counters[cause] += 1,
             }
         });

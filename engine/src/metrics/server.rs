@@ -45,6 +45,14 @@ impl Subject for Monitor {
         for ((_, name, help), micros) in Timing::ALL.iter().zip(&stats.timings) {
             out.histogram(&format!("drumfire_{name}_seconds"), help, micros)?;
         }
+        let gateway = self.0.tunnels.gateway.get();
+        for it in gateway.iter().flat_map(|gateway| gateway.figures()) {
+            let samples = match it.name.ends_with("_total") {
+                true => out.counter(it.name, it.help)?,
+                false => out.gauge(it.name, it.help)?,
+            };
+            samples.by(it.label, it.values)?;
+        }
         Ok(())
     }
 

@@ -31,6 +31,7 @@ use super::send::Transmit;
 use super::send_memory::SendMemory;
 use super::shard::Shard;
 use super::shared::{Flags, ServerShared, ShardPort};
+use super::tunnels::Tunnels;
 use super::waker::{Handoff, Waker};
 use crate::plan::{Plan, Role};
 use crate::runtime::stage_metrics::{MetricsRegistry, StageMetrics};
@@ -82,10 +83,11 @@ pub fn build_stages(
         };
         let (shared, metrics) = (shared.clone(), shared.metrics.metrics(role));
         let stage: Box<dyn Stage> = match role {
-            Role::Receive(_) => {
+            Role::Receive(index) => {
                 let source = sources.next().expect("there is a source for each receive stage");
                 let wakers = (0..plan.shards).map(|shard| waker(Role::Shard(shard))).collect();
-                Box::new(Receive::new(shared, source, wakers, metrics.clone()))
+                let stage = Receive::new(shared, source, wakers, metrics.clone());
+                Box::new(stage.reading_tunnels(index == 0))
             }
             Role::Shard(index) => {
                 let senders =
@@ -155,6 +157,7 @@ fn shared(
         places: Arc::new(Places::new(settings.max_players, settings.players_per_address)),
         send_memory: Arc::new(SendMemory::new(settings.memory)),
         flags: Flags::default(),
+        tunnels: Tunnels::new(wakers[plan.thread_of(Role::Receive(0))].clone()),
         protocol,
         settings,
         clock,

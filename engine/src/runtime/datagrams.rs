@@ -62,8 +62,6 @@ impl Datagrams {
         &self.list
     }
 
-    #[cfg(any(test, feature = "simulator"))]
-    #[cfg(feature = "simulator")]
     pub fn iter(&self) -> impl Iterator<Item = (&Datagram, &[u8])> {
         self.list.iter().map(|datagram| (datagram, &self.bytes[datagram.range()]))
     }
@@ -71,6 +69,21 @@ impl Datagrams {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.list.clear();
+    }
+
+    /// Those that are kept stay end to end.
+    pub fn retain(&mut self, mut keep: impl FnMut(&Datagram, &[u8]) -> bool) {
+        let (bytes, mut end) = (&mut self.bytes, 0);
+        self.list.retain_mut(|datagram| {
+            let kept = keep(datagram, &bytes[datagram.range()]);
+            if kept {
+                bytes.copy_within(datagram.range(), end as usize);
+                (datagram.start, datagram.end) = (end, end + datagram.end - datagram.start);
+                end = datagram.end;
+            }
+            kept
+        });
+        bytes.truncate(end as usize);
     }
 
     pub fn remove_first(&mut self, count: usize) {

@@ -35,6 +35,7 @@ pub mod shutdown;
 pub mod stage_metrics;
 pub mod threads;
 pub mod tick;
+pub mod tunnels;
 pub mod waker;
 
 use drumfire_proto::time::Time;

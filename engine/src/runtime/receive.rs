@@ -1,5 +1,7 @@
 //! The receive stage, `df-recv-N`: reads one socket and routes each datagram to its shard.
 
+mod tunnels;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -18,6 +20,7 @@ use super::gather::Gather;
 use super::placement::shard_of;
 use super::shared::ServerShared;
 use super::tick::PerWait;
+use super::tunnels::Arrivals;
 use super::waker::Waker;
 use super::{Next, Stage};
 use crate::runtime::stage_metrics::StageMetrics;
@@ -42,6 +45,8 @@ pub struct Receive {
     /// What arrives during a wait for the tick, as the socket's buffer counts it, and how much may.
     arriving: PerWait,
     may_wait_bytes: u64,
+    /// On the stage that reads the tunnels.
+    arrivals: Option<Box<Arrivals>>,
     counters: Counters,
     metrics: Arc<StageMetrics>,
 }
@@ -64,6 +69,7 @@ impl Receive {
             batches,
             congested: false,
             thinning: None,
+            arrivals: None,
             counters: Counters::default(),
             metrics,
         }
@@ -89,7 +95,7 @@ impl Receive {
         let Receive { shared, batches, counters, gather, thinning, arriving, .. } = self;
         let (before, congested) = (counters[Counter::DatagramsReceived], self.congested);
         let more = self.source.read(&mut |Received { data, remote, local, arrived }| {
-            let route = Route { remote, local };
+            let route = Route { local, ..Route::to(remote) };
             gather.count(data.len(), route.remote);
             arriving.count += SendBuffer::cost(data.len()) as u64;
             counters[Counter::DatagramsReceived] += 1;
@@ -147,6 +153,7 @@ impl Stage for Receive {
             return Next::at(self.paused_until);
         }
         self.follow_overload();
+        self.read_tunnels();
         let more = (0..READS_PER_STEP).all(|_| {
             let more = self.read();
             self.congested = !self.hand_over();
@@ -160,6 +167,7 @@ impl Stage for Receive {
         match self.congested {
             _ if self.paused_until > now => Next::at(self.paused_until),
             true => Next { at: now + RETRY, on_datagram: true },
+            false if !self.await_tunnels() => Next::NOW,
             false => Next { at: Time::NEVER, on_datagram: true },
         }
     }

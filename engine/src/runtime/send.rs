@@ -55,7 +55,11 @@ impl Transmit {
     /// Goes on with the unfinished batch or the next, and returns whether that got anywhere.
     fn write_batch(&mut self, now: Time) -> bool {
         let queue = &self.shared.senders[self.index];
-        let next = self.unfinished.take().or_else(|| Some((queue.take()?, 0)));
+        let next = self.unfinished.take().or_else(|| {
+            let mut batch = queue.take()?;
+            self.shared.tunnels.divert(&mut batch.datagrams, &mut self.counters);
+            Some((batch, 0))
+        });
         let Some((mut batch, done)) = next else { return false };
         let (bytes, rest) = (&batch.datagrams.bytes, &batch.datagrams.list()[done..]);
         let taken = self.writer.write(bytes, rest, now, &mut self.counters);

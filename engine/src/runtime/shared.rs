@@ -25,6 +25,7 @@ use super::player_table::{PlayerShared, PlayerTable};
 use super::queue::Queue;
 use super::send_memory::SendMemory;
 use super::shutdown::{Phase, SharedPhase};
+use super::tunnels::Tunnels;
 use super::waker::{Handoff, Waker};
 use crate::runtime::datagrams::Datagrams;
 use crate::runtime::placement::Placement;
@@ -50,6 +51,7 @@ pub struct ServerShared {
     pub places: Arc<Places>,
     pub send_memory: Arc<SendMemory>,
     pub flags: Flags,
+    pub tunnels: Tunnels,
 }
 
 /// The queues into one shard, and what it publishes.

@@ -268,6 +268,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.end();
+        self.shared.tunnels.gateway.get().inspect(|gateway| gateway.stop());
         if self.threads.is_none() {
             self.shared.stop();
         }

@@ -79,7 +79,7 @@ impl Source for (Pipe, Clock) {
     }
 
     fn read(&mut self, each: &mut dyn FnMut(Received<'_>)) -> bool {
-        self.0.pop(|data, Route { remote, local }, at| {
+        self.0.pop(|data, Route { remote, local, .. }, at| {
             each(Received { data, remote, local, arrived: self.1.instant(at) })
         })
     }

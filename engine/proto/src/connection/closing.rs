@@ -82,6 +82,11 @@ impl Connection {
         self.incoming.discard(cx);
     }
 
+    /// Ends as after a timeout, at once: nothing more can reach the peer.
+    pub fn lose_path(&mut self, cx: &mut Context<'_>) {
+        self.finish(Reason::TimedOut, false, cx);
+    }
+
     /// Hands the game all that has been acknowledged, and refuses whatever else the peer sends.
     pub fn stop_listening(&mut self, cx: &mut Context<'_>) {
         if std::mem::take(&mut self.listens) && self.incoming.release(true, cx).is_err() {

@@ -37,7 +37,8 @@ impl Path {
     /// Notes an authentic datagram that is the newest yet.
     #[inline]
     pub fn heard(&mut self, route: Route, size: usize, now: Time, entropy: &mut Entropy) {
-        if route == self.route {
+        // A connection lasts as long as its tunnel, so it neither leaves one nor enters one.
+        if route == self.route || route.tunnel != self.route.tunnel {
             return;
         }
         let known = self.candidate.take().filter(|candidate| candidate.route == route);

@@ -23,6 +23,7 @@ use super::inbox_writers::SERVER_INBOX;
 use super::slots::{Player, Slot};
 use crate::runtime::operator::Record;
 use crate::runtime::placement::{Placement, connection_id, slot_of};
+use crate::runtime::tunnels;
 
 #[derive(Debug)]
 pub struct Admission {
@@ -69,6 +70,9 @@ impl Shard {
     }
 
     pub(super) fn take_handshake(&mut self, data: &[u8], route: Route) {
+        if let Some(connection) = data.try_into().ok().filter(|_| route.is_tunnel()) {
+            return self.take_closed_tunnel(connection, route);
+        }
         let Some(handshake) = Handshake::read(data) else {
             return self.context.count(Counter::DroppedMalformed);
         };
@@ -80,7 +84,12 @@ impl Shard {
             at.closed = Some(Refusal::Full);
         }
         match self.admission.listener.receive(&handshake, data, route, at, &shared.protocol) {
-            Reaction::Reply(step) => {
+            Reaction::Reply(mut step) => {
+                if let Step::Cookie { max_datagram, .. } = &mut step
+                    && route.is_tunnel()
+                {
+                    *max_datagram = tunnels::BASE_DATAGRAM.min(*max_datagram);
+                }
                 if let Step::Refuse(refusal) = step {
                     self.record_refusal(route, refusal, Some(&handshake));
                 }
@@ -249,6 +258,9 @@ impl Shard {
         let account = half_open.established.ticket.as_ref().map(Ticket::account);
         // A ban is told here and not in the handshake, where its words could be read or forged.
         let admission = match (self.context.ban_on(account, from), at.closed) {
+            _ if !shared.tunnels.claim(half_open.route, header.connection) => {
+                Err(Reason::Refused(Refusal::Busy))
+            }
             (Some(text), _) => Err(Reason::Rejected { code: Reason::BANNED, text }),
             (_, Some(Refusal::Draining)) => Err(Reason::Refused(Refusal::Draining)),
             _ if shared.players.fetch_update(Relaxed, Relaxed, take_place).is_err() => {

@@ -18,6 +18,7 @@ mod shutdown;
 mod slots;
 mod tick_wait;
 mod timer_wheel;
+mod tunnels;
 mod tx_batches;
 
 use std::collections::{HashMap, VecDeque};
@@ -326,6 +327,7 @@ impl Shard {
             tracing::debug!(player = %player.connection.player(), "left");
         }
         self.timers.cancel(slot);
+        self.context.shared.tunnels.release(player.connection.route(), player.connection.id());
         if player.pending_move.is_none() {
             self.context.writers.get(player.writer).members -= 1;
             self.slots.release(slot);

@@ -1,0 +1,209 @@
+//! The back end for a [gateway](crate::gateway): datagrams that another thread of this process
+//! carries, each player's in a tunnel of their own. The first receive stage takes what has come, and
+//! the send stages leave what is to go. A server without a gateway takes none of these locks.
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use drumfire_proto::counters::{Counter, Counters};
+use drumfire_proto::player::{Route, TunnelId};
+
+use super::datagrams::Datagrams;
+use super::waker::Waker;
+
+/// The size of a handshake's datagrams in a tunnel: what a QUIC datagram holds on the narrowest path
+/// that QUIC allows. A connection finds out for itself if more fits.
+pub const BASE_DATAGRAM: u16 = 1144;
+/// What may wait for a gateway that has fallen behind.
+const MAX_OUTGOING_BYTES: usize = 8 << 20;
+
+/// What a server needs of its gateway.
+pub trait Gateway: Debug + Send + Sync {
+    /// There are datagrams to [take](crate::gateway::Port::take). It is called on a send stage's
+    /// thread, so it must not wait.
+    fn wake(&self);
+
+    /// What to add to the server's metrics.
+    fn figures(&self) -> Vec<Figure>;
+
+    /// The server has sent its last datagram. Passes those on, and returns once it has stopped.
+    fn stop(&self);
+}
+
+/// One of a gateway's metrics: a counter if its name ends in `_total`, and otherwise a gauge.
+#[derive(Clone, Debug)]
+pub struct Figure {
+    /// As Prometheus has it.
+    pub name: &'static str,
+    /// What it means.
+    pub help: &'static str,
+    /// The name of the label that tells its values apart.
+    pub label: &'static str,
+    /// By label.
+    pub values: Vec<(&'static str, u64)>,
+}
+
+#[derive(Debug)]
+pub struct Tunnels {
+    pub gateway: OnceLock<Arc<dyn Gateway>>,
+    table: Mutex<Table>,
+    intake: Mutex<Intake>,
+    outgoing: Mutex<Datagrams>,
+    /// The first receive stage's thread.
+    reader: Waker,
+}
+
+#[derive(Debug, Default)]
+struct Table {
+    occupants: HashMap<TunnelId, Arc<Occupant>>,
+    last: TunnelId,
+}
+
+/// The id of the one connection that a tunnel carries, or why it has none.
+#[derive(Debug)]
+pub struct Occupant(AtomicU64);
+
+#[derive(Debug, Default)]
+pub struct Intake {
+    pub arrivals: Arrivals,
+    /// How often the receive stage has emptied it.
+    pub round: u64,
+    /// Whether the receive stage will come by itself.
+    reader_is_due: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Arrivals {
+    pub datagrams: Datagrams,
+    /// The connections whose tunnels closed after those datagrams.
+    pub closed: Vec<(Route, u32)>,
+}
+
+impl Occupant {
+    const AWAITED: u64 = 1 << 32;
+    const GONE: u64 = 2 << 32;
+
+    pub fn connection(&self) -> Option<u32> {
+        self.0.load(Relaxed).try_into().ok()
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.0.load(Relaxed) == Self::GONE
+    }
+
+    fn replace(&self, old: u64, new: u64) -> bool {
+        self.0.compare_exchange(old, new, Relaxed, Relaxed).is_ok()
+    }
+}
+
+impl Tunnels {
+    pub fn new(reader: Waker) -> Tunnels {
+        let (gateway, table, intake, outgoing) = Default::default();
+        Tunnels { gateway, table, intake, outgoing, reader }
+    }
+
+    #[inline]
+    pub fn is_attached(&self) -> bool {
+        self.gateway.get().is_some()
+    }
+
+    /// Ids go round, so that what is still on its way to a closed tunnel meets no new one.
+    pub fn open(&self) -> Option<(TunnelId, Arc<Occupant>)> {
+        let mut table = lock(&self.table);
+        let ids = std::iter::successors(Some(table.last.next()), |id| Some(id.next()));
+        let id = ids.take(TunnelId::COUNT).find(|id| !table.occupants.contains_key(id))?;
+        let occupant = Arc::new(Occupant(Occupant::AWAITED.into()));
+        table.occupants.insert(id, occupant.clone());
+        table.last = id;
+        Some((id, occupant))
+    }
+
+    pub fn close(&self, route: Route) {
+        let occupant = lock(&self.table).occupants.remove(&route.tunnel);
+        if let Some(connection) = occupant.and_then(|it| it.connection()) {
+            self.add(|intake| intake.arrivals.closed.push((route, connection)));
+        }
+    }
+
+    /// Gives a route to a new connection, unless it is a tunnel that has closed or has had one.
+    pub fn claim(&self, route: Route, connection: u32) -> bool {
+        let claim = |it: &Arc<Occupant>| it.replace(Occupant::AWAITED, connection.into());
+        !route.is_tunnel() || lock(&self.table).occupants.get(&route.tunnel).is_some_and(claim)
+    }
+
+    /// The connection has sent its last datagram.
+    pub fn release(&self, route: Route, connection: u32) {
+        if route.is_tunnel()
+            && let Some(occupant) = lock(&self.table).occupants.get(&route.tunnel)
+        {
+            occupant.replace(connection.into(), Occupant::GONE);
+        }
+    }
+
+    /// Like a socket, it wakes the receive stage only if that waits for a datagram.
+    pub fn add<T>(&self, add: impl FnOnce(&mut Intake) -> T) -> T {
+        let mut intake = lock(&self.intake);
+        let (result, was_due) =
+            (add(&mut intake), std::mem::replace(&mut intake.reader_is_due, true));
+        drop(intake);
+        if !was_due {
+            self.reader.wake();
+        }
+        result
+    }
+
+    /// Exchanges what has come for an emptied `arrivals`.
+    pub fn take_arrivals(&self, arrivals: &mut Arrivals) {
+        let mut intake = lock(&self.intake);
+        std::mem::swap(&mut intake.arrivals, arrivals);
+        (intake.round, intake.reader_is_due) = (intake.round + 1, true);
+    }
+
+    /// Has the next arrival wake the receive stage, or returns `false` if there already is one.
+    pub fn await_arrival(&self) -> bool {
+        let mut intake = lock(&self.intake);
+        let Arrivals { datagrams, closed } = &intake.arrivals;
+        intake.reader_is_due = !(datagrams.list().is_empty() && closed.is_empty());
+        !intake.reader_is_due
+    }
+
+    /// Takes the tunnels' datagrams out of a batch that is bound for a socket.
+    #[inline]
+    pub fn divert(&self, batch: &mut Datagrams, counters: &mut Counters) {
+        let Some(gateway) = self.gateway.get() else { return };
+        if !batch.list().iter().any(|datagram| datagram.route.is_tunnel()) {
+            return;
+        }
+        let mut outgoing = lock(&self.outgoing);
+        let was_empty = outgoing.list().is_empty();
+        batch.retain(|datagram, data| {
+            if !datagram.route.is_tunnel() {
+                return true;
+            }
+            if outgoing.bytes.len() < MAX_OUTGOING_BYTES {
+                outgoing.push(data, datagram.route, datagram.at);
+                counters[Counter::DatagramsSent] += 1;
+                counters[Counter::BytesSent] += data.len() as u64;
+            } else {
+                counters[Counter::DroppedSendQueue] += 1;
+            }
+            false
+        });
+        drop(outgoing);
+        if was_empty {
+            gateway.wake();
+        }
+    }
+
+    /// Exchanges what is to go for an emptied `batch`.
+    pub fn take_outgoing(&self, batch: &mut Datagrams) {
+        std::mem::swap(&mut *lock(&self.outgoing), batch);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
