@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::connection::PathStats;
+use crate::wire::item::max_unfragmented;
 
 /// What is known of the link to one player, or to the server.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +48,11 @@ impl LinkStats {
     /// The most bytes that this end now puts in a datagram: what the path is known to carry.
     pub fn datagram_size(&self) -> usize {
         self.0.datagram_size.into()
+    }
+
+    /// The largest unreliable or sequenced message that now travels in one datagram, whatever its key.
+    pub fn max_unfragmented(&self) -> usize {
+        max_unfragmented(self.datagram_size())
     }
 
     /// The parity sent with the latest fragmented message, as a share of its size: 0 on a clean link.

@@ -277,6 +277,11 @@ pub fn message_len(key: u32, len: usize) -> usize {
     sized_len(len) + if key == 0 { 1 } else { 2 + varint_len(key.into()) }
 }
 
+/// The largest unreliable message that one datagram carries, whatever its key.
+pub fn max_unfragmented(datagram: usize) -> usize {
+    capacity(datagram.saturating_sub(OVERHEAD), 2 + varint_len(u32::MAX.into()))
+}
+
 /// The largest unreliable message that so many fragments carry, whatever its key.
 pub fn max_unreliable(max_datagram: usize, fragments: usize) -> usize {
     let room = max_datagram - OVERHEAD;

@@ -232,3 +232,11 @@ fn three_fragments_in_datagrams_1000_1001_and_1003_carry_82_01_03() {
     let pieces = [first, Piece::Later { distance: 1 }, Piece::Later { distance: 3 }];
     assert_eq!(pieces.map(|piece| written(&Item::Fragment(piece, b"x"))[1]), [0x82, 0x01, 0x03]);
 }
+
+#[test]
+fn the_largest_unfragmented_message_fills_a_datagram_with_the_longest_key() {
+    for datagram in super::MIN_DATAGRAM..=super::MAX_DATAGRAM {
+        let len = super::item::max_unfragmented(datagram);
+        assert_eq!(super::item::message_len(u32::MAX, len) + OVERHEAD, datagram);
+    }
+}
