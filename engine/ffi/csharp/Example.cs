@@ -41,7 +41,7 @@ static class Example
 
     static async Task Play(string address)
     {
-        using (Client client = await Task.Run(() => Client.Connect(address)))
+        using (Client client = await Client.ConnectAsync(address))
         {
             client.Send(Channel.Reliable, Sent, 0, Awaited[Channel.Reliable]);
             client.Send(Channel.Ordered, Sent, 0, Awaited[Channel.Ordered]);

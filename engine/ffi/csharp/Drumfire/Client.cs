@@ -3,16 +3,19 @@ using System;
 namespace Drumfire
 {
     /// <summary>A connection to a server, with a network thread of its own.</summary>
-    public sealed unsafe class Client : IDisposable
+    public sealed unsafe partial class Client : IDisposable
     {
         readonly Handle handle;
+
+        // What ConnectAsync has polled, until the first Poll.
+        Frame kept;
 
         Client(IntPtr client)
         {
             handle = new Handle(client, Native.drumfire_client_free);
         }
 
-        /// <summary>Blocks until the player is in, or throws. A game calls BeginConnect.</summary>
+        /// <summary>Blocks until the player is in, or throws. A game calls ConnectAsync or BeginConnect.</summary>
         public static Client Connect(string address, Config config = null)
         {
             NativeReason whyNot;
@@ -33,6 +36,12 @@ namespace Drumfire
         /// <summary>All that has happened since the last poll. It waits only if given a timeout.</summary>
         public Frame Poll(TimeSpan timeout = default(TimeSpan))
         {
+            if (kept.Count > 0 && !handle.IsClosed)
+            {
+                Frame first = kept;
+                kept = default(Frame);
+                return first;
+            }
             var loan = new Loan(handle);
             Native.Check(Native.drumfire_client_poll(
                 handle, Native.Milliseconds(timeout), out IntPtr events, out UIntPtr count));

@@ -52,7 +52,7 @@ namespace Drumfire
     }
 
     /// <summary>Bytes that the library lends until the next Poll or Dispose; then reading throws.</summary>
-    public struct Payload
+    public partial struct Payload
     {
         readonly Loan loan;
         readonly IntPtr pointer;
@@ -67,7 +67,7 @@ namespace Drumfire
         /// <summary>How many bytes there are.</summary>
         public int Length { get; }
 
-        /// <summary>Where they are, to wrap in a span or a NativeArray without a copy.</summary>
+        /// <summary>Where they are, to wrap in a NativeArray without a copy.</summary>
         public IntPtr Pointer
         {
             get

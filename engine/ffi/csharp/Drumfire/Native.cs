@@ -1,5 +1,5 @@
-// The functions and structures of drumfire.h. Only numbers, pointers and handles cross, and nothing
-// calls back, so IL2CPP has nothing to generate at run time.
+// The functions and structures of drumfire.h. Only numbers, pointers and handles cross, and the one
+// callback is static, so IL2CPP has nothing to generate at run time.
 
 using System;
 using System.Runtime.InteropServices;

@@ -11,6 +11,9 @@ namespace Drumfire
         readonly Handle handle;
         string name = "";
 
+        // What JoinAsync or EnterAsync has polled, until the first Poll.
+        RoomFrame kept;
+
         Room(IntPtr room)
         {
             handle = new Handle(room, Native.drumfire_room_free);
@@ -42,7 +45,7 @@ namespace Drumfire
 
         /// <summary>
         /// Blocks until the player is in the room, which is created if need be, or throws. A game
-        /// calls BeginJoin. An empty name stands for the room that the ticket names.
+        /// calls JoinAsync or BeginJoin. An empty name stands for the room that the ticket names.
         /// </summary>
         public static Room Join(
             string address, string name, byte[] profile = null, Config config = null, ushort capacity = 0)
@@ -68,6 +71,12 @@ namespace Drumfire
         /// <summary>All that has happened since the last poll. It waits only if given a timeout.</summary>
         public RoomFrame Poll(TimeSpan timeout = default(TimeSpan))
         {
+            if (kept.Count > 0 && !handle.IsClosed)
+            {
+                RoomFrame first = kept;
+                kept = default(RoomFrame);
+                return first;
+            }
             var loan = new Loan(handle);
             Native.Check(Native.drumfire_room_poll(
                 handle, Native.Milliseconds(timeout), out IntPtr events, out UIntPtr count));

@@ -8,6 +8,7 @@ namespace Drumfire
     public sealed unsafe class Relay : IDisposable
     {
         // Ahead-of-time compilers can call back only a static method, marked by an attribute of this name.
+        [AttributeUsage(AttributeTargets.Method)]
         sealed class MonoPInvokeCallbackAttribute : Attribute
         {
             public MonoPInvokeCallbackAttribute(Type type) { }

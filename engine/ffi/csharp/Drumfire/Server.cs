@@ -4,7 +4,7 @@ using System.Collections.Generic;
 namespace Drumfire
 {
     /// <summary>A game server and its threads.</summary>
-    public sealed unsafe class Server : IDisposable
+    public sealed unsafe partial class Server : IDisposable
     {
         readonly Handle handle;
 
@@ -16,9 +16,13 @@ namespace Drumfire
         {
         }
 
-        Server(IntPtr server)
+        Server(IntPtr server, Action freed = null)
         {
-            handle = new Handle(server, Native.drumfire_server_free);
+            handle = new Handle(server, it =>
+            {
+                Native.drumfire_server_free(it);
+                freed?.Invoke();
+            });
             NativeServerInfo info;
             Native.Check(Native.drumfire_server_info(handle, &info));
             Port = (int)info.Port;
@@ -28,8 +32,17 @@ namespace Drumfire
         /// <summary>Starts a server as drumfire serve does, on "serve.listen". Ask IsOver on each tick.</summary>
         public static Server Host(Config config = null, Service services = Service.All)
         {
-            Native.Check(Native.drumfire_server_host(Config.HandleOf(config), services, out IntPtr server));
-            return new Server(server);
+            Action resume = (services & Service.Signals) != 0 ? RuntimeSignals.Suspend() : null;
+            try
+            {
+                Native.Check(Native.drumfire_server_host(Config.HandleOf(config), services, out IntPtr server));
+                return new Server(server, resume);
+            }
+            catch
+            {
+                resume?.Invoke();
+                throw;
+            }
         }
 
         /// <summary>The port, also when it was left to the system.</summary>
@@ -105,17 +118,9 @@ namespace Drumfire
         {
             Native.CheckRange(players, 0, playerCount);
             Native.CheckRange(data, offset, count);
-            ulong* ids;
-            UIntPtr idCount;
-            lock (sendingToMany)
-            {
-                fixed (ulong* targets = players)
-                fixed (byte* start = data)
-                    Native.Check(Native.drumfire_server_send_many(
-                        handle, targets, Native.Size(playerCount), channel, key, receipt, start + offset,
-                        Native.Size(count), &ids, &idCount));
-                Collect(ids, idCount, refused);
-            }
+            fixed (ulong* targets = players)
+            fixed (byte* start = data)
+                SendManyPinned(targets, playerCount, channel, start + offset, count, key, receipt, refused);
         }
 
         /// <summary>SendMany, to all who were connected as of the last poll.</summary>
@@ -124,15 +129,7 @@ namespace Drumfire
             List<ulong> refused = null)
         {
             Native.CheckRange(data, offset, count);
-            ulong* ids;
-            UIntPtr idCount;
-            lock (sendingToMany)
-            {
-                fixed (byte* start = data)
-                    Native.Check(Native.drumfire_server_broadcast(
-                        handle, channel, key, receipt, start + offset, Native.Size(count), &ids, &idCount));
-                Collect(ids, idCount, refused);
-            }
+            fixed (byte* start = data) BroadcastPinned(channel, start + offset, count, key, receipt, refused);
         }
 
         /// <summary>Sends what has been queued, with every Accept, Reject and Close. Call it once a tick.</summary>
@@ -206,6 +203,33 @@ namespace Drumfire
             Native.Check(Native.drumfire_server_bind(
                 Native.Utf8(address), Config.HandleOf(config), out IntPtr server));
             return server;
+        }
+
+        void SendManyPinned(
+            ulong* players, int playerCount, Channel channel, byte* data, int count, uint key, ulong receipt,
+            List<ulong> refused)
+        {
+            ulong* ids;
+            UIntPtr idCount;
+            lock (sendingToMany)
+            {
+                Native.Check(Native.drumfire_server_send_many(
+                    handle, players, Native.Size(playerCount), channel, key, receipt, data, Native.Size(count),
+                    &ids, &idCount));
+                Collect(ids, idCount, refused);
+            }
+        }
+
+        void BroadcastPinned(Channel channel, byte* data, int count, uint key, ulong receipt, List<ulong> refused)
+        {
+            ulong* ids;
+            UIntPtr idCount;
+            lock (sendingToMany)
+            {
+                Native.Check(Native.drumfire_server_broadcast(
+                    handle, channel, key, receipt, data, Native.Size(count), &ids, &idCount));
+                Collect(ids, idCount, refused);
+            }
         }
 
         void Collect(ulong* ids, UIntPtr count, List<ulong> refused)

@@ -1,0 +1,118 @@
+// Rooms, on a relay in another process and on one in this.
+
+using System;
+using System.Collections.Generic;
+using System.Linq;
+using System.Threading.Tasks;
+using Drumfire;
+
+static partial class Tests
+{
+    static void MembersMeetInARoom(string relay, string key)
+    {
+        using (Config ticketed = new Config().SetPass(Library.MintTicket(key, 7, "", Minute)))
+        using (Room host = Room.Join(relay, "café", capacity: 2), guest = Room.Join(relay, "café", Hello, ticketed))
+        {
+            Equal((uint)Dismissal.RoomFull, WhyNot(() => Room.Join(relay, "café")).Code);
+            RoomEvent joined = Next(host, RoomEventKind.Joined);
+            Equal($"{guest.Me} 7 hello", $"{joined.Member} {joined.Account} {Text(joined.Data)}");
+            Equal($"café 2 2 {host.Me}", $"{guest.Name} {guest.Members} {guest.Capacity} {guest.Host}");
+
+            Equal(SendResult.NotConnected, host.Send(99, Channel.Latest, Hello, 0, 5));
+            host.Send(guest.Me, Channel.Latest, Hello, 0, 5, key: 65535);
+            host.Flush();
+            RoomEvent e = Next(guest, RoomEventKind.Message);
+            Equal($"{host.Me} Latest 65535 True hello", $"{e.Member} {e.Channel} {e.Key} {e.Direct} {Text(e.Data)}");
+            Equal(true, guest.GetLink().HasValue);
+
+            host.Leave();
+            Equal(Cause.Closed, Next(host, RoomEventKind.Disconnected).ReadReason().Cause);
+            RoomEvent left = Next(guest, RoomEventKind.Left);
+            Equal($"{host.Me} Quit False", $"{left.Member} {left.Departure} {left.Account.HasValue}");
+            Equal(guest.Me, guest.Host);
+        }
+    }
+
+    static Denial Answer(Room room, uint? command)
+    {
+        room.Flush();
+        RoomEvent answer = Next(room, RoomEventKind.Answered);
+        Equal(command.Value, answer.Command);
+        return answer.Denial;
+    }
+
+    static void ARoomIsFoundSharedAndReturnedTo(string relay)
+    {
+        var quick = new RoomRequest { Mode = RoomMode.Quick, Capacity = 3, Hold = Minute, Properties = { ["é"] = Hello } };
+        using (Room host = Room.Enter(relay, quick), guest = Room.Enter(relay, quick))
+        {
+            guest.List(quick.Properties, onlyOpen: true);
+            guest.Flush();
+            RoomPage page = Next(guest, RoomEventKind.Listed).ReadPage();
+            Listing found = page.Rooms.Single();
+            Equal($"{host.Name} 3 1 5 ", $"{found.Name} {found.Capacity} {found.FreePlaces} {found.Properties["é"].Length} {page.Next}");
+
+            Equal(Denial.None, Answer(host, host.Set(Scope.Me, 70000u, Hello, expected: 0)));
+            RoomEntry entry = Next(guest, RoomEventKind.Changed).ReadEntry();
+            Equal($"{host.Me} 70000  2", $"{entry.Owner} {entry.Key.Retained} {entry.Key.Name} {entry.Version}");
+            Equal(Denial.Conflict, Answer(host, host.Remove(Scope.Me, 70000u, expected: 1)));
+            Equal(Denial.NotHost, Answer(guest, guest.Command(RoomCommand.Lock, 1)));
+            Equal(Denial.None, Answer(guest, guest.Command(RoomCommand.Subscribe, 9)));
+            host.SendToGroup(9, Channel.Ordered, Hello, 0, 5);
+            host.Flush();
+            Equal((byte?)9, Next(guest, RoomEventKind.Message).Group);
+            guest.SendToHost(Channel.Ordered, Hello, 0, 2);
+            guest.Flush();
+            Equal("he", Text(Next(host, RoomEventKind.Message).Data));
+            guest.SendMany(new[] { host.Me, 99u }, 2, Channel.Ordered, Hello, 1, 2);
+            guest.Flush();
+            Equal("el", Text(Next(host, RoomEventKind.Message).Data));
+
+            Equal(Denial.None, Answer(host, host.Command(RoomCommand.Lock, 1)));
+            using (Room back = Room.Enter(relay, new RoomRequest { Mode = RoomMode.Returning, Name = guest.Secret }))
+            {
+                Equal(guest.Me, Next(host, RoomEventKind.Back).Member);
+                Equal("True 5 True", $"{back.Locked} {back.Get(host.Me, 70000u).Value.Length} {back.Get(0, "none") == null}");
+                Equal((uint)Dismissal.Replaced, Next(guest, RoomEventKind.Disconnected).ReadReason().Code);
+            }
+        }
+        using (Room host = Room.Enter(relay, new RoomRequest { Mode = RoomMode.Private }))
+        using (Room guest = Room.BeginEnter(relay, new RoomRequest { Mode = RoomMode.ByCode, Name = host.Code }))
+        {
+            Equal(Next(guest, RoomEventKind.Welcomed).Member, Next(host, RoomEventKind.Joined).Member);
+            guest.Leave();
+            Equal(false, Next(guest, RoomEventKind.Disconnected).DataLeft);
+        }
+    }
+
+    static void AnEmbeddedRelayAsksItsHook()
+    {
+        var seen = new List<string>();
+        Func<Vetting, bool> vet = it =>
+        {
+            seen.Add($"{it.Kind} {it.Room} {it.Member} {it.Name} {it.Data.Length}");
+            return it.Room != "closed";
+        };
+        using (var relay = new Relay("127.0.0.1:0", vet: vet))
+        {
+            string address = $"127.0.0.1:{relay.Port}";
+            Task play = Task.Run(() =>
+            {
+                Equal((uint)Dismissal.Refused, WhyNot(() => Room.Join(address, "closed")).Code);
+                using (Room room = Room.Join(address, "open", Hello))
+                {
+                    room.Send(Room.Others, Channel.Ordered, Hello, 0, 1);
+                    Equal(Denial.None, Answer(room, room.Set(Scope.Room, "map", Hello)));
+                    Equal("soon", Text(Next(room, RoomEventKind.Announcement).Data));
+                }
+            });
+            while (!play.IsCompleted)
+            {
+                relay.Step(Moment);
+                if (seen.Count == 4) relay.Announce("soon");
+            }
+            play.Wait();
+            Equal("Join closed 0  0,Join open 0  5,Message open 1  1,Property open 1 map 5", string.Join(",", seen));
+        }
+    }
+}
