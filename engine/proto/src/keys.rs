@@ -6,6 +6,7 @@ use ring::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use ring::hkdf;
 use zeroize::Zeroizing;
 
+use super::prefetch::prefetch;
 use super::wire::header::{HEADER, TAG};
 
 /// One direction's secret, as the handshake yields it.
@@ -13,19 +14,24 @@ pub type Secret = Zeroizing<[u8; 32]>;
 
 /// A key serves 2^22 datagram numbers: half of what RFC 9001 allows AES-GCM.
 const EPOCH_BITS: u32 = 22;
+/// A key stays expanded from so many datagrams between reviews, until there are under half as many.
+const BUSY_USES: u8 = 8;
 
 /// The key of one direction. The datagram's number is the nonce and also picks the key, so the two
 /// ends need not signal a change.
 pub struct Key {
     epoch: u64,
+    /// Expanding a key costs more than sealing a snapshot, but two expanded keys double a
+    /// connection's size. So only a busy one has them.
+    expanded: Option<Box<LessSafeKey>>,
+    uses: u8,
     bytes: KeyBytes,
     secret: Secret,
 }
 
 type KeyBytes = Zeroizing<[u8; 16]>;
 
-/// The key that a thread used last, expanded. Two expanded keys would double a player's size, and
-/// expanding one costs about as much as fetching it from memory.
+/// The expansion of the last key that a thread used and that has none of its own.
 #[derive(Default)]
 pub struct Cipher(Option<(Zeroizing<u128>, LessSafeKey)>);
 
@@ -37,24 +43,48 @@ impl Cipher {
         if self.0.as_ref().is_some_and(|(held, _)| **held != wanted) {
             self.0 = None;
         }
-        let expand = || UnboundKey::new(&AES_128_GCM, &**key).expect("AES-128 takes 16 bytes");
-        &self.0.get_or_insert_with(|| (wanted.into(), LessSafeKey::new(expand()))).1
+        &self.0.get_or_insert_with(|| (wanted.into(), expand(key))).1
     }
 }
 
 impl Key {
     pub fn new(secret: Secret, first_number: u64) -> Key {
         let epoch = first_number >> EPOCH_BITS;
-        Key { epoch, bytes: derive(&secret, epoch), secret }
+        Key { epoch, expanded: None, uses: 0, bytes: derive(&secret, epoch), secret }
+    }
+
+    /// Part of the periodic check: expands a busy key, and lets go of a quiet one's expansion.
+    pub fn review(&mut self) {
+        match std::mem::take(&mut self.uses) {
+            BUSY_USES.. => _ = self.expanded.get_or_insert_with(|| Box::new(expand(&self.bytes))),
+            uses if uses < BUSY_USES / 2 => self.expanded = None,
+            _ => {}
+        }
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        self.expanded.as_deref().into_iter().for_each(prefetch);
+    }
+
+    #[inline]
+    fn cipher<'a>(&'a self, shared: &'a mut Cipher) -> &'a LessSafeKey {
+        self.expanded.as_deref().unwrap_or_else(|| shared.of(&self.bytes))
+    }
+
+    #[cold]
+    fn enter(&mut self, epoch: u64, bytes: KeyBytes) {
+        self.expanded.iter_mut().for_each(|expanded| **expanded = expand(&bytes));
+        (self.epoch, self.bytes) = (epoch, bytes);
     }
 
     /// Encrypts the datagram that begins at `start` and runs to the end of `out`, and adds its tag.
     pub fn seal(&mut self, cipher: &mut Cipher, number: u64, out: &mut Vec<u8>, start: usize) {
         if number >> EPOCH_BITS != self.epoch {
-            self.epoch = number >> EPOCH_BITS;
-            self.bytes = derive(&self.secret, self.epoch);
+            self.enter(number >> EPOCH_BITS, derive(&self.secret, number >> EPOCH_BITS));
         }
-        let ((header, body), cipher) = (out[start..].split_at_mut(HEADER), cipher.of(&self.bytes));
+        self.uses = self.uses.saturating_add(1);
+        let ((header, body), cipher) = (out[start..].split_at_mut(HEADER), self.cipher(cipher));
         let tag = cipher.seal_in_place_separate_tag(nonce(number), Aad::from(header), body);
         out.extend_from_slice(tag.expect("a datagram is far below GCM's length limit").as_ref());
     }
@@ -69,11 +99,15 @@ impl Key {
         let (header, body) = datagram.split_at_mut_checked(HEADER)?;
         let epoch = number >> EPOCH_BITS;
         let other = (epoch != self.epoch).then(|| derive(&self.secret, epoch));
-        let cipher = cipher.of(other.as_ref().unwrap_or(&self.bytes));
+        let cipher = match &other {
+            Some(other) => cipher.of(other),
+            None => self.cipher(cipher),
+        };
         let items = cipher.open_in_place(nonce(number), Aad::from(header), body).ok()?;
         if let Some(newer) = other.filter(|_| epoch > self.epoch) {
-            (self.epoch, self.bytes) = (epoch, newer);
+            self.enter(epoch, newer);
         }
+        self.uses = self.uses.saturating_add(1);
         Some(items)
     }
 }
@@ -90,6 +124,10 @@ impl fmt::Debug for Cipher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cipher").finish_non_exhaustive()
     }
+}
+
+fn expand(key: &KeyBytes) -> LessSafeKey {
+    LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &**key).expect("AES-128 takes 16 bytes"))
 }
 
 #[cold]
@@ -127,6 +165,21 @@ mod tests {
         assert_eq!(opener.open(cipher, last + 1, &mut after), Some(b"items".as_slice()));
         assert_eq!(opener.open(cipher, last, &mut before), Some(b"items".as_slice()));
         assert_eq!((sealer.epoch, opener.epoch), (1, 1));
+    }
+
+    #[test]
+    fn a_key_is_expanded_only_while_it_is_busy_and_changes_all_the_same() {
+        let [mut sealer, mut opener] = [0, 0].map(|_| Key::new(Secret::new([7; 32]), 0));
+        let mut numbers = (1 << EPOCH_BITS) - 20..;
+        let expanded = [7, 8, 10, 4, 3].map(|uses| {
+            for number in numbers.by_ref().take(uses) {
+                let mut datagram = sealed(&mut sealer, number);
+                assert_eq!(datagram, sealed(&mut Key::new(Secret::new([7; 32]), number), number));
+                assert!(opener.open(&mut Cipher::default(), number, &mut datagram).is_some());
+            }
+            [&mut sealer, &mut opener].map(|key| (key.review(), key.expanded.is_some()).1)
+        });
+        assert_eq!(expanded, [false, true, true, true, false].map(|it| [it; 2]));
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Stepping the stages of one thread, on that thread or on the one before it.
 //!
 //! Waking a thread costs as much as several datagrams. So while a thread has almost nothing to do,
-//! whoever has work for it runs its stages instead, and it sleeps on.
+//! whoever has work for it runs its stages instead, and it sleeps on. On a single CPU that is always
+//! so, since the threads could only take turns.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Mutex, PoisonError};
@@ -12,7 +13,7 @@ use drumfire_proto::time::Time;
 use super::Next;
 use super::builder::ThreadStages;
 use super::shared::ServerShared;
-use crate::plan::{Plan, Role};
+use crate::plan::{Machine, Plan, Role};
 
 /// Even an idle thread steps this often, so that its silence means that it is stuck.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -30,6 +31,7 @@ pub struct Runner {
     /// Not if the thread spins, is pinned, or watches a socket. Nor if it is one of several shards,
     /// which could then hold up the others' datagrams.
     lends_stages: bool,
+    single_cpu: bool,
 }
 
 struct State {
@@ -41,7 +43,7 @@ struct State {
 }
 
 impl Runner {
-    pub fn new(plan: &Plan, thread: usize, stages: ThreadStages) -> Runner {
+    pub fn new(plan: &Plan, machine: &Machine, thread: usize, stages: ThreadStages) -> Runner {
         let own = &plan.threads[thread];
         let next_stages = own.roles.iter().flat_map(|role| match *role {
             Role::Receive(_) => (0..plan.shards).map(Role::Shard).collect(),
@@ -57,6 +59,7 @@ impl Runner {
             state: Mutex::new(State { stages, wakes_at, period_began, busy }),
             downstream: downstream.collect(),
             lends_stages: !plan.spin && own.cpu.is_none() && !receives && !one_of_several,
+            single_cpu: machine.cores.iter().flat_map(|core| &core.cpus).count() == 1,
         }
     }
 
@@ -89,7 +92,7 @@ impl Runner {
         let (elapsed, allowed) = (now - state.period_began, LOAD_PERIOD / LIGHT_LOAD);
         if self.lends_stages && (elapsed >= LOAD_PERIOD || state.busy > allowed) {
             let light = std::mem::take(&mut state.busy) * LIGHT_LOAD < elapsed;
-            shared.handoffs[self.thread].inline.store(light, Relaxed);
+            shared.handoffs[self.thread].inline.store(light || self.single_cpu, Relaxed);
             state.period_began = now;
         }
         for thread in &self.downstream {

@@ -14,7 +14,7 @@ pub use super::runner::HEARTBEAT;
 use super::runner::Runner;
 use super::shared::ServerShared;
 use super::waker::ThreadParker;
-use crate::plan::{CpuLocks, Plan, Role};
+use crate::plan::{CpuLocks, Machine, Plan, Role};
 
 /// Where threads share a core, this lets the others cut into a send stage's long flush.
 const SLICE: Duration = Duration::from_micros(200);
@@ -31,6 +31,7 @@ impl Threads {
     pub fn spawn(
         shared: &Arc<ServerShared>,
         plan: &Plan,
+        machine: &Machine,
         thread_stages: Vec<ThreadStages>,
         parkers: Vec<ThreadParker>,
     ) -> io::Result<Threads> {
@@ -39,7 +40,7 @@ impl Threads {
         let runners: Arc<[Runner]> = thread_stages
             .into_iter()
             .enumerate()
-            .map(|(thread, stages)| Runner::new(plan, thread, stages))
+            .map(|(thread, stages)| Runner::new(plan, machine, thread, stages))
             .collect();
         for (index, (thread, parker)) in plan.threads.iter().cloned().zip(parkers).enumerate() {
             let (shared, runners, spin) =

@@ -58,7 +58,8 @@ impl Server {
             let (parts, address) = scheduler.listen(address, &config)?;
             return Ok(Server::new(parts, address, None));
         }
-        let (plan, cpu_locks) = Plan::claim(&config, &Machine::detect(), "/".as_ref())?;
+        let machine = Machine::detect();
+        let (plan, cpu_locks) = Plan::claim(&config, &machine, "/".as_ref())?;
         let listening = Listening::open(address, &config, &plan)
             .map_err(|cause| Error::Bind { address, cause })?;
         let parkers = plan.threads.iter().map(|thread| listening.parker(thread, &config));
@@ -73,8 +74,8 @@ impl Server {
             sockets: sockets.iter().map(Arc::downgrade).collect(),
         };
         let (parts, thread_stages) = build_stages(&config, &plan, environment)?;
-        let threads =
-            Threads::spawn(&parts.shared, &plan, thread_stages, parkers)?.holding(cpu_locks);
+        let threads = Threads::spawn(&parts.shared, &plan, &machine, thread_stages, parkers)?
+            .holding(cpu_locks);
         let address = sockets[0].address();
         tracing::info!(%address, plan.receivers, plan.shards, plan.senders, "listening");
         Ok(Server::new(parts, address, Some(threads)))

@@ -189,12 +189,13 @@ pub struct Workbench {
 
 /// For measuring the engine apart from the kernel.
 pub fn workbench(config: &Config) -> Result<Workbench, Error> {
-    let plan = Plan::new(config, &Machine::detect())?;
+    let machine = Machine::detect();
+    let plan = Plan::new(config, &machine)?;
     let parkers: Vec<_> =
         plan.threads.iter().map(|_| ThreadParker::Parked(Parker::new())).collect();
     let (clock, wakers) =
         (Clock::starting_at(Instant::now()), parkers.iter().map(ThreadParker::waker).collect());
     let (parts, thread_stages, wire) = build(config, &plan, clock, Entropy::System, wakers)?;
-    let threads = Threads::spawn(&parts.shared, &plan, thread_stages, parkers)?;
+    let threads = Threads::spawn(&parts.shared, &plan, &machine, thread_stages, parkers)?;
     Ok(Workbench { server: Server::new(parts, SERVER, Some(threads)), wire })
 }

@@ -61,7 +61,8 @@ pub struct Pacer {
     /// The share of datagrams lost lately, out of 65,536.
     loss: u32,
     lossy_until: Time,
-    tally: Option<Tally>,
+    /// Most players never have one. The box is kept for the next.
+    tally: Option<Box<Option<Tally>>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -251,8 +252,8 @@ impl Pacer {
     }
 
     fn note_for_controller(&mut self, now: Time, settled: &Settled, signs: Signs) {
-        if signs.backlogged || signs.bloated || settled.lost_bytes > 0 || self.tally.is_some() {
-            let tally = self.tally.get_or_insert_default();
+        if signs.backlogged || signs.bloated || settled.lost_bytes > 0 || self.has_feedback() {
+            let tally = self.tally();
             tally.backlogged |= signs.backlogged;
             tally.bloated |= signs.bloated;
             tally.last_ack = now;
@@ -331,7 +332,7 @@ impl Pacer {
     pub fn recovered(&mut self, count: u32) {
         self.loss = self.loss.saturating_sub(count.saturating_mul((1 << 16) / 128));
         if self.slow_start.is_none() {
-            let tally = self.tally.get_or_insert_default();
+            let tally = self.tally();
             tally.recovered = tally.recovered.saturating_add(count);
         }
     }
@@ -351,12 +352,16 @@ impl Pacer {
     }
 
     pub fn has_feedback(&self) -> bool {
-        self.tally.is_some()
+        self.tally.as_deref().is_some_and(Option::is_some)
+    }
+
+    fn tally(&mut self) -> &mut Tally {
+        self.tally.get_or_insert_default().get_or_insert_default()
     }
 
     pub fn take_feedback(&mut self, sent_packets: &SentPackets, rtt: &Rtt) -> Option<Feedback> {
         Some(Feedback {
-            tally: self.tally.take()?,
+            tally: self.tally.as_mut()?.take()?,
             epoch: self.epoch,
             current: self.allowance,
             mtu: self.mtu,

@@ -186,13 +186,16 @@ impl Connection {
     }
 
     #[inline]
-    pub fn prefetch_sent_packets(&self) {
+    pub fn prefetch_for_receiving(&self) {
+        self.opener.prefetch();
         self.sent_packets.prefetch();
     }
 
     #[inline]
-    pub fn prefetch_lanes(&self) {
+    pub fn prefetch_for_sending(&self) {
         self.outgoing.prefetch();
+        self.sealer.prefetch();
+        self.sent_packets.prefetch();
     }
 
     /// Call it only once the send lanes themselves have been prefetched.

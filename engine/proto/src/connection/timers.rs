@@ -184,6 +184,8 @@ impl Connection {
         self.ack_tracker.forget(now);
         self.sent_packets.shrink();
         self.outgoing.shrink();
+        self.sealer.review();
+        self.opener.review();
         self.check_path_size(cx);
         // Rounding lets the checks of many idle players share a wake-up.
         let next = (now + keepalive * 31 / 32).round_up(keepalive / 32);

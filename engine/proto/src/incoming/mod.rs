@@ -73,6 +73,13 @@ pub struct Incoming {
     /// The datagram that was last let through in that way.
     trickled: u64,
     sequences: Vec<Sequence>,
+    /// Most players never send a fragment, and most servers hold nothing.
+    waiting: Option<Box<Waiting>>,
+}
+
+/// The unreliable messages that cannot go to the game yet.
+#[derive(Debug, Default)]
+struct Waiting {
     reassembly: Reassembly,
     /// Sequenced messages that wait for a gap before them to fill, in order.
     held: VecDeque<Held>,
@@ -98,9 +105,7 @@ impl Incoming {
             next_trickle: Time::NEVER,
             trickled: u64::MAX,
             sequences: Vec::new(),
-            reassembly: Reassembly::default(),
-            held: VecDeque::new(),
-            held_from: 0,
+            waiting: None,
         }
     }
 
@@ -195,7 +200,7 @@ impl Incoming {
         }
         *allowance = allowance.saturating_sub(size_of::<Entry>() + data.len());
         let may_hold = info.sequenced && cx.protocol.sorting && !cx.protocol.hold.is_zero();
-        if may_hold && !(gapless && self.held.is_empty()) && self.hold(info, data, cx) {
+        if may_hold && (!gapless || self.holds_messages()) && self.hold(info, data, cx) {
             return Ok(Taken::All);
         }
         Ok(self.hand_over(info, data, cx))
@@ -209,7 +214,7 @@ impl Incoming {
         gapless: bool,
         cx: &mut Context<'_>,
     ) -> Result<Taken, Violation> {
-        let progress = self.reassembly.add(piece, data, origin, cx);
+        let progress = self.waiting.get_or_insert_default().reassembly.add(piece, data, origin, cx);
         self.reassembled(progress, origin, gapless, cx)
     }
 
@@ -220,13 +225,13 @@ impl Incoming {
         gapless: bool,
         cx: &mut Context<'_>,
     ) -> Result<Taken, Violation> {
-        let progress = self.reassembly.repair(parity, origin, cx);
+        let progress = self.waiting.get_or_insert_default().reassembly.repair(parity, origin, cx);
         self.reassembled(progress, origin, gapless, cx)
     }
 
     /// The share of recent fragmented messages that parity completed.
     pub fn repaired(&self) -> f32 {
-        self.reassembly.repaired()
+        self.waiting.as_ref().map_or(0.0, |waiting| waiting.reassembly.repaired())
     }
 
     fn reassembled(
@@ -292,54 +297,68 @@ impl Incoming {
         if info.order < self.sequence(info.channel).newest() {
             return false;
         }
-        if !self.reassembly.charge(HELD_ENTRY + data.len(), cx) {
+        let Waiting { reassembly, held, .. } = &mut **self.waiting.get_or_insert_default();
+        if !reassembly.charge(HELD_ENTRY + data.len(), cx) {
             self.release_to(info.order, cx);
             return false;
         }
         let mut buffer = cx.thread.spares.buffer();
         buffer.extend_from_slice(data);
-        let place = self.held.partition_point(|held| held.info.order < info.order);
-        self.held.insert(place, Held { info, data: buffer });
+        let place = held.partition_point(|held| held.info.order < info.order);
+        held.insert(place, Held { info, data: buffer });
         true
     }
 
+    fn holds_messages(&self) -> bool {
+        self.waiting.as_ref().is_some_and(|waiting| !waiting.held.is_empty())
+    }
+
     fn release_to(&mut self, order: u64, cx: &mut Context<'_>) {
-        while self.held.front().is_some_and(|first| first.info.order <= order) {
-            let Some(Held { info, data }) = self.held.pop_front() else { return };
-            self.held_from = self.held_from.max(info.order >> PLACE_BITS);
-            self.reassembly.refund(HELD_ENTRY + data.len(), cx);
+        while let Some(waiting) = &mut self.waiting
+            && waiting.held.front().is_some_and(|first| first.info.order <= order)
+            && let Some(Held { info, data }) = waiting.held.pop_front()
+        {
+            waiting.held_from = waiting.held_from.max(info.order >> PLACE_BITS);
+            waiting.reassembly.refund(HELD_ENTRY + data.len(), cx);
             self.hand_over(info, &data, cx);
             cx.thread.spares.keep_buffer(data);
         }
     }
 
+    fn first_gap(&self, ack_tracker: &AckTracker) -> u64 {
+        ack_tracker.first_gap(self.waiting.as_ref().map_or(0, |waiting| waiting.held_from))
+    }
+
     /// Whether any datagram before `number` is missing and still waited for.
     pub fn is_gapless(&self, number: u64, ack_tracker: &AckTracker) -> bool {
-        ack_tracker.first_gap(self.held_from) >= number
+        self.first_gap(ack_tracker) >= number
     }
 
     /// Lets go of the held messages whose gaps have filled or whose time is up, and of fragments
     /// that have expired.
+    #[inline]
     pub fn advance(&mut self, ack_tracker: &AckTracker, cx: &mut Context<'_>) {
-        self.reassembly.expire(cx.now, cx);
-        if self.held.is_empty() {
+        let Some(waiting) = &mut self.waiting else { return };
+        waiting.reassembly.expire(cx.now, cx);
+        if waiting.held.is_empty() {
             return;
         }
         let (now, hold) = (cx.now, cx.protocol.hold);
-        if let Some(due) = self.held.iter().rfind(|held| held.info.arrived + hold <= now) {
-            self.release_to(due.info.order, cx);
+        let due = waiting.held.iter().rfind(|held| held.info.arrived + hold <= now);
+        if let Some(order) = due.map(|held| held.info.order) {
+            self.release_to(order, cx);
         }
-        self.release_to(ack_tracker.first_gap(self.held_from) << PLACE_BITS, cx);
+        self.release_to(self.first_gap(ack_tracker) << PLACE_BITS, cx);
     }
 
     pub fn deadline(&self, hold: Duration) -> Time {
-        let held = self.held.iter().map(|held| held.info.arrived + hold);
-        held.fold(self.reassembly.deadline(), Time::min)
+        let Some(waiting) = &self.waiting else { return Time::NEVER };
+        let held = waiting.held.iter().map(|held| held.info.arrived + hold);
+        held.fold(waiting.reassembly.deadline(), Time::min)
     }
 
     pub fn is_at_rest(&self) -> bool {
-        let idle = !self.owes_credit && !self.release_due && self.held.is_empty();
-        idle && self.reassembly.deadline() == Time::NEVER
+        !self.owes_credit && !self.release_due && self.deadline(Duration::ZERO) == Time::NEVER
     }
 
     /// The game is done with some of a channel's messages.
@@ -377,7 +396,7 @@ impl Incoming {
 
     /// Whether every message that is complete and in its turn has been written to the event batch.
     pub fn has_handed_all(&self) -> bool {
-        self.held.is_empty() && !self.is_held_back()
+        !self.holds_messages() && !self.is_held_back()
     }
 
     /// Whether any reliable message has arrived that the game has not finished with.
@@ -436,7 +455,7 @@ impl Incoming {
     /// Hands over what was on hold, and drops what can no longer be completed.
     pub fn discard(&mut self, cx: &mut Context<'_>) {
         self.release_to(u64::MAX, cx);
-        self.reassembly.expire(Time::NEVER, cx);
+        self.waiting.iter_mut().for_each(|waiting| waiting.reassembly.expire(Time::NEVER, cx));
         cx.thread.memory.streams -= self.stream_bytes();
         (self.streams, self.owes_credit, self.release_due) = (Vec::new(), false, false);
     }

@@ -15,48 +15,56 @@ use crate::runtime::placement::Placement;
 impl Shard {
     /// As many as the step's budget allows.
     pub(super) fn take_commands(&mut self) {
-        while self.scheduler.commands > 0 && self.continue_commands() {}
+        while self.scheduler.commands > 0 && self.continue_commands(self.scheduler.players) {}
     }
 
     /// All that has been flushed so far, which must go before an inbox's end takes effect.
     pub(super) fn take_all_commands(&mut self) {
         for _ in 0..=self.context.port().commands.depth() {
             self.scheduler.commands = isize::MAX;
-            self.continue_commands();
+            self.continue_commands(usize::MAX);
         }
         self.scheduler.commands = 0;
     }
 
-    /// Works on one batch until it or the budget ends. Returns whether there was one.
-    fn continue_commands(&mut self) -> bool {
+    /// Works on one batch until it or the budget ends. Unless another batch waits, it also stops once
+    /// so many `players` have had all their commands. Returns whether there was a batch.
+    fn continue_commands(&mut self, mut players: usize) -> bool {
         let next = || Some((self.context.port().commands.take()?, 0));
         let Some((mut commands, first)) = self.unfinished_commands.take().or_else(next) else {
             return false;
         };
-        let now = self.context.now;
+        if first == 0 {
+            self.flush.begin(commands.list.iter().map(|(id, _)| id.slot()), self.slots.len());
+        }
+        let (now, is_last) = (self.context.now, self.context.port().commands.depth() == 0);
         let late = self.scheduler.note_delay(Backlog::CommandBatch, now - commands.flushed, now);
         // Some of it is kept even so, or a shard that never caught up would send nothing.
-        let shed = late
-            && self.context.port().commands.depth() > 0
-            && !self.context.thread.entropy.u64().is_multiple_of(8);
-        let count = (commands.list.len() - first).min(self.scheduler.commands as usize);
-        for index in first..first + count {
-            let (id, command) = &commands.list[index];
+        let shed = late && !is_last && !self.context.thread.entropy.u64().is_multiple_of(8);
+        let end = commands.list.len().min(first.saturating_add(self.scheduler.commands as usize));
+        let mut next = first;
+        while next < end && players > 0 {
+            let (id, command) = &commands.list[next];
             if shed && self.context.may_shed(command, &commands) {
                 self.context.count(Counter::OverloadDrops);
                 self.context.discard(*id, command, &commands);
-                continue;
+            } else {
+                let ahead = |turns: usize| Some(commands.list.get(next + turns)?.0.slot());
+                self.slots.look_ahead(next == 0, ahead, Connection::prefetch_for_sending);
+                match self.slots.find(*id) {
+                    Some(player) => self.context.execute(player, command, &commands),
+                    None => self.context.discard(*id, command, &commands),
+                }
             }
-            let ahead = |turns: usize| Some(commands.list.get(index + turns)?.0.slot());
-            self.slots.look_ahead(index == first, ahead, Connection::prefetch_lanes);
-            match self.slots.find(*id) {
-                Some(player) => self.context.execute(player, command, &commands),
-                None => self.context.discard(*id, command, &commands),
-            }
+            let complete = self.flush.advance(id.slot(), &mut self.context.ready);
+            (next, players) = (next + 1, players - usize::from(complete && is_last));
         }
-        self.scheduler.commands -= count as isize / if shed { 4 } else { 1 };
-        if first + count < commands.list.len() {
-            self.unfinished_commands = Some((commands, first + count));
+        self.scheduler.commands -= (next - first) as isize / if shed { 4 } else { 1 };
+        if next < commands.list.len() {
+            if players == 0 {
+                self.flush.defer(&mut self.context.ready);
+            }
+            self.unfinished_commands = Some((commands, next));
             self.scheduler.commands = 0;
         } else {
             commands.clear();

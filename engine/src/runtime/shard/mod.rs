@@ -7,6 +7,7 @@
 mod admission;
 mod commands;
 mod congestion_feedback;
+mod flush_progress;
 mod identity;
 mod inbox_writers;
 mod maintenance;
@@ -39,6 +40,7 @@ use drumfire_proto::time::Time;
 
 use self::admission::Admission;
 use self::congestion_feedback::CongestionFeedback;
+use self::flush_progress::FlushProgress;
 use self::inbox_writers::InboxWriters;
 use self::maintenance::Maintenance;
 use self::moves::Departure;
@@ -87,6 +89,7 @@ pub struct Shard {
     shutdown: Shutdown,
     /// The batch that the last step's budget ended in, and how many of its commands are done.
     unfinished_commands: Option<(CommandBatch, usize)>,
+    flush: FlushProgress,
     #[expect(clippy::vec_box, reason = "batches travel boxed, to keep the channels small")]
     returned: Vec<Box<EventBatch>>,
     /// Commands that were carried out, whose bytes the ready slots still refer to.
@@ -199,10 +202,7 @@ impl ShardContext {
     #[inline]
     fn look_ahead(&self, slots: &Slots, first_turn: bool) {
         let ahead = |turns: usize| self.ready.get(turns).copied();
-        slots.look_ahead(first_turn, ahead, |next| {
-            next.prefetch_lanes();
-            next.prefetch_sent_packets();
-        });
+        slots.look_ahead(first_turn, ahead, Connection::prefetch_for_sending);
         if let Some((slot, next)) = ahead(1).and_then(|slot| Some((slot, slots.peek(slot)?))) {
             prefetch(self.port().player_table.entry(slot));
             next.connection.prefetch_messages();
@@ -246,6 +246,7 @@ impl Shard {
             scheduler: Scheduler::new(settings),
             shutdown: Shutdown::default(),
             unfinished_commands: None,
+            flush: FlushProgress::default(),
             returned: Vec::new(),
             spent_commands: Vec::new(),
             arrivals: Vec::new(),

@@ -36,7 +36,7 @@ impl Shard {
                     let header = Header::read(&batch.bytes[other.range()])?;
                     Some(slot_of(header.connection, self.context.shared.shards.len()))
                 };
-                self.slots.look_ahead(index == 0, ahead, Connection::prefetch_sent_packets);
+                self.slots.look_ahead(index == 0, ahead, Connection::prefetch_for_receiving);
                 let data = &mut batch.bytes[datagram.range()];
                 match Header::read(data) {
                     Some(header) => self.take_data(header, data, datagram.route, datagram.at),

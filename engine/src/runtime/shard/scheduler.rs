@@ -49,6 +49,8 @@ pub struct Scheduler {
     /// What the present step may still take in. A batch that overdraws is paid for by later steps.
     pub datagrams: isize,
     pub commands: isize,
+    /// After so many players' commands, the step serves those players before it takes more.
+    pub players: usize,
     send_batch: isize,
     late: Duration,
     /// By backlog.
@@ -75,6 +77,7 @@ impl Scheduler {
         Scheduler {
             datagrams: 0,
             commands: 0,
+            players: 0,
             send_batch: settings.send_batch as isize,
             late: LATE + settings.gather,
             delays: Default::default(),
@@ -95,6 +98,8 @@ impl Scheduler {
                 self.commands.min(0) + COMMANDS_PER_SEND * self.send_batch,
             ),
         };
+        let keeps_up = waiting <= self.send_batch as usize && !self.is_overloaded(now);
+        self.players = if keeps_up { self.send_batch as usize } else { usize::MAX };
         if self.is_overloaded(now) {
             // Flushes wait for the end of the pass, where the oldest of them are cheap to shed.
             let in_pass = self.turns_left > 0 && now - self.pass_began < LONGEST_HOLD;

@@ -80,6 +80,11 @@ impl Slots {
         Slots { slots: Vec::new(), generations: Vec::new(), free: VecDeque::new(), limit, taken: 0 }
     }
 
+    /// How many have ever been in use.
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
     /// How many hold a connection.
     pub fn taken(&self) -> usize {
         self.taken
