@@ -5,7 +5,7 @@
 //! passes through the engine's real threads, channels and inboxes. Datagrams are steered to their
 //! shard's receive stage, as the kernel steers them, and each player's inbox is their shard's.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::ops::Range;
 use std::sync::Barrier;
 use std::sync::atomic::AtomicUsize;
@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use drumfire::simulator::{Datagrams, SERVER, Wire, Workbench, workbench};
 use drumfire::{Channel, Config, Event, Inbox, Sender, ThreadlessClient};
 use drumfire_proto::keys::{Cipher, Key, Secret};
@@ -22,21 +22,25 @@ use drumfire_proto::time::Time;
 
 use crate::machine::{self, Cores};
 
-const PLAYERS: usize = 8000;
+const DEFAULT_PLAYERS: usize = 8000;
+/// A player's address is this plus their index.
+const FIRST_ADDRESS: u32 = Ipv4Addr::new(10, 0, 0, 0).to_bits();
 const ROUNDS: usize = 5;
 /// In each round. Every player sends one reliable message in so many ticks.
 const TICKS: usize = 30;
 const INPUT: [u8; 64] = [1; 64];
 const RELIABLE: [u8; 32] = [2; 32];
 const SNAPSHOT: [u8; 400] = [3; 400];
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(300);
 const NAP: Duration = Duration::from_micros(100);
 
-/// Prints the work that one core and two cores get through.
+/// Prints the work that one core and two cores get through. An argument is the number of players.
 pub fn scaling() -> Result<()> {
+    let given = std::env::args().skip(1).find(|word| word != "--bench").map(|it| it.parse());
+    let players = given.transpose().context("not a number of players")?.unwrap_or(DEFAULT_PLAYERS);
     let Cores { server: first, load: second, .. } = Cores::choose()?;
-    println!("{}\n{PLAYERS} arena players, {TICKS} ticks a round\n", machine::describe());
-    let mut rigs = [Rig::new(&[first])?, Rig::new(&[first, second])?];
+    println!("{}\n{players} arena players, {TICKS} ticks a round\n", machine::describe());
+    let mut rigs = [Rig::new(&[first], players)?, Rig::new(&[first, second], players)?];
     println!(
         "| Round | player-ticks a second, 1 shard | 2 shards | ratio | ratio of bare sealing |"
     );
@@ -49,7 +53,7 @@ pub fn scaling() -> Result<()> {
                 *took += rig.tick(tick)?;
             }
         }
-        let [one, two] = took.map(|took| (PLAYERS * TICKS) as f64 / took.as_secs_f64());
+        let [one, two] = took.map(|took| (players * TICKS) as f64 / took.as_secs_f64());
         let bare = 2.0 * sealing(&[first])?.div_duration_f64(sealing(&[first, second])?);
         println!("| {round} | {one:.0} | {two:.0} | {:.2} | {bare:.2} |", two / one);
         ratios.push(two / one);
@@ -76,15 +80,16 @@ struct Game {
 }
 
 impl Rig {
-    fn new(cpus: &[usize]) -> Result<Rig> {
+    fn new(cpus: &[usize], players: usize) -> Result<Rig> {
         let config = Config::default()
             .with("threads.layout", "compact")?
             .with("threads.shards", cpus.len().to_string())?
             .with("affinity.shards", format!("{cpus:?}"))?
+            .with("limits.max_players", players.to_string())?
             .with("limits.handshakes_per_second", "100000")?
             // One rig's players stand still while the other's join.
-            .with("connection.timeout", "60s")?
-            .with("connection.connect_timeout", "60s")?
+            .with("connection.timeout", "600s")?
+            .with("connection.connect_timeout", "600s")?
             .with("connection.close_deadline", "0")?;
         let bench = workbench(&config)?;
         let game = |(index, &cpu): (usize, &usize)| {
@@ -93,17 +98,17 @@ impl Rig {
         };
         let games = cpus.iter().enumerate().map(game).collect();
         let mut rig = Rig { bench, clients: Vec::new(), games };
-        rig.join(&config)?;
+        rig.join(&config, players)?;
         Ok(rig)
     }
 
-    fn join(&mut self, config: &Config) -> Result<()> {
+    fn join(&mut self, config: &Config, players: usize) -> Result<()> {
         let began = Instant::now();
-        while self.games.iter().map(|game| game.inbox.players().len()).sum::<usize>() < PLAYERS
+        while self.games.iter().map(|game| game.inbox.players().len()).sum::<usize>() < players
             || !self.clients.iter().all(ThreadlessClient::is_connected)
         {
             ensure!(began.elapsed() < PATIENCE, "the players did not all join");
-            for _ in 0..(PLAYERS - self.clients.len()).min(200) {
+            for _ in 0..(players - self.clients.len()).min(200) {
                 self.clients.push(ThreadlessClient::new(SERVER, config, Instant::now())?);
             }
             self.play(|_, _| Ok(()))?;
@@ -129,7 +134,10 @@ impl Rig {
         for batch in self.games.iter_mut().map(|game| &mut game.from_server) {
             for index in 0..batch.list().len() {
                 let datagram = batch.list()[index];
-                let client = &mut self.clients[usize::from(datagram.route.remote.port())];
+                let IpAddr::V4(to) = datagram.route.remote.ip() else {
+                    bail!("an unknown address")
+                };
+                let client = &mut self.clients[(to.to_bits() - FIRST_ADDRESS) as usize];
                 client.receive(&mut batch.bytes[datagram.range()], now);
             }
             batch.clear();
@@ -141,7 +149,7 @@ impl Rig {
             snapshots += client.poll().iter().filter(is_snapshot).count();
             act(index, client)?;
             client.flush(now);
-            let from = SocketAddr::from((Ipv4Addr::LOCALHOST, index as u16));
+            let from = SocketAddr::from((Ipv4Addr::from_bits(FIRST_ADDRESS + index as u32), 1024));
             while client.transmit(now, &mut datagram) {
                 let game = &mut self.games[self.bench.wire.steer(&datagram)];
                 game.to_server.push(&datagram, Route::to(from), Time::ZERO);
@@ -159,9 +167,10 @@ impl Rig {
             }
             Ok(client.send(Channel::UNRELIABLE, &INPUT)?)
         })?;
-        ensure!(tick == 0 || snapshots == PLAYERS, "only {snapshots} snapshots arrived");
+        let players = self.clients.len();
+        ensure!(tick == 0 || snapshots == players, "only {snapshots} snapshots arrived");
         let (wire, sent) = (&self.bench.wire, &AtomicUsize::new(0));
-        timed(self.games.iter_mut().map(|game| (game.cpu, move || game.tick(wire, sent))))
+        timed(self.games.iter_mut().map(|game| (game.cpu, move || game.tick(wire, sent, players))))
     }
 }
 
@@ -184,14 +193,14 @@ impl Game {
 
     /// As in a real tick, inputs come in while snapshots go out. It ends once this game has had all
     /// its inputs, and all games' snapshots have left the server; `sent` counts those.
-    fn tick(&mut self, wire: &Wire, sent: &AtomicUsize) -> Result<()> {
+    fn tick(&mut self, wire: &Wire, sent: &AtomicUsize, players: usize) -> Result<()> {
         let (began, mut inputs) = (Instant::now(), 0);
         self.deliver(wire);
         for player in self.inbox.players() {
             self.sender.send(player, Channel::UNRELIABLE, &SNAPSHOT)?;
         }
         self.sender.flush();
-        while inputs < self.inbox.players().len() || sent.load(Relaxed) < PLAYERS {
+        while inputs < self.inbox.players().len() || sent.load(Relaxed) < players {
             ensure!(began.elapsed() < PATIENCE, "an input or a snapshot was lost");
             thread::sleep(NAP);
             for event in &self.inbox.poll()? {

@@ -76,13 +76,16 @@ impl Worker {
     }
 
     /// What arrives after a quiet spell goes on at once. What arrives within the gathering time of
-    /// that waits for its end, so that each member gets it in one datagram.
+    /// that waits for its end, so that each member gets it in one datagram. A busy worker so polls on
+    /// a steady tick, which the engine's threads follow.
     pub fn run(mut self, mut inbox: Inbox) -> Result<(), Error> {
+        let mut busy = false;
         loop {
             let finishing = self.shared.finish_by.get().is_some();
             let idle = finishing && !self.holds_messages();
-            let frame = if idle { inbox.poll()? } else { inbox.wait(self.patience())? };
+            let frame = if idle || busy { inbox.poll()? } else { inbox.wait(self.patience())? };
             let gather = if frame.is_empty() { Duration::ZERO } else { self.shared.config.gather };
+            busy = !gather.is_zero();
             let next = Instant::now() + gather;
             self.take(&frame);
             drop(frame);

@@ -27,49 +27,52 @@ impl Shard {
         self.scheduler.commands = 0;
     }
 
-    /// Works on one batch until it or the budget ends. Unless another batch waits, it also stops once
-    /// so many `players` have had all their commands. Returns whether there was a batch.
+    /// Works on one batch until it or the budget ends. Unless another batch waits, it also stops after
+    /// so many `players`. Returns whether there was a batch.
     fn continue_commands(&mut self, mut players: usize) -> bool {
-        let next = || Some((self.context.port().commands.take()?, 0));
-        let Some((mut commands, first)) = self.unfinished_commands.take().or_else(next) else {
+        let is_new = self.unfinished_commands.is_none();
+        let next = || self.context.port().commands.take();
+        let Some(mut commands) = self.unfinished_commands.take().or_else(next) else {
             return false;
         };
-        if first == 0 {
-            self.flush.begin(commands.list.iter().map(|(id, _)| id.slot()), self.slots.len());
+        let Shard { command_order: order, slots, context, scheduler, .. } = self;
+        if is_new {
+            order.begin(commands.list.iter().map(|(id, _)| id.slot()), slots.len());
         }
-        let (now, is_last) = (self.context.now, self.context.port().commands.depth() == 0);
-        let late = self.scheduler.note_delay(Backlog::CommandBatch, now - commands.flushed, now);
+        let (now, is_last) = (context.now, context.port().commands.depth() == 0);
+        let late = scheduler.note_delay(Backlog::CommandBatch, now - commands.flushed, now);
         // Some of it is kept even so, or a shard that never caught up would send nothing.
-        let shed = late && !is_last && !self.context.thread.entropy.u64().is_multiple_of(8);
-        let end = commands.list.len().min(first.saturating_add(self.scheduler.commands as usize));
-        let mut next = first;
-        while next < end && players > 0 {
-            let (id, command) = &commands.list[next];
-            if shed && self.context.may_shed(command, &commands) {
-                self.context.count(Counter::OverloadDrops);
-                self.context.discard(*id, command, &commands);
-            } else {
-                let ahead = |turns: usize| Some(commands.list.get(next + turns)?.0.slot());
-                self.slots.look_ahead(next == 0, ahead, Connection::prefetch_for_sending);
-                match self.slots.find(*id) {
-                    Some(player) => self.context.execute(player, command, &commands),
-                    None => self.context.discard(*id, command, &commands),
+        let shed = late && !is_last && !context.thread.entropy.u64().is_multiple_of(8);
+        let (budget, mut count) = (scheduler.commands as usize, 0);
+        while order.slot_ahead(0).is_some() && count < budget && players > 0 {
+            if !shed {
+                let ahead = |turns| order.slot_ahead(turns);
+                slots.look_ahead(is_new && count == 0, ahead, Connection::prefetch_for_sending);
+            }
+            for index in order.take(budget - count, &mut context.ready) {
+                let (id, command) = &commands.list[*index as usize];
+                if shed && context.may_shed(command, &commands) {
+                    context.count(Counter::OverloadDrops);
+                    context.discard(*id, command, &commands);
+                } else if let Some(player) = slots.find(*id) {
+                    context.execute(player, command, &commands);
+                } else {
+                    context.discard(*id, command, &commands);
                 }
+                count += 1;
             }
-            let complete = self.flush.advance(id.slot(), &mut self.context.ready);
-            (next, players) = (next + 1, players - usize::from(complete && is_last));
+            players -= usize::from(is_last);
         }
-        self.scheduler.commands -= (next - first) as isize / if shed { 4 } else { 1 };
-        if next < commands.list.len() {
+        scheduler.commands -= count as isize / if shed { 4 } else { 1 };
+        if order.slot_ahead(0).is_some() {
             if players == 0 {
-                self.flush.defer(&mut self.context.ready);
+                order.defer(&mut context.ready);
             }
-            self.unfinished_commands = Some((commands, next));
-            self.scheduler.commands = 0;
+            (self.unfinished_commands, scheduler.commands) = (Some(commands), 0);
         } else {
             commands.clear();
             self.spent_commands.push(commands);
-            self.context.tick_wait.flushed = true;
+            context.tick_wait.flushed = true;
         }
         true
     }

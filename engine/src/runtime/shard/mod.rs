@@ -5,9 +5,9 @@
 //! So all that has happened to a player since their last turn leaves in one datagram.
 
 mod admission;
+mod command_order;
 mod commands;
 mod congestion_feedback;
-mod flush_progress;
 mod identity;
 mod inbox_writers;
 mod maintenance;
@@ -39,8 +39,8 @@ use drumfire_proto::prefetch::prefetch;
 use drumfire_proto::time::Time;
 
 use self::admission::Admission;
+use self::command_order::CommandOrder;
 use self::congestion_feedback::CongestionFeedback;
-use self::flush_progress::FlushProgress;
 use self::inbox_writers::InboxWriters;
 use self::maintenance::Maintenance;
 use self::moves::Departure;
@@ -87,9 +87,9 @@ pub struct Shard {
     maintenance: Maintenance,
     scheduler: Scheduler,
     shutdown: Shutdown,
-    /// The batch that the last step's budget ended in, and how many of its commands are done.
-    unfinished_commands: Option<(CommandBatch, usize)>,
-    flush: FlushProgress,
+    /// The batch that the last step's budget ended in.
+    unfinished_commands: Option<CommandBatch>,
+    command_order: CommandOrder,
     #[expect(clippy::vec_box, reason = "batches travel boxed, to keep the channels small")]
     returned: Vec<Box<EventBatch>>,
     /// Commands that were carried out, whose bytes the ready slots still refer to.
@@ -246,7 +246,7 @@ impl Shard {
             scheduler: Scheduler::new(settings),
             shutdown: Shutdown::default(),
             unfinished_commands: None,
-            flush: FlushProgress::default(),
+            command_order: CommandOrder::default(),
             returned: Vec::new(),
             spent_commands: Vec::new(),
             arrivals: Vec::new(),
