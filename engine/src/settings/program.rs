@@ -10,7 +10,7 @@ use drumfire_proto::config::table::{Entry, Table};
 use drumfire_proto::settings_table;
 use tracing::level_filters::LevelFilter;
 
-use super::syntax::{Address, File, Files, Listen, ListenSyntax, Pin};
+use super::syntax::{Address, File, Files, Listen, ListenSyntax, Pin, Words};
 use crate::rooms::RelayConfig;
 
 /// A game that `drumfire serve` hosts: the setting `serve.game`.
@@ -56,6 +56,27 @@ settings_table! {
             "Where `serve` also answers latency pings.";
         "serve.beacon_limit" beacon_limit: usize = "10000", Count(1, 10_000_000),
             "The datagrams a second that the beacon of `serve` reads, so that a flood cannot starve the game.";
+
+        "web.listen" web: Option<SocketAddr> = "off", Or("off", Address(Ipv6Addr::UNSPECIFIED.into())),
+            "Where `serve` takes browsers: this port on TCP and on UDP, so not the game's own.";
+        "web.origins" web_origins: Vec<String> = "", Words,
+            "The sites whose pages may connect, beside the gateway's own, such as https://game.example.com. With * any may.";
+        "web.root" web_root: Option<PathBuf> = "", File,
+            "A directory whose files the gateway serves.";
+        "web.certificate_file" web_certificate_file: Option<PathBuf> = "", File,
+            "The gateway's certificate chain, as PEM, read again when it changes. Without one it serves plain HTTP, and makes its own certificate for WebTransport.";
+        "web.key_file" web_key_file: Option<PathBuf> = "", File,
+            "The private key of that certificate, as PEM.";
+        "web.max_connections" web_max_connections: Option<usize> = "auto", Or("auto", Count(1, 4_000_000)),
+            "The gateway's TCP and QUIC connections: by default 1024 more than limits.max_players. At the limit, a new one replaces the oldest that has no player.";
+        "web.connections_per_address" web_connections_per_address: usize = "256", Count(1, 4_000_000),
+            "The connections of one IPv4 address or IPv6 /64. 127.0.0.1 and ::1 are exempt.";
+        "web.handshake_timeout" web_handshake_timeout: Duration = "10s", Span(100, 600_000),
+            "How long a connection may take over each of TLS, a request and joining the game.";
+        "web.datagrams_per_second" web_datagrams_per_second: usize = "20000", Count(100, 100_000_000),
+            "The datagrams that the gateway reads from one browser.";
+        "web.threads" web_threads: usize = "1", Count(1, 128),
+            "The gateway's threads.";
 
         "rooms.capacity" room_capacity: usize = "64", Count(1, 4096),
             "The most members of a room. Its creator may ask for fewer.";

@@ -77,16 +77,33 @@ impl Syntax for File {
     }
 }
 
-/// Paths with commas between them, with or without the brackets and quotes of a TOML list.
+/// Texts with commas between them, with or without the brackets and quotes of a TOML list.
+#[derive(Clone, Copy, Debug)]
+pub struct Words;
+
+impl Syntax for Words {
+    type Value = Vec<String>;
+    fn parse(&self, text: &str) -> Option<Vec<String>> {
+        let list = text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(text);
+        let words = list.split(',').map(|word| word.trim().trim_matches(['"', '\'']));
+        Some(words.filter(|word| !word.is_empty()).map(String::from).collect())
+    }
+    fn show(&self, value: &Vec<String>) -> String {
+        value.join(", ")
+    }
+    fn allowed(&self) -> String {
+        "a list".into()
+    }
+}
+
+/// Paths, written as [`Words`].
 #[derive(Clone, Copy, Debug)]
 pub struct Files;
 
 impl Syntax for Files {
     type Value = Vec<PathBuf>;
     fn parse(&self, text: &str) -> Option<Vec<PathBuf>> {
-        let list = text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(text);
-        let paths = list.split(',').map(|path| path.trim().trim_matches(['"', '\'']));
-        Some(paths.filter(|path| !path.is_empty()).map(PathBuf::from).collect())
+        Some(Words.parse(text)?.into_iter().map(PathBuf::from).collect())
     }
     fn show(&self, value: &Vec<PathBuf>) -> String {
         value.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")

@@ -17,6 +17,7 @@ use drumfire::plan::Machine;
 use drumfire::rooms::Relay;
 pub use drumfire::settings::GameName;
 use drumfire::{Error, Server};
+use drumfire_web::{WebConfig, serve_web};
 
 use crate::failure::Failure;
 use crate::log;
@@ -43,6 +44,9 @@ pub struct Args {
     /// Also answer latency pings, on this address [setting: serve.beacon]
     #[arg(long, value_name = "ADDR")]
     beacon: Option<String>,
+    /// Also take browsers, on this address's TCP and UDP ports [setting: web.listen]
+    #[arg(long, value_name = "ADDR")]
+    web: Option<String>,
 }
 
 trait Game {
@@ -64,6 +68,7 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
         ("--listen", "serve.listen", &args.listen),
         ("--metrics", "metrics.listen", &args.metrics),
         ("--beacon", "serve.beacon", &args.beacon),
+        ("--web", "web.listen", &args.web),
     ])?;
     memory_limit::fit(&mut settings, Machine::detect().memory)?;
     let mut fleet = FleetMember::join(&mut settings)?;
@@ -84,11 +89,15 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     let limit = NonZeroU32::new(settings.program.beacon_limit as u32).expect("it is at least 1");
     let beacon =
         settings.program.serve_beacon.map(|at| Beacon::bind_limited(at, limit)).transpose()?;
+    let gateway = serve_web(&server, WebConfig::default(), &settings)?;
     let subjects = Metrics::new().with_server(server.monitor());
     let _metrics = serve_metrics(beacon.iter().fold(subjects, Metrics::with_beacon), &settings)?;
     fleet.follow(&server);
     // The first line on stdout, and written once all is ready: scripts wait for it.
     log::announce(format!("listening on {}", server.local_addr()))?;
+    if let Some(gateway) = &gateway {
+        log::announce(format!("web on {}", gateway.url()))?;
+    }
     if settings.program.key_file.is_some() {
         tracing::info!(public_key = %server.public_key(), "clients can pin this server");
     }

@@ -95,7 +95,7 @@ impl Arena {
     }
 
     fn period(&self) -> Duration {
-        Duration::from_secs(1) / self.tick_rate.into()
+        Duration::from_secs(1) / u32::from(self.tick_rate)
     }
 
     fn advance(&mut self, ticks: u32) {

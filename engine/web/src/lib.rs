@@ -1,0 +1,36 @@
+//! Lets browsers join a [`drumfire::Server`], beside its native players.
+//!
+//! The [`Gateway`] carries drumfire's own datagrams over WebTransport, and over WebSocket where that
+//! is missing or UDP is blocked. The game sees ordinary players. `docs/web.md` has the rest.
+//!
+//! ```no_run
+//! use drumfire::{Config, Server};
+//! use drumfire_web::{Gateway, WebConfig};
+//!
+//! let server = Server::bind("[::]:7777", Config::default())?;
+//! let gateway = Gateway::start(&server, "[::]:8080", WebConfig::default().with_root("site"))?;
+//! println!("play at {}", gateway.url());
+//! # Ok::<(), drumfire::Error>(())
+//! ```
+
+mod admission;
+mod certificate;
+mod config;
+mod counters;
+mod files;
+mod gateway;
+mod http;
+mod origins;
+mod outlets;
+mod session;
+#[cfg(feature = "settings")]
+mod settings;
+mod shared;
+mod sockets;
+mod websocket;
+mod webtransport;
+
+pub use self::config::WebConfig;
+pub use self::gateway::Gateway;
+#[cfg(feature = "settings")]
+pub use self::settings::serve_web;

@@ -1,0 +1,153 @@
+//! Where the server's datagrams go: to a QUIC connection, or into the queue before a WebSocket.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use bytes::{Bytes, BytesMut};
+use drumfire::gateway::{Outgoing, TunnelId};
+use quinn::SendDatagramError;
+
+use crate::counters::{Counters, Loss};
+
+/// A datagram that has waited this long for a stream is dropped, as a router would drop it. The
+/// protocol sends the reliable data again, and its congestion control slows down.
+const MAX_AGE: Duration = Duration::from_millis(100);
+/// What may wait for one browser.
+pub const MAX_QUEUED_BYTES: usize = 256 << 10;
+/// What a datagram in a queue takes beside its bytes.
+const OVERHEAD: usize = 80;
+
+#[derive(Debug, Default)]
+pub struct Outlets(Mutex<HashMap<TunnelId, Outlet>>);
+
+#[derive(Debug)]
+pub enum Outlet {
+    /// With the prefix by which HTTP/3 names the session.
+    Quic(quinn::Connection, Bytes),
+    Stream(Arc<StreamQueue>),
+}
+
+#[derive(Debug, Default)]
+pub struct StreamQueue(Mutex<Queue>);
+
+#[derive(Debug, Default)]
+struct Queue {
+    datagrams: VecDeque<(Bytes, Instant)>,
+    bytes: usize,
+    closed: bool,
+    writer: Option<Waker>,
+}
+
+impl Outlets {
+    pub fn insert(&self, tunnel: TunnelId, outlet: Outlet) {
+        lock(&self.0).insert(tunnel, outlet);
+    }
+
+    pub fn remove(&self, tunnel: TunnelId) {
+        lock(&self.0).remove(&tunnel);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        lock(&self.0).is_empty()
+    }
+
+    pub fn send(&self, outgoing: &Outgoing, counters: &Counters) {
+        let (outlets, now) = (lock(&self.0), Instant::now());
+        for (tunnel, datagram) in outgoing.iter() {
+            match outlets.get(&tunnel) {
+                Some(Outlet::Quic(connection, prefix)) => {
+                    let mut framed = BytesMut::with_capacity(prefix.len() + datagram.len());
+                    framed.extend_from_slice(prefix);
+                    framed.extend_from_slice(datagram);
+                    // The protocol's probes find the size that fits by this very loss.
+                    if connection.send_datagram(framed.freeze()) == Err(SendDatagramError::TooLarge)
+                    {
+                        counters.lose(Loss::TooLarge);
+                    }
+                }
+                Some(Outlet::Stream(queue)) => queue.push(datagram, now, counters),
+                None => {}
+            }
+        }
+    }
+
+    /// Has each stream end after what is queued for it.
+    pub fn close_streams(&self) {
+        for outlet in lock(&self.0).values() {
+            if let Outlet::Stream(queue) = outlet {
+                let mut queue = lock(&queue.0);
+                queue.closed = true;
+                queue.writer.take().into_iter().for_each(Waker::wake);
+            }
+        }
+    }
+}
+
+impl StreamQueue {
+    fn push(&self, datagram: &[u8], now: Instant, counters: &Counters) {
+        let mut queue = lock(&self.0);
+        queue.drop_stale(now, counters);
+        queue.datagrams.push_back((Bytes::copy_from_slice(datagram), now));
+        queue.bytes += datagram.len() + OVERHEAD;
+        while queue.bytes > MAX_QUEUED_BYTES {
+            queue.pop();
+            counters.lose(Loss::SendQueue);
+        }
+        queue.writer.take().into_iter().for_each(Waker::wake);
+    }
+
+    /// The oldest datagram that is not stale, or `None` once the queue is closed and empty.
+    pub fn poll_pop(&self, cx: &mut Context<'_>, counters: &Counters) -> Poll<Option<Bytes>> {
+        let mut queue = lock(&self.0);
+        if !queue.datagrams.is_empty() {
+            queue.drop_stale(Instant::now(), counters);
+        }
+        let datagram = queue.pop();
+        if datagram.is_some() || queue.closed {
+            return Poll::Ready(datagram);
+        }
+        queue.writer.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
+        Poll::Pending
+    }
+}
+
+impl Queue {
+    fn pop(&mut self) -> Option<Bytes> {
+        let (datagram, _) = self.datagrams.pop_front()?;
+        self.bytes -= datagram.len() + OVERHEAD;
+        Some(datagram)
+    }
+
+    fn drop_stale(&mut self, now: Instant, counters: &Counters) {
+        while self.datagrams.front().is_some_and(|(_, queued)| now - *queued > MAX_AGE) {
+            self.pop();
+            counters.lose(Loss::Stale);
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_keeps_only_the_newest_by_age_and_by_size() {
+        let (queue, counters, began) =
+            (StreamQueue::default(), Counters::default(), Instant::now());
+        for tick in 0..100 {
+            queue.push(&[tick], began + Duration::from_millis(40) * tick.into(), &counters);
+        }
+        let kept: Vec<_> = std::iter::from_fn(|| lock(&queue.0).pop()).map(|it| it[0]).collect();
+        assert_eq!(kept, [97, 98, 99]);
+        (0..=255).for_each(|number| queue.push(&[number; 1200], began, &counters));
+        let queue = lock(&queue.0);
+        assert!(queue.bytes <= MAX_QUEUED_BYTES && queue.datagrams.len() == 204);
+        assert_eq!(queue.datagrams.back().unwrap().0[0], 255);
+    }
+}
