@@ -11,10 +11,6 @@ pub type Figures = BTreeMap<Figure, f64>;
 pub enum Figure {
     MicrosPerPlayerTick,
     /// Its parts, by the name of the thread.
-    ReceiveMicros,
-    ShardMicros,
-    SendMicros,
-    GameMicros,
     KilobytesPerPlayer,
     MemoryMegabytes,
     DatagramsUp,
@@ -55,10 +51,6 @@ impl Figure {
     pub fn heading(self) -> &'static str {
         match self {
             Self::MicrosPerPlayerTick => "server µs per player-tick",
-            Self::ReceiveMicros => "receive thread, µs per player-tick",
-            Self::ShardMicros => "shard thread, µs",
-            Self::SendMicros => "send thread, µs",
-            Self::GameMicros => "game and other threads, µs",
             Self::KilobytesPerPlayer => "KB per player",
             Self::MemoryMegabytes => "memory growth, MB",
             Self::DatagramsUp => "datagrams per player-tick, to the server",

@@ -70,19 +70,6 @@ pub fn cpu_time(process: u32) -> Result<Duration> {
     Ok(ClockId::pid_cpu_clock_id(Pid::from_raw(process as i32))?.now()?.into())
 }
 
-/// The time on a CPU of the process's threads whose name begins so.
-pub fn thread_time(process: u32, name: &str) -> Result<Duration> {
-    let mut total = Duration::ZERO;
-    for thread in fs::read_dir(format!("/proc/{process}/task"))? {
-        let thread = thread?.path();
-        if fs::read_to_string(thread.join("comm")).is_ok_and(|it| it.starts_with(name)) {
-            let times = fs::read_to_string(thread.join("schedstat"))?;
-            total += Duration::from_nanos(times.split(' ').next().unwrap_or_default().parse()?);
-        }
-    }
-    Ok(total)
-}
-
 pub fn resident_bytes(process: u32) -> Result<u64> {
     // Unlike the counters in `status`, this walks the page tables and is exact.
     let size = field(&format!("/proc/{process}/smaps_rollup"), "Rss").context("no Rss")?;

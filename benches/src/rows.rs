@@ -137,7 +137,6 @@ fn arena_1000() -> Row {
         message a second, which is echoed, and gets a 400 B snapshot per tick. Both sides poll once \
         a tick, so a delay includes up to a tick of waiting each way, as the floor's shows.";
     Row::new("arena-1000", about, ARENA_COLUMNS)
-        .table(&[ReceiveMicros, ShardMicros, SendMicros, GameMicros])
         .run(ARENA, 1000, &EVERYONE)
         .timed(1000, 2)
         .target(Target::new(MicrosPerPlayerTick, DEDICATED, 0.8).times(ENET))
@@ -167,7 +166,6 @@ fn veth() -> Row {
     let about = "The arena with 1,000 players, over a veth pair between two network namespaces. \
         AF_XDP is in copy mode there.";
     let mut row = Row::new("veth", about, ARENA_COLUMNS)
-        .table(&[ReceiveMicros, ShardMicros, SendMicros, GameMicros])
         .run(ARENA, 1000, &[FLOOR, ENET, DEDICATED, Contender::Xdp])
         .timed(1000, 2)
         .target(Target::new(MicrosPerPlayerTick, Contender::Xdp, 0.55).times(ENET))
@@ -209,7 +207,7 @@ fn crowd() -> Row {
         .prompt()
         .timed(1000, 2)
         .target(Target::new(Connected, DEDICATED, 15_000.0))
-        .target(Target::new(KilobytesPerPlayer, DEDICATED, 4.0))
+        .target(Target::new(KilobytesPerPlayer, DEDICATED, 3.0))
 }
 
 fn scale() -> Row {

@@ -29,8 +29,6 @@ pub struct Trial<'a> {
 struct Sample {
     at: Time,
     server: Duration,
-    /// The part of it in drumfire's receive, shard and send threads.
-    stages: [Duration; 3],
     load: Duration,
     own: Duration,
     idle: Duration,
@@ -103,11 +101,9 @@ impl Trial<'_> {
         clock::sleep_until(time);
         let shares_a_core = self.cores.relay == self.cores.load;
         let own = shares_a_core.then(|| machine::cpu_time(std::process::id()));
-        let stage = |name| machine::thread_time(server.id(), name);
         Ok(Sample {
             at: clock::now(),
             server: machine::cpu_time(server.id())?,
-            stages: [stage("df-recv")?, stage("df-shard")?, stage("df-send")?],
             load: load.map(|load| machine::cpu_time(load.id())).transpose()?.unwrap_or_default(),
             own: own.transpose()?.unwrap_or_default(),
             idle: self.cores.idle_time()?,
@@ -137,13 +133,6 @@ impl Trial<'_> {
             (Figure::EchoesPerCpuSecond, echoes / server_seconds),
             (Figure::EchoesPerSecond, echoes / self.length.as_secs_f64()),
         ]);
-        if !last.stages[1].is_zero() {
-            let micros = |share: f64| share * self.length.as_secs_f64() * 1e6 / self.player_ticks();
-            let stages = [0, 1, 2].map(|n| (last.stages[n] - first.stages[n]).as_secs_f64() / wall);
-            let names = [Figure::ReceiveMicros, Figure::ShardMicros, Figure::SendMicros];
-            figures.extend(names.into_iter().zip(stages.map(micros)));
-            figures.insert(Figure::GameMicros, micros(server - stages.iter().sum::<f64>()));
-        }
         if self.link.is_some() {
             let count = |of: fn(&Traffic) -> u64| (of(&last.traffic) - of(&first.traffic)) as f64;
             let up = count(|traffic| traffic.up);

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use drumfire::plan::Machine;
 use drumfire::{Channel, Error, PlayerId, Reason, Server};
 use drumfire_tests::harness::*;
+use rustix::thread::{CpuSet, sched_setaffinity};
 
 #[derive(Debug)]
 struct Thread {
@@ -96,6 +97,32 @@ fn threads_run_on_the_cores_that_are_named() {
 
             let error = Server::bind("127.0.0.1:0", with(config, &[("affinity.shards", "8191")]));
             assert!(matches!(error, Err(Error::Config(it)) if it.key() == "affinity.shards"));
+        });
+    });
+}
+
+#[test]
+fn on_a_single_cpu_one_thread_runs_every_stage_and_its_timers() {
+    alone("threads::on_a_single_cpu_one_thread_runs_every_stage_and_its_timers", &[], || {
+        let mut cpu = CpuSet::new();
+        cpu.set(Machine::detect().cpus()[0]);
+        sched_setaffinity(None, &cpu).unwrap();
+        each_backend(|config| {
+            let mut server = serve(&with(config, &[("threads.receivers", "1")]));
+            // Only the server's timers can repair what this link loses.
+            let (mut client, player) =
+                join(&mut server, &with(config, &[("link.simulate", "rtt=2ms,loss=20%")]));
+            std::thread::sleep(Duration::from_millis(1200));
+            let sleeps = |name| threads().iter().find(|it| it.name == name).unwrap().sleeps;
+            let counts = || ["df-recv-0", "df-shard-0", "df-send-0"].map(sleeps);
+            let before = counts();
+            for number in 0..40 {
+                server.send(player, Channel::ORDERED, &numbered(number, 2000)).unwrap();
+                server.flush();
+                assert_eq!(numbers(&client.take(1), Channel::ORDERED), [number]);
+            }
+            let [receive, shard, send] = std::array::from_fn(|it| counts()[it] - before[it]);
+            assert!(receive > 2 * (shard + send), "{receive} against {shard} and {send}");
         });
     });
 }

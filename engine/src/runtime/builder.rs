@@ -131,6 +131,8 @@ fn shared(
 ) -> Result<ServerShared, ConfigError> {
     let (protocol, settings) =
         (ProtocolConfig::new(config, Side::Server)?, Settings::of(config).clone());
+    let handoffs = Vec::from_iter(wakers.iter().map(|waker| Arc::new(Handoff::new(waker.clone()))));
+    let receiver = &wakers[plan.thread_of(Role::Receive(0))];
     let port = |shard| ShardPort {
         datagrams: Queue::new(settings.queue_depth),
         commands: Queue::new(settings.queue_depth),
@@ -143,7 +145,10 @@ fn shared(
             slots_per_shard(&settings, plan.shards),
             protocol.channels.span(),
         ),
-        waker: wakers[plan.thread_of(Role::Shard(shard))].clone(),
+        waker: Waker::Lendable(
+            handoffs[plan.thread_of(Role::Shard(shard))].clone(),
+            Box::new(receiver.clone()),
+        ),
     };
     Ok(ServerShared {
         shards: (0..plan.shards).map(port).collect(),
@@ -157,12 +162,12 @@ fn shared(
         places: Arc::new(Places::new(settings.max_players, settings.players_per_address)),
         send_memory: Arc::new(SendMemory::new(settings.memory)),
         flags: Flags::default(),
-        tunnels: Tunnels::new(wakers[plan.thread_of(Role::Receive(0))].clone()),
+        tunnels: Tunnels::new(receiver.clone()),
         protocol,
         settings,
         clock,
         sockets,
-        handoffs: wakers.iter().map(|waker| Arc::new(Handoff::new(waker.clone()))).collect(),
+        handoffs,
         wakers,
     })
 }

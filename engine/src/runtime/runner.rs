@@ -4,6 +4,7 @@
 //! whoever has work for it runs its stages instead, and it sleeps on. On a single CPU that is always
 //! so, since the threads could only take turns.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -20,14 +21,12 @@ pub const HEARTBEAT: Duration = Duration::from_secs(1);
 /// A thread is lightly loaded while its stages work for under this part of the time.
 const LIGHT_LOAD: u32 = 16;
 const LOAD_PERIOD: Duration = Duration::from_millis(100);
-/// After so many steps on another thread, the rest of the work is left to the stages' own.
-const BORROWED_STEPS: usize = 4;
 
 pub struct Runner {
     thread: usize,
     state: Mutex<State>,
-    /// The threads that its stages pass datagrams to.
-    downstream: Vec<usize>,
+    /// By when a thread that borrowed the stages will step them again, or wake their own.
+    borrower_due: AtomicU64,
     /// Not if the thread spins, is pinned, or watches a socket. Nor if it is one of several shards,
     /// which could then hold up the others' datagrams.
     lends_stages: bool,
@@ -36,8 +35,9 @@ pub struct Runner {
 
 struct State {
     stages: ThreadStages,
-    /// When the stages' own thread wakes by itself.
-    wakes_at: Time,
+    /// The threads that the stages pass datagrams to, and when each must next be stepped if this one
+    /// has borrowed it.
+    downstream: Vec<(usize, Time)>,
     period_began: Time,
     busy: Duration,
 }
@@ -53,11 +53,12 @@ impl Runner {
         let downstream = next_stages.map(|role| plan.thread_of(role)).filter(|it| *it != thread);
         let receives = own.roles.iter().any(|role| matches!(role, Role::Receive(_)));
         let one_of_several = plan.shards > 1 && matches!(own.roles[0], Role::Shard(_));
-        let (wakes_at, period_began, busy) = Default::default();
+        let downstream = downstream.map(|thread| (thread, Time::NEVER)).collect();
+        let (period_began, busy) = Default::default();
         Runner {
             thread,
-            state: Mutex::new(State { stages, wakes_at, period_began, busy }),
-            downstream: downstream.collect(),
+            state: Mutex::new(State { stages, downstream, period_began, busy }),
+            borrower_due: AtomicU64::new(Time::NEVER.0),
             lends_stages: !plan.spin && own.cpu.is_none() && !receives && !one_of_several,
             single_cpu: machine.cores.iter().flat_map(|core| &core.cpus).count() == 1,
         }
@@ -72,8 +73,9 @@ impl Runner {
     pub fn step(&self, all: &[Runner], shared: &ServerShared) -> (Next, Time) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let (next, now) = self.step_stages(&mut state, all, shared);
-        state.wakes_at = next.at.min(now + HEARTBEAT);
-        (Next { at: state.wakes_at, ..next }, now)
+        let is_borrowed = Time(self.borrower_due.load(Relaxed)) <= next.at;
+        let at = if is_borrowed { Time::NEVER } else { next.at };
+        (Next { at: at.min(now + HEARTBEAT), ..next }, now)
     }
 
     fn step_stages(
@@ -95,24 +97,33 @@ impl Runner {
             shared.handoffs[self.thread].inline.store(light || self.single_cpu, Relaxed);
             state.period_began = now;
         }
-        for thread in &self.downstream {
+        for (thread, due) in &mut state.downstream {
             let pending = &shared.handoffs[*thread].pending;
-            if pending.load(Relaxed) && pending.swap(false, Acquire) {
-                all[*thread].step_borrowed(all, shared);
+            if (pending.load(Relaxed) && pending.swap(false, Acquire)) || *due <= now {
+                *due = all[*thread].step_borrowed(all, shared);
                 now = shared.clock.now();
+                if next.on_datagram && shared.read_at(now).is_some() {
+                    // The shard has begun to wait for the tick, so the socket may need no watching.
+                    next = Next::NOW;
+                }
             }
+            next.at = next.at.min(*due);
         }
         (next, now)
     }
 
-    fn step_borrowed(&self, all: &[Runner], shared: &ServerShared) {
-        let on_time = self.state.try_lock().is_ok_and(|mut state| {
-            let mut steps = (0..BORROWED_STEPS).map(|_| self.step_stages(&mut state, all, shared));
-            let rested = steps.find(|(next, now)| next.at > *now);
-            rested.is_some_and(|(next, _)| next.at >= state.wakes_at)
-        });
-        if !on_time {
-            shared.handoffs[self.thread].thread.wake();
+    /// Returns when the caller must do so again.
+    fn step_borrowed(&self, all: &[Runner], shared: &ServerShared) -> Time {
+        let handoff = &shared.handoffs[self.thread];
+        if handoff.inline.load(Relaxed)
+            && let Ok(mut state) = self.state.try_lock()
+        {
+            let due = self.step_stages(&mut state, all, shared).0.at;
+            self.borrower_due.store(due.0, Relaxed);
+            return due;
         }
+        self.borrower_due.store(Time::NEVER.0, Relaxed);
+        handoff.thread.wake();
+        Time::NEVER
     }
 }

@@ -17,7 +17,10 @@ pub enum Waker {
     Parked(Unparker),
     /// Weak, so that a handle which outlives the server keeps no descriptor open.
     Socket(Weak<SocketPoller>),
+    /// From the stage before.
     Handoff(Arc<Handoff>),
+    /// From elsewhere: while the stages are lent, it wakes their borrower.
+    Lendable(Arc<Handoff>, Box<Waker>),
 }
 
 /// How a stage wakes the thread that it passes its datagrams to.
@@ -41,7 +44,12 @@ impl Waker {
         match self {
             Waker::Silent => {}
             Waker::Handoff(it) if it.inline.load(Relaxed) => it.pending.store(true, Release),
-            Waker::Handoff(it) => it.thread.wake(),
+            Waker::Lendable(it, borrower) if it.inline.load(Relaxed) => {
+                if !it.pending.swap(true, Release) {
+                    borrower.wake();
+                }
+            }
+            Waker::Handoff(it) | Waker::Lendable(it, _) => it.thread.wake(),
             Waker::Parked(unparker) => unparker.unpark(),
             Waker::Socket(poller) => poller.upgrade().iter().for_each(|poller| poller.wake()),
         }
