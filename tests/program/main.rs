@@ -18,3 +18,4 @@ mod settings;
 mod supervision;
 mod threads;
 mod tune;
+mod web;

@@ -2,6 +2,7 @@
 //! documentation test.
 #![allow(missing_docs, reason = "the tests show how each helper is used")]
 
+pub mod browser;
 pub mod harness;
 pub mod scenarios;
 
@@ -28,4 +29,5 @@ pages! {
     settings: "../../docs/settings.md",
     relay: "../../docs/relay.md",
     tickets: "../../docs/tickets.md",
+    web: "../../docs/web.md",
 }

@@ -3,11 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use drumfire::gateway::Figure;
 use tokio::task::AbortHandle;
 
 use crate::counters::{Counters, Refusal};
+
+/// Each new connection costs a signature. So in one second an address may open only as many as it
+/// may hold, or this many, which a page needs.
+const OPENED_AT_LEAST: usize = 16;
 
 #[derive(Debug)]
 pub struct Admission {
@@ -23,6 +28,9 @@ struct Table {
     last: u64,
     /// None is zero.
     by_host: HashMap<IpAddr, usize>,
+    /// How many each has opened, and since when.
+    opened: HashMap<IpAddr, usize>,
+    opened_since: Option<Instant>,
     /// Oldest first. They give way to new connections, so that those who never join cannot keep
     /// everyone out.
     without_player: BTreeMap<u64, Option<AbortHandle>>,
@@ -43,10 +51,20 @@ impl Admission {
 
     /// For an address that its owner has proved.
     pub fn admit(self: &Arc<Self>, from: IpAddr) -> Option<Permit> {
+        self.admit_at(from, Instant::now())
+    }
+
+    fn admit_at(self: &Arc<Self>, from: IpAddr, now: Instant) -> Option<Permit> {
         let (host, mut table) = (host(from), self.lock());
         // A proxy on the same machine speaks for many.
         let exempt = from.to_canonical() == Ipv4Addr::LOCALHOST || from == Ipv6Addr::LOCALHOST;
-        if !exempt && table.by_host.get(&host).is_some_and(|held| *held >= self.per_host) {
+        if table.opened_since.is_none_or(|since| now - since >= Duration::from_secs(1)) {
+            (table.opened, table.opened_since) = (HashMap::new(), Some(now));
+        }
+        let has = |counts: &HashMap<IpAddr, usize>, most| counts.get(&host) >= Some(&most);
+        let is_over = has(&table.by_host, self.per_host)
+            || has(&table.opened, self.per_host.max(OPENED_AT_LEAST));
+        if is_over && !exempt {
             self.counters.refuse(Refusal::AddressLimit);
             return None;
         }
@@ -62,6 +80,7 @@ impl Admission {
         let number = table.last + 1;
         (table.last, table.connections) = (number, table.connections + 1);
         *table.by_host.entry(host).or_default() += 1;
+        *table.opened.entry(host).or_default() += 1;
         table.without_player.insert(number, None);
         drop(table);
         replaced.inspect(|task| task.abort());
@@ -120,6 +139,17 @@ fn host(address: IpAddr) -> IpAddr {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_address_that_opens_and_closes_without_end_gets_only_so_many_in_a_second() {
+        let (admission, now) = (Arc::new(Admission::new(100, 20, Arc::default())), Instant::now());
+        let opened = |address: [u8; 4], millis| {
+            let at = now + Duration::from_millis(millis);
+            (0..50).filter(|_| admission.admit_at(address.into(), at).is_some()).count()
+        };
+        assert_eq!([0, 999, 1000].map(|millis| opened([192, 0, 2, 1], millis)), [20, 0, 20]);
+        assert_eq!([opened([192, 0, 2, 2], 1000), opened([127, 0, 0, 1], 1000)], [20, 50]);
+    }
 
     #[test]
     fn an_ipv6_network_counts_as_one_address_and_a_mapped_one_as_ipv4() {

@@ -20,6 +20,7 @@ pub enum Refusal {
     Timeout,
     Origin,
     Protocol,
+    Flood,
 }
 
 /// Why it dropped a datagram.
@@ -30,18 +31,20 @@ pub enum Loss {
     TooLarge,
     Foreign,
     Backlog,
+    RateLimit,
 }
 
 const TRANSPORTS: [&str; 2] = ["webtransport", "websocket"];
-const REFUSALS: [&str; 6] = ["full", "address_limit", "replaced", "timeout", "origin", "protocol"];
-const LOSSES: [&str; 5] = ["stale", "send_queue", "too_large", "foreign", "backlog"];
+const REFUSALS: [&str; 7] =
+    ["full", "address_limit", "replaced", "timeout", "origin", "protocol", "flood"];
+const LOSSES: [&str; 6] = ["stale", "send_queue", "too_large", "foreign", "backlog", "rate_limit"];
 
 #[derive(Debug, Default)]
 pub struct Counters {
     sessions: [AtomicU64; 2],
     opened: [AtomicU64; 2],
-    refusals: [AtomicU64; 6],
-    losses: [AtomicU64; 5],
+    refusals: [AtomicU64; REFUSALS.len()],
+    losses: [AtomicU64; LOSSES.len()],
 }
 
 impl Counters {

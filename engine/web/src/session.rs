@@ -18,10 +18,16 @@ const CHECK: Duration = Duration::from_millis(500);
 /// The rate limit is applied in slices of this length, of which a quiet peer saves up a few.
 const SLICE: Duration = Duration::from_millis(10);
 const SAVED_SLICES: u32 = 10;
+/// No sender under congestion control stays at several times the limit for so many arrivals. A QUIC
+/// packet can hold hundreds, so reading on would cost the gateway far more than the peer.
+const MAX_EXCESS: usize = 50_000;
+const FORGIVEN_PER_ARRIVAL: usize = 4;
 
 /// The reading half of a transport.
 pub trait Peer: Send {
     const TRANSPORT: Transport;
+    /// Whether a peer that is not read is held back. QUIC would pile up its packets instead.
+    const CAN_WAIT: bool;
 
     /// It loses nothing if it is dropped before it is ready.
     fn receive(&mut self) -> impl Future<Output = Arrival> + Send;
@@ -59,6 +65,9 @@ pub async fn run<P: Peer>(
     checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut limit, mut was_gone, mut is_kept) = (RateLimit::new(shared), false, false);
     loop {
+        if P::CAN_WAIT && limit.left == 0 && limit.next_slice > Instant::now() {
+            sleep_until(limit.next_slice).await;
+        }
         let arrival = tokio::select! {
             biased;
             _ = checks.tick() => None,
@@ -70,11 +79,19 @@ pub async fn run<P: Peer>(
         }
         match (arrival, occupancy) {
             (Some(Arrival::End), _) => return,
-            (Some(arrival), _) => {
+            (Some(arrival), _) if limit.admits() => {
                 if let Arrival::Datagram(datagram) = arrival {
                     session.deliver(&datagram);
                 }
-                limit.count().await;
+                // Reading from a buffer never waits, and the other sessions need their turns.
+                tokio::task::consume_budget().await;
+            }
+            (Some(_), _) if limit.excess >= MAX_EXCESS => {
+                return shared.counters.refuse(Refusal::Flood);
+            }
+            (Some(_), _) => {
+                limit.excess += 1;
+                shared.counters.lose(Loss::RateLimit);
             }
             (None, Occupancy::Awaited) if began.elapsed() >= shared.handshake_timeout => {
                 return shared.counters.refuse(Refusal::Timeout);
@@ -116,30 +133,34 @@ impl Drop for Session<'_> {
     }
 }
 
-/// A peer that is over it is not read, so TCP holds it back or QUIC drops its oldest datagrams.
+/// Gives each slice of time so many arrivals.
 struct RateLimit {
     per_slice: usize,
-    counted: usize,
-    paid_until: Instant,
+    left: usize,
+    next_slice: Instant,
+    /// Arrivals over the limit that have not been forgiven.
+    excess: usize,
 }
 
 impl RateLimit {
     fn new(shared: &Shared) -> RateLimit {
         let per_slice = shared.datagrams_per_second / (1000 / SLICE.as_millis() as usize);
-        RateLimit { per_slice, counted: 0, paid_until: Instant::now() }
+        let (left, next_slice) = (per_slice * SAVED_SLICES as usize, Instant::now());
+        RateLimit { per_slice, left, next_slice, excess: 0 }
     }
 
-    async fn count(&mut self) {
-        self.counted += 1;
-        if self.counted >= self.per_slice {
+    /// Counts an arrival if there is room for it.
+    fn admits(&mut self) -> bool {
+        if self.left == 0 {
             let now = Instant::now();
-            let earliest = now.checked_sub(SLICE * SAVED_SLICES).unwrap_or(now);
-            (self.counted, self.paid_until) = (0, self.paid_until.max(earliest) + SLICE);
-            if self.paid_until > now {
-                sleep_until(self.paid_until).await;
+            if now < self.next_slice {
+                return false;
             }
+            let earliest = now.checked_sub(SLICE * SAVED_SLICES).unwrap_or(now);
+            (self.left, self.next_slice) = (self.per_slice, self.next_slice.max(earliest) + SLICE);
         }
-        // Reading from a buffer never waits, and the other sessions need their turns.
-        tokio::task::consume_budget().await;
+        self.left -= 1;
+        self.excess = self.excess.saturating_sub(FORGIVEN_PER_ARRIVAL);
+        true
     }
 }

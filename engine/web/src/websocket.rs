@@ -93,6 +93,7 @@ impl Socket<'_> {
 
 impl Peer for Socket<'_> {
     const TRANSPORT: Transport = Transport::WebSocket;
+    const CAN_WAIT: bool = true;
 
     async fn receive(&mut self) -> Arrival {
         poll_fn(|cx| match (self.poll_write(cx), self.poll_read(cx)) {

@@ -137,6 +137,7 @@ struct Session {
 
 impl Peer for Session {
     const TRANSPORT: Transport = Transport::WebTransport;
+    const CAN_WAIT: bool = false;
 
     async fn receive(&mut self) -> Arrival {
         match self.connection.read_datagram().await {
