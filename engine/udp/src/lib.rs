@@ -48,6 +48,7 @@ pub use self::send_queue::SendQueue;
 pub use self::steering::Steering;
 pub use self::thinning::Thinning;
 pub use self::wait::{Interest, SocketPoller, wait_readable};
+pub use self::windows::prepare as prepare_socket;
 pub use self::write::Writer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -71,9 +71,21 @@ fn relative(url_path: &str) -> Option<String> {
     let path = percent_decode_str(url_path.strip_prefix('/')?).decode_utf8().ok()? + index;
     let is_plain = |name: &str| {
         let is_special = |c: char| c.is_control() || c == '\\' || c == ':';
-        !name.is_empty() && !name.starts_with('.') && !name.contains(is_special)
+        !name.is_empty() && !may_be_hidden(name) && !name.contains(is_special)
     };
     path.split('/').all(is_plain).then(|| path.into_owned())
+}
+
+#[cfg(not(windows))]
+fn may_be_hidden(name: &str) -> bool {
+    name.starts_with('.')
+}
+
+/// Windows also opens `.env` by a short name such as `ENV~1`, and ignores dots and spaces at its end.
+#[cfg(windows)]
+fn may_be_hidden(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or_default().trim_end();
+    name.starts_with('.') || (stem.contains('~') && stem.chars().count() <= 8)
 }
 
 /// The root is resolved each time, since a deployment may point a link at a new one.

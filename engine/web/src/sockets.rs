@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use drumfire_udp::or_without_ipv6;
+use drumfire_udp::{or_without_ipv6, prepare_socket};
 use socket2::{Domain, SockRef, Socket, Type};
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
@@ -16,7 +16,10 @@ const PORT_TRIES: usize = 32;
 
 /// Binds the same port on TCP and on UDP. `[::]` takes IPv4 too.
 pub fn bind(address: SocketAddr) -> io::Result<(TcpListener, UdpSocket)> {
-    let is_taken = |error: &io::Error| error.kind() == ErrorKind::AddrInUse;
+    // Windows denies a port that it has reserved, or that another socket holds exclusively.
+    let is_taken = |error: &io::Error| {
+        matches!(error.kind(), ErrorKind::AddrInUse | ErrorKind::PermissionDenied)
+    };
     let mut tries = 1..PORT_TRIES;
     loop {
         match or_without_ipv6(address, bind_both) {
@@ -41,6 +44,7 @@ fn bind_both(address: SocketAddr) -> io::Result<(TcpListener, UdpSocket)> {
     tcp.listen(1024)?;
     // Some systems refuse a size over their limit, and the default will do.
     let _ = (udp.set_recv_buffer_size(UDP_BUFFER), udp.set_send_buffer_size(UDP_BUFFER));
+    prepare_socket(&udp)?;
     udp.bind(&tcp.local_addr()?)?;
     Ok((tcp.into(), udp.into()))
 }

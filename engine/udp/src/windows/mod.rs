@@ -10,7 +10,8 @@ use std::io;
 
 pub use self::access::AccessList;
 pub use self::console::ConsoleHandler;
-pub(crate) use self::socket::{destination, is_icmp_report, prepare};
+pub use self::socket::prepare;
+pub(crate) use self::socket::{destination, is_icmp_report};
 pub use self::time::{FineTimers, process_cpu_time, thread_cpu_time};
 
 /// For the calls that return zero on failure.

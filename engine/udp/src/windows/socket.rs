@@ -10,7 +10,7 @@ use windows_sys::Win32::Networking::WinSock::{
     WSAIoctl, setsockopt,
 };
 
-/// Call it before the bind.
+/// Call it on a UDP socket, before the bind.
 pub fn prepare(socket: &socket2::Socket) -> io::Result<()> {
     let (socket, on, off) = (socket.as_raw_socket() as SOCKET, 1u32, 0u32);
     // Each ICMP "port unreachable" or "time exceeded" would otherwise fail one read, which anybody
