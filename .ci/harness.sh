@@ -80,22 +80,29 @@ make_ticket_key() {
     (umask 077 && echo "$ticket_key" >"$work/ticket.key")
 }
 
+# Fetches Rust's standard library for another target: the toolchain's, or else conda-forge's, or else
+# rustup's. Sets `sysroot` if rustc must be told where it is.
+std_for() {
+    local triple=$1 version prefix
+    sysroot=
+    [ ! -d "$(rustc --print sysroot)/lib/rustlib/$triple" ] || return 0
+    version=$(rustc --version | cut -d' ' -f2)
+    prefix=$target/tools/rust-std-$triple-$version
+    if [ -d "$prefix/lib/rustlib/$triple" ] || { hash micromamba 2>/dev/null &&
+        micromamba create --quiet --yes --no-deps --prefix "$prefix" --channel conda-forge \
+            "rust-std-$triple=$version"; }; then
+        sysroot=$prefix
+    else
+        rustup target add "$triple" || fail "this needs rustup or micromamba to fetch std for $triple"
+    fi
+}
+
 # Lints packages for another target. Nothing is linked or run.
 check_for() {
-    local triple=$1 version sysroot ring flags=()
+    local triple=$1 sysroot ring flags=()
     shift
-    version=$(rustc --version | cut -d' ' -f2)
-    # Rust's standard library for it: the toolchain's, or else conda-forge's, or else rustup's.
-    if [ ! -d "$(rustc --print sysroot)/lib/rustlib/$triple" ]; then
-        sysroot=$target/tools/rust-std-$triple-$version
-        if [ -d "$sysroot/lib/rustlib/$triple" ] || { hash micromamba 2>/dev/null &&
-            micromamba create --quiet --yes --no-deps --prefix "$sysroot" --channel conda-forge \
-                "rust-std-$triple=$version"; }; then
-            flags=(--config "target.$triple.rustflags=['--sysroot=$sysroot']")
-        else
-            rustup target add "$triple" || fail "this needs rustup or micromamba to fetch std for $triple"
-        fi
-    fi
+    std_for "$triple"
+    [ -z "$sysroot" ] || flags=(--config "target.$triple.rustflags=['--sysroot=$sysroot']")
     # ring's build script only compiles C and assembly, which needs that target's C compiler and which
     # a type check never reads. Cargo skips a build script whose `links` name is configured.
     ring=$(cargo pkgid ring)

@@ -298,6 +298,15 @@ impl ClientConnection {
         self.call(now, |connection, cx| connection.abort(reason, cx));
     }
 
+    /// Ends at once, because the tunnel to the server has closed. The server forgets the connection
+    /// with it.
+    pub fn lose_tunnel(&mut self, now: Time) {
+        match self.state {
+            State::Dialing(_) => self.fail(Reason::Unreachable),
+            _ => _ = self.call(now, |connection, cx| connection.finish(Reason::Reset, false, cx)),
+        }
+    }
+
     /// The game has been handed this event batch.
     pub fn polled(&mut self, events: &EventBatch) {
         if let State::Open(connection) = &mut self.state {

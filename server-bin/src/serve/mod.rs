@@ -3,6 +3,7 @@
 pub mod arena;
 pub mod echo;
 mod memory_limit;
+mod page;
 mod replies;
 mod rooms;
 
@@ -17,7 +18,7 @@ use drumfire::plan::Machine;
 use drumfire::rooms::Relay;
 pub use drumfire::settings::GameName;
 use drumfire::{Error, Server};
-use drumfire_web::{WebConfig, serve_web};
+use drumfire_web::serve_web;
 
 use crate::failure::Failure;
 use crate::log;
@@ -89,7 +90,7 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     let limit = NonZeroU32::new(settings.program.beacon_limit as u32).expect("it is at least 1");
     let beacon =
         settings.program.serve_beacon.map(|at| Beacon::bind_limited(at, limit)).transpose()?;
-    let gateway = serve_web(&server, WebConfig::default(), &settings)?;
+    let gateway = serve_web(&server, page::web_config(&settings), &settings)?;
     let subjects = Metrics::new().with_server(server.monitor());
     let _metrics = serve_metrics(beacon.iter().fold(subjects, Metrics::with_beacon), &settings)?;
     fleet.follow(&server);

@@ -169,7 +169,7 @@ impl Connection {
     }
 
     /// Tells the game. A reason of our own, if we were already closing, stands before `reason`.
-    pub(super) fn finish(&mut self, reason: Reason, peer_left_data: bool, cx: &mut Context<'_>) {
+    pub(crate) fn finish(&mut self, reason: Reason, peer_left_data: bool, cx: &mut Context<'_>) {
         if self.finished {
             return;
         }

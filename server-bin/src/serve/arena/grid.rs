@@ -30,6 +30,11 @@ impl Grid {
         }
     }
 
+    /// Every other body, however far.
+    pub fn others(&self, index: usize) -> impl Iterator<Item = Body> {
+        self.bodies.iter().filter(move |(other, _)| *other != index).map(|(_, body)| *body)
+    }
+
     /// The others in a body's cell, then those in the eight cells around it.
     pub fn neighbours(&self, index: usize, body: Body) -> impl Iterator<Item = Body> {
         const BACK: usize = SIDE - 1;
@@ -69,5 +74,6 @@ mod tests {
         let names = |n| grid.neighbours(n, bodies[n]).map(|body| body.name).collect::<Vec<_>>();
         assert_eq!(names(0), [1, 4, 2]);
         assert!(names(3).is_empty());
+        assert_eq!(grid.others(3).count(), 4);
     }
 }

@@ -7,6 +7,7 @@ pub mod wire;
 
 use std::collections::HashMap;
 use std::io;
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use drumfire::{Channel, Error, Event, Frame, PlayerId, Server, Ticker};
@@ -23,6 +24,8 @@ use crate::payload::{Arrival, Seen, Stamp};
 const MAX_CATCH_UP: Duration = Duration::from_millis(500);
 /// Fewer snapshots than this take less time than waking a thread for them.
 const SNAPSHOTS_PER_TASK: usize = 256;
+/// On each axis. Players who start here are all on each other's screens.
+const MIDDLE: RangeInclusive<u16> = 32_368..=33_168;
 
 #[derive(Debug)]
 pub struct Arena {
@@ -106,9 +109,9 @@ impl Arena {
     fn take(&mut self, frame: &Frame, server: &mut Server) {
         for event in frame {
             match event {
-                Event::Connected { player, .. } => {
+                Event::Connected { player, join, .. } => {
                     self.places.insert(player, self.players.len());
-                    self.players.push(Player::new(player));
+                    self.players.push(Player::new(player, join.data()));
                 }
                 Event::Message { player, channel: Channel::UNRELIABLE, data, .. } => {
                     if let Some(place) = self.places.get(&player) {
@@ -141,7 +144,10 @@ impl Arena {
         work.with_min_len(SNAPSHOTS_PER_TASK).for_each(|(place, (bytes, player))| {
             let Player { body: you, inputs, bad_inputs, .. } = *player;
             let snapshot = Snapshot { tick, tick_rate, due, inputs, bad_inputs, you };
-            snapshot.write(self.grid.neighbours(place, you), bytes);
+            match self.players.len() <= Snapshot::MAX_NEIGHBOURS + 1 {
+                true => snapshot.write(self.grid.others(place), bytes),
+                false => snapshot.write(self.grid.neighbours(place, you), bytes),
+            }
         });
         // Through the handle that holds the echoes, so that each shares its snapshot's datagram.
         for (player, snapshot) in self.players.iter().zip(&self.snapshots) {
@@ -152,8 +158,9 @@ impl Arena {
 }
 
 impl Player {
-    fn new(id: PlayerId) -> Player {
-        let body = Body { name: 0, position: [fastrand::u16(..), fastrand::u16(..)] };
+    fn new(id: PlayerId, join_data: &[u8]) -> Player {
+        let start = if join_data == wire::START_IN_THE_MIDDLE { MIDDLE } else { 0..=u16::MAX };
+        let body = Body { name: 0, position: [(); 2].map(|()| fastrand::u16(start.clone())) };
         Player { id, body, steer: [0; 2], seen: Seen::default(), inputs: 0, bad_inputs: 0 }
     }
 

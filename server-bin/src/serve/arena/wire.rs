@@ -1,8 +1,12 @@
 //! The arena's two messages. Numbers are little-endian, and each message ends with its CRC-32.
+//! The page has them too, in `engine/web/client/arena/wire.js`.
 
 use bytes::{Buf, BufMut};
 
 use crate::payload::{self, CHECKSUM, Stamp};
+
+/// The join data of the page's players, who would hardly ever meet if they started anywhere.
+pub const START_IN_THE_MIDDLE: &[u8] = b"middle";
 
 /// From a player, each tick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

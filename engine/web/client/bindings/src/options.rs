@@ -1,0 +1,128 @@
+//! Reads the objects that a game passes: options, requests for a room, and queries.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use drumfire_browser::rooms::{Query, Request};
+use drumfire_browser::{Channel, ChannelSpec, Config, Delivery, Gateway, Transport};
+use wasm_bindgen::JsValue;
+
+use crate::input::{Input, Thrown, type_error};
+
+/// Replaces a builder with what one of its methods returns.
+fn change<T: Clone>(builder: &mut T, with: impl FnOnce(T) -> Thrown<T>) -> Thrown<()> {
+    with(builder.clone()).map(|changed| *builder = changed)
+}
+
+fn parse<T: FromStr<Err: Display>>(input: &Input<'_>) -> Thrown<T> {
+    input.text()?.trim().parse().map_err(type_error)
+}
+
+pub fn connection(server: JsValue, options: JsValue) -> Thrown<(Gateway, Config)> {
+    let mut gateway = Gateway::from(Input("server", server).text()?);
+    let mut config = Config::default();
+    Input("options", options).fields(|field| match field.0 {
+        "transport" => change(&mut gateway, |it| {
+            let choices = [Transport::WebTransport, Transport::WebSocket].map(|it| (it.name(), it));
+            Ok(it.only(field.one_of(&choices)?))
+        }),
+        "ticket" => change(&mut config, |it| Ok(it.with_pass(parse(&field)?))),
+        "serverKey" => change(&mut config, |it| Ok(it.with_pinned_key(parse(&field)?))),
+        "joinData" => change(&mut config, |it| Ok(it.with_join_data(&field.bytes()?))),
+        "settings" => field.fields(|it| config.set(it.0, it.text()?).map_err(type_error)),
+        "channels" => field.items()?.iter().try_for_each(|item| {
+            let (channel, spec) = channel_spec(item)?;
+            change(&mut config, |it| Ok(it.with_channel(channel, spec)))
+        }),
+        _ => Err(field.unknown()),
+    })?;
+    Ok((gateway, config))
+}
+
+fn channel_spec(input: &Input<'_>) -> Thrown<(Channel, ChannelSpec)> {
+    let required = |name| js_sys::Reflect::get(&input.1, &JsValue::from_str(name));
+    let channel = Input("channel", required("channel")?).channel()?;
+    let mut spec = ChannelSpec::new(Input("delivery", required("delivery")?).one_of(&[
+        ("unreliable", Delivery::Unreliable),
+        ("sequenced", Delivery::Sequenced),
+        ("reliable", Delivery::Reliable),
+        ("ordered", Delivery::ReliableOrdered),
+        ("latest", Delivery::ReliableLatest),
+    ])?);
+    input.fields(|field| {
+        change(&mut spec, |it| match field.0 {
+            "channel" | "delivery" => Ok(it),
+            "priority" => Ok(it.priority(field.whole()?)),
+            "weight" => Ok(it.weight(field.whole()?)),
+            "budget" => Ok(it.budget(field.whole()?)),
+            "expiry" => Ok(it.expiry(field.milliseconds()?)),
+            _ => Err(field.unknown()),
+        })
+    })?;
+    Ok((channel, spec))
+}
+
+pub fn request(request: JsValue) -> Thrown<Request> {
+    let input = Input("request", request);
+    let (mut rooms, mut details) = (Vec::new(), Vec::new());
+    input.fields(|field| {
+        let when_true = |request| field.flag().map(|flag| flag.then_some(request));
+        rooms.extend(match field.0 {
+            "name" => Some(Request::new(&field.text()?)),
+            "create" => Some(Request::create(&field.text()?)),
+            "existing" => Some(Request::existing(&field.text()?)),
+            "code" => Some(Request::by_code(&field.text()?)),
+            "returning" => Some(Request::returning(parse(&field)?)),
+            "quick" => when_true(Request::quick())?,
+            "private" => when_true(Request::private())?,
+            "lobby" => when_true(Request::lobby())?,
+            name => {
+                details.push((name.to_owned(), field.1.clone()));
+                None
+            }
+        });
+        Ok(())
+    })?;
+    if rooms.len() > 1 {
+        return Err(input.must_be("for one room, in one way"));
+    }
+    let mut request = rooms.pop().unwrap_or_else(|| Request::new(""));
+    for (name, value) in details {
+        let field = Input(&name, value);
+        request = match field.0 {
+            "profile" => request.with_profile(&field.bytes()?),
+            "capacity" => request.with_capacity(field.whole()?),
+            "hold" => request.with_hold(field.milliseconds()?),
+            "linger" => request.with_linger(field.milliseconds()?),
+            "listed" if field.flag()? => request.listed(),
+            "listed" => request,
+            "properties" => with_properties(request, &field, Request::with_property)?,
+            _ => return Err(field.unknown()),
+        };
+    }
+    Ok(request)
+}
+
+pub fn query(input: JsValue) -> Thrown<Query> {
+    let mut query = Query::new();
+    Input("query", input).fields(|field| {
+        change(&mut query, |it| match field.0 {
+            "open" if field.flag()? => Ok(it.open()),
+            "open" => Ok(it),
+            "limit" => Ok(it.with_limit(field.whole()?)),
+            "after" => Ok(it.after(field.whole()?)),
+            "properties" => with_properties(it, &field, Query::with_property),
+            _ => Err(field.unknown()),
+        })
+    })?;
+    Ok(query)
+}
+
+fn with_properties<T: Clone>(
+    mut builder: T,
+    properties: &Input<'_>,
+    add: fn(T, &str, &[u8]) -> T,
+) -> Thrown<T> {
+    properties.fields(|field| change(&mut builder, |it| Ok(add(it, field.0, &field.bytes()?))))?;
+    Ok(builder)
+}

@@ -1,0 +1,182 @@
+//! Runs a connection from the browser's event loop, as a native client's network thread does: on
+//! each datagram and timer, whether or not the game polls.
+
+use std::cell::{OnceCell, Ref, RefCell};
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use drumfire_proto::config::settings::Settings;
+use drumfire_proto::config::unusable;
+use drumfire_proto::endpoint::ClientEndpoint;
+use drumfire_proto::entropy::Entropy;
+use drumfire_proto::time::{Instant, Time};
+use drumfire_proto::{Config, ConfigError, Frame, Reason};
+
+use crate::link::{Link, Transport, Wake};
+
+/// While the link is full, data waits in the connection, where it can expire or be superseded. After
+/// this long the connection's timers must run all the same, and what they send is lost.
+const MAX_HOLD: Duration = Duration::from_millis(200);
+/// A browser does not say when it has room again.
+const LOOK_AGAIN: Duration = Duration::from_millis(1);
+
+/// The game's share of a [`Driver`]. The link has the other, until the connection is over.
+pub struct Handle(Rc<OnceCell<RefCell<Driver>>>);
+
+pub struct Driver {
+    pub endpoint: ClientEndpoint,
+    pub link: Link,
+    pub on_events: Option<Rc<dyn Fn()>>,
+    origin: Instant,
+    /// Until the link first opens.
+    config: Option<Config>,
+    /// Until the connection is over.
+    wake: Option<Wake>,
+    full_since: Option<Time>,
+    datagram: Vec<u8>,
+}
+
+impl Handle {
+    pub fn start(
+        server: &str,
+        config: Config,
+        only: Option<Transport>,
+    ) -> Result<Handle, ConfigError> {
+        let endpoint = new_endpoint(&config)?;
+        let handle = Handle(Rc::default());
+        let shared = handle.0.clone();
+        let wake = Wake::new(move |datagram| Handle(shared.clone()).wake(datagram));
+        let link = Link::new(server, only.map(Transport::name), &wake).map_err(|_| {
+            unusable("server", format!("must begin with https://, http:// or /; not {server:?}"))
+        })?;
+        handle.0.get_or_init(|| {
+            RefCell::new(Driver {
+                endpoint,
+                link,
+                on_events: None,
+                origin: Instant::now(),
+                config: Some(config),
+                wake: Some(wake),
+                full_since: None,
+                datagram: Vec::new(),
+            })
+        });
+        handle.act(|_, _| ());
+        Ok(handle)
+    }
+
+    fn cell(&self) -> &RefCell<Driver> {
+        self.0.get().expect("the link wakes nobody before `start` has returned")
+    }
+
+    pub fn look(&self) -> Ref<'_, Driver> {
+        self.cell().borrow()
+    }
+
+    /// For what gives the connection nothing to send.
+    pub fn with<T>(&self, change: impl FnOnce(&mut Driver) -> T) -> T {
+        change(&mut self.cell().borrow_mut())
+    }
+
+    /// Acts, and sends whatever comes of it.
+    pub fn act<T>(&self, act: impl FnOnce(&mut Driver, Time) -> T) -> T {
+        self.with(|driver| {
+            let now = driver.now();
+            let result = act(driver, now);
+            // The game is told of events, and the link closed, only from the event loop.
+            let delay = driver.transmit(now).filter(|_| !driver.endpoint.has_events());
+            driver.wake_in(delay.unwrap_or_default());
+            result
+        })
+    }
+
+    fn wake(&self, datagram: Option<Vec<u8>>) {
+        // Called outside the borrow, since it may poll and send.
+        if let Some(on_events) = self.with(|driver| driver.step(datagram)) {
+            on_events();
+        }
+    }
+}
+
+impl Driver {
+    pub fn now(&self) -> Time {
+        Time::ZERO + self.origin.elapsed()
+    }
+
+    pub fn poll(&mut self) -> Frame {
+        self.endpoint.poll(self.origin)
+    }
+
+    /// Returns whom to tell, if events wait.
+    fn step(&mut self, datagram: Option<Vec<u8>>) -> Option<Rc<dyn Fn()>> {
+        match datagram {
+            Some(mut datagram) => self.endpoint.receive(&mut datagram, self.now()),
+            None => self.follow_link(),
+        }
+        let delay = self.transmit(self.now());
+        let on_events = self.on_events.clone().filter(|_| self.endpoint.has_events());
+        match delay {
+            Some(delay) => self.wake_in(delay),
+            None => {
+                self.link.close();
+                (self.wake, self.on_events, self.config) = (None, None, None);
+            }
+        }
+        on_events
+    }
+
+    fn follow_link(&mut self) {
+        let now = self.now();
+        if self.link.is_unloading() {
+            // Not a close by the game: a room holds the place of a member whose page is reloaded.
+            self.endpoint.connection.abort(Reason::TimedOut, now);
+        } else if self.link.is_lost() {
+            self.endpoint.connection.lose_tunnel(now);
+        } else if let Some(limit) = self.link.max_datagram()
+            && let Some(config) = self.config.take()
+            && self.endpoint.connection.recipient().is_some()
+        {
+            self.begin_handshake(config, limit);
+        }
+    }
+
+    /// The handshake so far has only timed the dial. The real one has its own time, and datagrams of
+    /// a size that the link takes.
+    fn begin_handshake(&mut self, mut config: Config, limit: usize) {
+        if limit < Settings::of(&config).base_datagram() {
+            // A link too narrow for any handshake stays silent, and is replaced.
+            let _ = config.set("network.max_datagram", limit);
+        }
+        self.endpoint = new_endpoint(&config).expect("`start` has checked these settings");
+        self.origin = Instant::now();
+    }
+
+    /// Returns how soon to do so again; `None` once all is over.
+    fn transmit(&mut self, now: Time) -> Option<Duration> {
+        loop {
+            self.full_since = self.link.is_full().then(|| self.full_since.unwrap_or(now));
+            if self.full_since.is_some_and(|since| now - since < MAX_HOLD) {
+                return Some(LOOK_AGAIN);
+            }
+            self.datagram.clear();
+            if !self.endpoint.transmit(now, &mut self.datagram) {
+                return Some(self.endpoint.deadline()? - now);
+            }
+            self.link.send(&self.datagram);
+        }
+    }
+
+    fn wake_in(&self, delay: Duration) {
+        if self.wake.is_some() {
+            self.link.wake_in(delay.as_secs_f64() * 1000.0);
+        }
+    }
+}
+
+fn new_endpoint(config: &Config) -> Result<ClientEndpoint, ConfigError> {
+    let nowhere = SocketAddr::from(([0; 4], 0));
+    ClientEndpoint::new(nowhere, config, Entropy::System, |spec| {
+        spec.load(|_| Err(unusable("link.simulate", "cannot read a trace in a browser")))
+    })
+}

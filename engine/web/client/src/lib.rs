@@ -1,0 +1,19 @@
+//! drumfire's client for Rust games built for `wasm32-unknown-unknown`. It joins a server through
+//! the server's gateway, over WebTransport or else WebSocket.
+//!
+//! [`Client`] and [`rooms::RoomClient`] have the calls of their native namesakes, except those that
+//! would block, and every other type is the one that the crate `drumfire` exports. The npm package
+//! is a layer over this crate.
+
+mod client;
+mod driver;
+mod link;
+pub mod rooms;
+
+pub use drumfire_proto::{
+    Channel, ChannelSpec, Config, ConfigError, Delivery, Event, Events, Frame, LinkStats, Message,
+    ParseKeyError, Pass, PublicKey, Reason, Refusal, SendError,
+};
+
+pub use crate::client::{Client, Gateway};
+pub use crate::link::Transport;

@@ -1,0 +1,103 @@
+// The arena's page, as the program serves it.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+
+import { keys, newPage, open, serve, test, until } from "./harness.js";
+
+const BUILT_IN = { "web.root": null };
+const DESKTOP = { viewport: { width: 1280, height: 720 } };
+const PHONE = {
+  viewport: { width: 375, height: 700 },
+  deviceScaleFactor: 2,
+  isMobile: true,
+  hasTouch: true,
+};
+
+const shows = (page, id, pattern) => page.locator(`#${id}:visible`, { hasText: pattern }).waitFor();
+const photograph = (page, name) => page.screenshot({ path: join(process.env.SCREENSHOTS, name) });
+
+/** Opens the page, and notes where on the screen it last drew the other player's name. */
+async function openWatching(t, url, options) {
+  const page = await newPage(t, options);
+  await page.addInitScript(() => {
+    const { fillText } = CanvasRenderingContext2D.prototype;
+    CanvasRenderingContext2D.prototype.fillText = function (label, x, y) {
+      if (!label.endsWith("(you)")) globalThis.other = { x, y };
+      fillText.call(this, label, x, y);
+    };
+  });
+  await page.goto(url);
+  return page;
+}
+
+test("the arena's players see each other move, by keys and by touch", async (t) => {
+  const { url } = await serve(t, "arena", { ...BUILT_IN, "game.id": "ours" });
+  const desktop = await openWatching(t, `${url}/#transport=webtransport`, DESKTOP);
+  const phone = await openWatching(t, `${url}/#transport=websocket&link=rtt=80ms`, PHONE);
+  for (const [page, transport] of [
+    [desktop, "WebTransport"],
+    [phone, "WebSocket"],
+  ]) {
+    await shows(page, "players", /^2$/);
+    await shows(page, "transport", transport);
+    await shows(page, "loss", /^\d+\.\d%$/);
+  }
+  await shows(phone, "rtt", /^([89]\d|\d{3,}) ms$/);
+  const other = async (page) => (await page.waitForFunction(() => globalThis.other)).jsonValue();
+
+  const { y } = await other(phone);
+  await desktop.keyboard.down("ArrowUp");
+  await until(async () => (await other(phone)).y < y - 10);
+  await desktop.keyboard.up("ArrowUp");
+  await photograph(desktop, "arena-desktop.png");
+
+  const { x } = await other(desktop);
+  const screen = await phone.context().newCDPSession(phone);
+  const touch = (type, x) =>
+    screen.send("Input.dispatchTouchEvent", { type, touchPoints: [{ x, y: 540 }] });
+  await touch("touchStart", 180);
+  await touch("touchMove", 200);
+  await until(async () => (await other(desktop)).x > x + 20);
+  await photograph(phone, "arena-phone.png");
+
+  await phone.close();
+  await shows(desktop, "players", /^1$/);
+});
+
+test("the arena shows the server's words as text, and joins again after a kick or restart", async (t) => {
+  const server = await serve(t, "arena", { ...BUILT_IN, "serve.drain_deadline": "0" });
+  const page = await open(t, server.url, DESKTOP);
+  await shows(page, "players", /^1$/);
+  const words = "<img src=x onerror=alert(1)> & so on";
+  server.admin("announce", words);
+  await shows(page, "notice", words);
+  server.admin("kick", String(server.players()[0].id), "--reason", words);
+  await shows(page, "heading", "Disconnected");
+  await shows(page, "detail", words);
+  assert.equal(await page.locator("img[src=x]").count(), 0);
+  await photograph(page, "arena-kicked.png");
+
+  await page.click("#again");
+  await shows(page, "players", /^1$/);
+  await server.restart("SIGTERM");
+  await shows(page, "detail", "shut down");
+  await page.keyboard.press("Enter");
+  await shows(page, "players", /^1$/);
+});
+
+test("the arena says that it is connecting, and why it is refused", async (t) => {
+  const { required, mint } = keys(t);
+  const { url } = await serve(t, "arena", { ...BUILT_IN, ...required });
+  const page = await newPage(t, PHONE);
+  const held = new Promise((resolve) => page.route("**/*.wasm", resolve, { times: 1 }));
+  await page.goto(url);
+  await shows(page, "heading", "Connecting");
+  await (await held).continue();
+  await shows(page, "heading", "Refused");
+  await shows(page, "detail", "it requires a ticket");
+  await photograph(page, "arena-refused.png");
+
+  await page.goto(`${url}/#ticket=${mint("--account", "1")}`);
+  await page.tap("#again");
+  await shows(page, "players", /^1$/);
+});

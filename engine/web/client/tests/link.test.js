@@ -1,0 +1,212 @@
+// The way to the gateway: falling back, breaking, being refused, and a hidden tab.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { chromium } from "playwright-core";
+
+import { CHROMIUM, TRANSPORTS, newPage, open, path, serve } from "./harness.js";
+import { temporaryFolder, test, until } from "./harness.js";
+
+/** A page that reaches an echo server by a path which can go bad. */
+async function behindPath(t) {
+  const server = await serve(t, "echo", { "web.origins": "*", "connection.timeout": "60s" });
+  const page = await open(t, server.url);
+  return { server, page, way: await path(t, page, server) };
+}
+
+/** Connects `client` in the page, and returns its transport once an echo has come. */
+function connect(page, url, options = {}) {
+  const settings = { "connection.timeout": "60s", ...options.settings };
+  return page.evaluate(
+    async ([url, options]) => {
+      globalThis.client = await Client.connect(url, options);
+      return (await echo(client, "hello")) === "hello" && client.transport;
+    },
+    [url, { ...options, settings }],
+  );
+}
+
+test("it falls back to WebSocket in a browser without WebTransport", async (t) => {
+  const { url } = await serve(t, "echo");
+  const page = await newPage(t);
+  await page.addInitScript(() => delete globalThis.WebTransport);
+  await page.goto(url);
+  assert.equal(await connect(page, "/"), "websocket");
+});
+
+test("it falls back when WebTransport is refused", async (t) => {
+  const { url, port } = await serve(t, "echo");
+  const page = await open(t, url);
+  const json = { webtransport_port: port, certificate_hashes: ["00".repeat(32)] };
+  await page.route("**/drumfire.json", (route) => route.fulfill({ json }));
+  assert.equal(await connect(page, "/"), "websocket");
+});
+
+test("it falls back when UDP is silently blocked", async (t) => {
+  const { page, way } = await behindPath(t);
+  let tried = 0;
+  way.carriesUdp = () => void tried++;
+  assert.equal(await connect(page, way.url), "websocket");
+  assert.ok(tried > 0);
+});
+
+test("it falls back when a WebTransport session opens and carries no datagram", async (t) => {
+  const { url } = await serve(t, "echo");
+  const page = await open(t, url);
+  await page.evaluate(() => void (WritableStreamDefaultWriter.prototype.write = async () => {}));
+  assert.equal(
+    await connect(page, "/", { settings: { "connection.connect_timeout": "30s" } }),
+    "websocket",
+  );
+});
+
+test("it prefers WebTransport, and times out if UDP then stops", async (t) => {
+  const { page, way } = await behindPath(t);
+  // On a busy machine WebSocket may win fairly.
+  const settings = { "connection.timeout": "3s" };
+  await until(async () => (await connect(page, way.url, { settings })) === "webtransport");
+  way.carriesUdp = () => false;
+  assert.equal((await page.evaluate(() => next(client, "disconnected"))).reason.kind, "timedOut");
+});
+
+test("a connection ends at once with its WebSocket, and keeps what had arrived", async (t) => {
+  const { page, way } = await behindPath(t);
+  await connect(page, way.url, { transport: "websocket" });
+  await page.evaluate(async () => {
+    client.send(Channel.ORDERED, "last words");
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+  });
+  way.cutTcp();
+  await until(() => page.evaluate(() => !client.isConnected));
+  const events = await page.evaluate(() =>
+    client.poll().map((it) => it.reason?.kind ?? text(it.data)),
+  );
+  assert.deepEqual(events, ["last words", "reset"]);
+});
+
+test("stale data waits in the connection, and not in a WebSocket that is backed up", async (t) => {
+  const page = await open(t, (await serve(t, "echo")).url);
+  const seen = await page.evaluate(async () => {
+    // The kernel takes megabytes on loopback before a real socket backs up, so this one is told to.
+    const held = [];
+    let isStalled = false;
+    const { send } = WebSocket.prototype;
+    Object.defineProperty(WebSocket.prototype, "bufferedAmount", {
+      get: () => held.reduce((sum, [, data]) => sum + data.length, 0),
+    });
+    WebSocket.prototype.send = function (data) {
+      if (isStalled) held.push([this, data]);
+      else send.call(this, data);
+    };
+    const client = await Client.connect("/", { transport: "websocket" });
+    // So that congestion control would allow far more than the link's own limit.
+    for (let n = 0; n < 3; n++) await echo(client, new Uint8Array(500_000));
+
+    isStalled = true;
+    for (let n = 1; n <= 100; n++) {
+      client.send(Channel.SEQUENCED, new Uint8Array(1000).fill(n));
+      await new Promise((resolve) => setTimeout(resolve, 1));
+    }
+    const piledUp = WebSocket.prototype.bufferedAmount;
+    isStalled = false;
+    for (const [socket, data] of held.splice(0)) socket.send(data);
+    const again = setInterval(() => client.send(Channel.SEQUENCED, Uint8Array.of(101)), 200);
+    const echoed = [];
+    while (echoed.at(-1) !== 101) echoed.push((await next(client, "message")).data[0]);
+    clearInterval(again);
+    return { piledUp, echoed };
+  });
+  assert.ok(seen.piledUp < 18_000, `${seen.piledUp} bytes piled up`);
+  assert.ok(seen.echoed.length < 25, String(seen.echoed));
+});
+
+test("a page of another origin is refused, unless the server lists it", async (t) => {
+  const home = await serve(t, "echo");
+  const page = await open(t, home.url);
+  const strict = await serve(t, "echo");
+  // With the description in hand, so that WebTransport itself is tried.
+  const json = await (await fetch(`${strict.url}/drumfire.json`)).json();
+  await page.route(`${strict.url}/drumfire.json`, (route) => route.fulfill({ json }));
+  const { kind, message } = await page.evaluate(
+    (url) => failure(() => Client.connect(url)),
+    strict.url,
+  );
+  assert.equal(kind, "unreachable");
+  assert.match(message, /WebTransport: .*; WebSocket: .*web\.origins/);
+  assert.deepEqual(strict.players(), []);
+
+  await page.unrouteAll();
+  const welcoming = await serve(t, "echo", { "web.origins": home.url });
+  for (const transport of TRANSPORTS) {
+    assert.equal(await connect(page, welcoming.url, { transport }), transport);
+  }
+});
+
+for (const transport of TRANSPORTS) {
+  test(`it tells a crash from a shutdown, and joins the restarted server, over ${transport}`, async (t) => {
+    let server = await serve(t, "echo", { "serve.drain_deadline": "0" });
+    const page = await open(t, server.url);
+    // The kernel closes a dead process's TCP connections, and nobody closes its QUIC ones.
+    const crashed = transport === "websocket" ? /^reset$/ : /^(reset|timedOut)$/;
+    for (const [signal, kind] of [
+      ["SIGKILL", crashed],
+      ["SIGTERM", /^shutdown$/],
+    ]) {
+      await connect(page, "/", { transport, settings: { "connection.timeout": "4s" } });
+      server = await server.restart(signal);
+      assert.match((await page.evaluate(() => next(client, "disconnected"))).reason.kind, kind);
+    }
+    assert.equal(await connect(page, "/", { transport }), transport);
+  });
+}
+
+test("it stays connected in a hidden tab, whose timers run once a minute", async (t) => {
+  const timeout = { "connection.timeout": "4s" };
+  const server = await serve(t, "echo", timeout);
+  // Playwright's own way to start a browser turns throttling off, and keeps every tab visible.
+  const flags = ["--headless", "--remote-debugging-port=0", "--no-first-run", "--disable-gpu"];
+  flags.push("--enable-features=IntensiveWakeUpThrottling:grace_period_seconds/1");
+  flags.push("--disable-background-networking", `--user-data-dir=${temporaryFolder(t)}`);
+  if (process.getuid() === 0) flags.push("--no-sandbox");
+  const child = spawn(CHROMIUM, flags, { stdio: ["ignore", "ignore", "pipe"] });
+  const exited = once(child, "exit");
+  try {
+    let endpoint;
+    for await (const line of createInterface(child.stderr)) {
+      if ((endpoint = line.match(/ws:\S+/)?.[0])) break;
+    }
+    child.stderr.resume();
+    const [context] = (await chromium.connectOverCDP(endpoint, { noDefaults: true })).contexts();
+    const page = await context.newPage();
+    await page.goto(server.url);
+    await page.evaluate(
+      async ([transports, settings]) => {
+        const connect = (transport) => Client.connect("/", { transport, settings });
+        globalThis.clients = await Promise.all(transports.map(connect));
+        globalThis.ticks = 0;
+        setInterval(() => globalThis.ticks++, 10);
+      },
+      [TRANSPORTS, timeout],
+    );
+    await (await context.newPage()).bringToFront();
+    await until(() => page.evaluate(() => document.hidden));
+    await sleep(2000);
+    await page.evaluate(() => (globalThis.ticks = 0));
+    await sleep(5000);
+    const ticks = await page.evaluate(() => globalThis.ticks);
+    assert.ok(ticks < 10, `the tab was not throttled: ${ticks} ticks`);
+    assert.equal(server.players().length, 2);
+
+    // Chromium spares a timer that is not set from within another. A stricter browser need not.
+    await page.evaluate(() => void (globalThis.setTimeout = () => 0));
+    await sleep(7000);
+    const echoes = await page.evaluate(() => Promise.all(clients.map((it) => echo(it, "awake"))));
+    assert.deepEqual(echoes, ["awake", "awake"]);
+  } finally {
+    child.kill();
+    await exited;
+  }
+});
