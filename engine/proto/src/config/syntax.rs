@@ -14,7 +14,7 @@ pub trait Syntax {
 
 /// A number times one of these units, whose names are in lower case.
 pub fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
-    let text = text.replace('_', "").to_lowercase();
+    let text = text.replace('_', "").to_ascii_lowercase();
     let (number, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let number: f64 = number.parse().ok()?;
@@ -110,7 +110,7 @@ pub struct Flag;
 impl Syntax for Flag {
     type Value = bool;
     fn parse(&self, text: &str) -> Option<bool> {
-        match text.to_lowercase().as_str() {
+        match text.to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" | "1" => Some(true),
             "false" | "no" | "off" | "0" => Some(false),
             _ => None,

@@ -61,7 +61,8 @@ pub fn split(state: &mut HandshakeState) -> (Secret, Secret) {
     (Secret::new(from_client), Secret::new(from_server))
 }
 
-/// `ring` for the cipher and the hash, `curve25519-dalek` for the exchange.
+/// `ring` for the cipher and the hash, `curve25519-dalek` for the exchange. It names the patterns'
+/// own cipher and hash, so that the others stay out of the browser's module.
 struct Resolver(Entropy);
 
 impl CryptoResolver for Resolver {
@@ -74,11 +75,12 @@ impl CryptoResolver for Resolver {
     }
 
     fn resolve_hash(&self, choice: &HashChoice) -> Option<Box<dyn Hash>> {
-        RingResolver.resolve_hash(choice)
+        (*choice == HashChoice::SHA256).then(|| RingResolver.resolve_hash(&HashChoice::SHA256))?
     }
 
     fn resolve_cipher(&self, choice: &CipherChoice) -> Option<Box<dyn Cipher>> {
-        RingResolver.resolve_cipher(choice)
+        let only = CipherChoice::AESGCM;
+        (*choice == only).then(|| RingResolver.resolve_cipher(&only))?
     }
 }
 

@@ -193,7 +193,7 @@ impl PathSpec {
                 self.apply(preset.1)?;
                 continue;
             };
-            let (name, value) = (name.trim().to_lowercase(), value.trim());
+            let (name, value) = (name.trim().to_ascii_lowercase(), value.trim());
             match name.split_once('.') {
                 Some(("up", name)) => self.up.set(name, value)?,
                 Some(("down", name)) => self.down.set(name, value)?,
