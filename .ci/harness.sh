@@ -80,21 +80,35 @@ make_ticket_key() {
     (umask 077 && echo "$ticket_key" >"$work/ticket.key")
 }
 
+# from_conda PREFIX PACKAGE: unpacks one of conda-forge's packages, where micromamba is at hand.
+from_conda() {
+    hash micromamba 2>/dev/null &&
+        micromamba create --quiet --yes --no-deps --prefix "$1" --channel conda-forge "$2"
+}
+
 # Fetches Rust's standard library for another target: the toolchain's, or else conda-forge's, or else
-# rustup's. Sets `sysroot` if rustc must be told where it is.
+# rustup's, or else one built from conda-forge's copy of its source. Sets `sysroot` if rustc must be
+# told where it is.
 std_for() {
-    local triple=$1 version prefix
+    local triple=$1 version source
     sysroot=
     [ ! -d "$(rustc --print sysroot)/lib/rustlib/$triple" ] || return 0
     version=$(rustc --version | cut -d' ' -f2)
-    prefix=$target/tools/rust-std-$triple-$version
-    if [ -d "$prefix/lib/rustlib/$triple" ] || { hash micromamba 2>/dev/null &&
-        micromamba create --quiet --yes --no-deps --prefix "$prefix" --channel conda-forge \
-            "rust-std-$triple=$version"; }; then
-        sysroot=$prefix
-    else
-        rustup target add "$triple" || fail "this needs rustup or micromamba to fetch std for $triple"
-    fi
+    sysroot=$target/tools/rust-std-$triple-$version
+    [ ! -d "$sysroot/lib/rustlib/$triple" ] || return 0
+    from_conda "$sysroot" "rust-std-$triple=$version" &>/dev/null && return
+    timeout 120 rustup target add "$triple" && sysroot= && return
+
+    source=$target/tools/rust-src-$version
+    [ -d "$source/lib" ] || from_conda "$source" "rust-src=$version" ||
+        fail "this needs rustup or micromamba to fetch std for $triple"
+    cargo new --quiet --vcs none --lib "$work/empty"
+    RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$source/lib/rustlib/src/rust/library \
+        RUSTFLAGS=-Cembed-bitcode=yes cargo build --quiet --release -Zbuild-std=std,panic_abort \
+        --manifest-path "$work/empty/Cargo.toml" --target "$triple" --target-dir "$work/std"
+    mkdir -p "$sysroot/lib/rustlib/$triple/lib"
+    cp "$work/std/$triple"/release/deps/*.rlib "$sysroot/lib/rustlib/$triple/lib"
+    rm -r "$work/empty"
 }
 
 # Lints packages for another target. Nothing is linked or run.
