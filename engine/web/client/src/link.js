@@ -13,6 +13,8 @@ const UNANSWERED_MS = 2000;
 const MAX_BUFFERED = 16 * 1024;
 /** Datagrams that wait while the page is busy. Chromium's default is one. */
 const MAX_INCOMING = 4096;
+/** Datagrams on their way to the browser's network process. By default a busy page sends one a frame. */
+const MAX_OUTGOING = 32;
 /** Closing a WebTransport session drops its unsent datagrams, such as the answer to a close. */
 const LINGER_MS = 250;
 
@@ -237,6 +239,8 @@ async function openWebTransport(gateway, description, signal) {
   Object.assign(datagrams, {
     incomingHighWaterMark: MAX_INCOMING,
     incomingMaxBufferedDatagrams: MAX_INCOMING,
+    outgoingHighWaterMark: MAX_OUTGOING,
+    outgoingMaxBufferedDatagrams: MAX_OUTGOING,
   });
   const writer = (datagrams.createWritable?.() ?? datagrams.writable).getWriter();
   let buffered = 0;

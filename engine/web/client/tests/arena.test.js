@@ -14,13 +14,18 @@ const PHONE = {
 };
 
 const shows = (page, id, pattern) => page.locator(`#${id}:visible`, { hasText: pattern }).waitFor();
-const photograph = (page, name) => page.screenshot({ path: join(process.env.SCREENSHOTS, name) });
+const photograph = (page, name) =>
+  page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`), animations: "disabled" });
 
-/** Opens the page, and notes where on the screen it last drew the other player's name. */
+/** Opens the page, and notes where it last drew the other player's name, or the arrow toward them. */
 async function openWatching(t, url, options) {
   const page = await newPage(t, options);
   await page.addInitScript(() => {
-    const { fillText } = CanvasRenderingContext2D.prototype;
+    const { fillText, translate } = CanvasRenderingContext2D.prototype;
+    CanvasRenderingContext2D.prototype.translate = function (x, y) {
+      globalThis.other = { x, y };
+      translate.call(this, x, y);
+    };
     CanvasRenderingContext2D.prototype.fillText = function (label, x, y) {
       if (!label.endsWith("(you)")) globalThis.other = { x, y };
       fillText.call(this, label, x, y);
@@ -46,10 +51,11 @@ test("the arena's players see each other move, by keys and by touch", async (t) 
   const other = async (page) => (await page.waitForFunction(() => globalThis.other)).jsonValue();
 
   const { y } = await other(phone);
-  await desktop.keyboard.down("ArrowUp");
-  await until(async () => (await other(phone)).y < y - 10);
-  await desktop.keyboard.up("ArrowUp");
-  await photograph(desktop, "arena-desktop.png");
+  await until(async () => {
+    await desktop.keyboard.press("ArrowUp", { delay: 100 });
+    return (await other(phone)).y < y - 10;
+  });
+  await photograph(desktop, "playing-desktop");
 
   const { x } = await other(desktop);
   const screen = await phone.context().newCDPSession(phone);
@@ -58,46 +64,49 @@ test("the arena's players see each other move, by keys and by touch", async (t) 
   await touch("touchStart", 180);
   await touch("touchMove", 200);
   await until(async () => (await other(desktop)).x > x + 20);
-  await photograph(phone, "arena-phone.png");
+  await photograph(phone, "playing-phone");
 
   await phone.close();
   await shows(desktop, "players", /^1$/);
 });
 
-test("the arena shows the server's words as text, and joins again after a kick or restart", async (t) => {
-  const server = await serve(t, "arena", { ...BUILT_IN, "serve.drain_deadline": "0" });
-  const page = await open(t, server.url, DESKTOP);
-  await shows(page, "players", /^1$/);
-  const words = "<img src=x onerror=alert(1)> & so on";
-  server.admin("announce", words);
-  await shows(page, "notice", words);
-  server.admin("kick", String(server.players()[0].id), "--reason", words);
-  await shows(page, "heading", "Disconnected");
-  await shows(page, "detail", words);
-  assert.equal(await page.locator("img[src=x]").count(), 0);
-  await photograph(page, "arena-kicked.png");
+for (const [name, device] of Object.entries({ desktop: DESKTOP, phone: PHONE })) {
+  test(`the arena shows the server's words as text, and joins again, on a ${name}`, async (t) => {
+    const server = await serve(t, "arena", { ...BUILT_IN, "serve.drain_deadline": "0" });
+    const page = await open(t, server.url, device);
+    await shows(page, "players", /^1$/);
+    const words = "<img src=x onerror=alert(1)> & so on";
+    server.admin("announce", words);
+    await shows(page, "notice", words);
+    server.admin("kick", String(server.players()[0].id), "--reason", words);
+    await shows(page, "heading", "Disconnected");
+    await shows(page, "detail", words);
+    assert.equal(await page.locator("img[src=x]").count(), 0);
+    await photograph(page, `disconnected-${name}`);
 
-  await page.click("#again");
-  await shows(page, "players", /^1$/);
-  await server.restart("SIGTERM");
-  await shows(page, "detail", "shut down");
-  await page.keyboard.press("Enter");
-  await shows(page, "players", /^1$/);
-});
+    await page.click("#again");
+    await shows(page, "players", /^1$/);
+    await server.restart("SIGTERM");
+    await shows(page, "detail", "shut down");
+    await page.keyboard.press("Enter");
+    await shows(page, "players", /^1$/);
+  });
 
-test("the arena says that it is connecting, and why it is refused", async (t) => {
-  const { required, mint } = keys(t);
-  const { url } = await serve(t, "arena", { ...BUILT_IN, ...required });
-  const page = await newPage(t, PHONE);
-  const held = new Promise((resolve) => page.route("**/*.wasm", resolve, { times: 1 }));
-  await page.goto(url);
-  await shows(page, "heading", "Connecting");
-  await (await held).continue();
-  await shows(page, "heading", "Refused");
-  await shows(page, "detail", "it requires a ticket");
-  await photograph(page, "arena-refused.png");
+  test(`the arena says that it is connecting, and why it is refused, on a ${name}`, async (t) => {
+    const { required, mint } = keys(t);
+    const { url } = await serve(t, "arena", { ...BUILT_IN, ...required });
+    const page = await newPage(t, device);
+    const held = new Promise((resolve) => page.route("**/*.wasm", resolve, { times: 1 }));
+    await page.goto(url);
+    await shows(page, "heading", "Connecting");
+    await photograph(page, `connecting-${name}`);
+    await (await held).continue();
+    await shows(page, "heading", "Refused");
+    await shows(page, "detail", "it requires a ticket");
+    await photograph(page, `refused-${name}`);
 
-  await page.goto(`${url}/#ticket=${mint("--account", "1")}`);
-  await page.tap("#again");
-  await shows(page, "players", /^1$/);
-});
+    await page.goto(`${url}/#ticket=${mint("--account", "1")}`);
+    await (device.hasTouch ? page.tap("#again") : page.click("#again"));
+    await shows(page, "players", /^1$/);
+  });
+}

@@ -83,7 +83,7 @@ test("announcements and a kick arrive with their words", async (t) => {
   const { reason } = await page.evaluate(() => next(client, "disconnected"));
   assert.deepEqual(
     [reason.kind, reason.code, reason.text],
-    ["closedByPeer", 4_000_000_001, "idle"],
+    ["closedByPeer", 4_000_000_001, "kicked: idle"],
   );
   const afterwards = () => Promise.all([client.send(0, "x"), client.isConnected, client.wait()]);
   assert.deepEqual(await page.evaluate(afterwards), [false, false, []]);

@@ -91,7 +91,7 @@ export function keys(t) {
 
 /** A page in a browser context of its own. An error that its scripts leave uncaught fails the test. */
 export async function newPage(t, options = {}) {
-  browser ??= chromium.launch({ executablePath: CHROMIUM });
+  browser ??= chromium.launch({ executablePath: CHROMIUM, args: ["--disable-gpu"] });
   const context = await (await browser).newContext(options);
   const errors = [];
   context.on("weberror", (it) => errors.push(it.error()));

@@ -1,14 +1,13 @@
 // The way to the gateway: falling back, breaking, being refused, and a hidden tab.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { createInterface } from "node:readline";
+import { execFileSync } from "node:child_process";
+import { X509Certificate, createHash } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { chromium } from "playwright-core";
-
-import { CHROMIUM, TRANSPORTS, newPage, open, path, serve } from "./harness.js";
-import { temporaryFolder, test, until } from "./harness.js";
+import { TRANSPORTS, newPage, open, path, serve, temporaryFolder, test, until } from "./harness.js";
+import { plainChromium } from "./plain-chromium.js";
 
 /** A page that reaches an echo server by a path which can go bad. */
 async function behindPath(t) {
@@ -163,50 +162,69 @@ for (const transport of TRANSPORTS) {
   });
 }
 
-test("it stays connected in a hidden tab, whose timers run once a minute", async (t) => {
-  const timeout = { "connection.timeout": "4s" };
-  const server = await serve(t, "echo", timeout);
-  // Playwright's own way to start a browser turns throttling off, and keeps every tab visible.
-  const flags = ["--headless", "--remote-debugging-port=0", "--no-first-run", "--disable-gpu"];
-  flags.push("--enable-features=IntensiveWakeUpThrottling:grace_period_seconds/1");
-  flags.push("--disable-background-networking", `--user-data-dir=${temporaryFolder(t)}`);
-  if (process.getuid() === 0) flags.push("--no-sandbox");
-  const child = spawn(CHROMIUM, flags, { stdio: ["ignore", "ignore", "pipe"] });
-  const exited = once(child, "exit");
-  try {
-    let endpoint;
-    for await (const line of createInterface(child.stderr)) {
-      if ((endpoint = line.match(/ws:\S+/)?.[0])) break;
-    }
-    child.stderr.resume();
-    const [context] = (await chromium.connectOverCDP(endpoint, { noDefaults: true })).contexts();
-    const page = await context.newPage();
-    await page.goto(server.url);
-    await page.evaluate(
-      async ([transports, settings]) => {
-        const connect = (transport) => Client.connect("/", { transport, settings });
-        globalThis.clients = await Promise.all(transports.map(connect));
-        globalThis.ticks = 0;
-        setInterval(() => globalThis.ticks++, 10);
-      },
-      [TRANSPORTS, timeout],
-    );
-    await (await context.newPage()).bringToFront();
-    await until(() => page.evaluate(() => document.hidden));
-    await sleep(2000);
-    await page.evaluate(() => (globalThis.ticks = 0));
-    await sleep(5000);
-    const ticks = await page.evaluate(() => globalThis.ticks);
-    assert.ok(ticks < 10, `the tab was not throttled: ${ticks} ticks`);
-    assert.equal(server.players().length, 2);
-
-    // Chromium spares a timer that is not set from within another. A stricter browser need not.
-    await page.evaluate(() => void (globalThis.setTimeout = () => 0));
-    await sleep(7000);
-    const echoes = await page.evaluate(() => Promise.all(clients.map((it) => echo(it, "awake"))));
-    assert.deepEqual(echoes, ["awake", "awake"]);
-  } finally {
-    child.kill();
-    await exited;
+test("with certificate files, a page over HTTPS plays on either transport", async (t) => {
+  const [chain, key] = ["chain", "key"].map((it) => join(temporaryFolder(t), it));
+  const request = "req -x509 -newkey rsa:2048 -nodes -days 90 -subj /CN=localhost".split(" ");
+  execFileSync("openssl", [...request, "-out", chain, "-keyout", key], { stdio: "pipe" });
+  const { url } = await serve(t, "echo", { "web.certificate_file": chain, "web.key_file": key });
+  const { publicKey } = new X509Certificate(readFileSync(chain));
+  const hash = createHash("sha256").update(publicKey.export({ type: "spki", format: "der" }));
+  // These stand in for a public authority's signature.
+  const trust = `--ignore-certificate-errors-spki-list=${hash.digest("base64")}`;
+  const evaluate = await plainChromium(t, trust, "--webtransport-developer-mode").openTab(url);
+  await until(() => evaluate(() => "Client" in globalThis));
+  for (const transport of TRANSPORTS) {
+    const talk = async (transport) => echo(await Client.connect("/", { transport }), origin);
+    assert.match(await evaluate(talk, transport), /^https:/);
   }
 });
+
+test("it stays connected in a hidden tab, whose timers are throttled or never run", async (t) => {
+  const settings = { "connection.timeout": "6s" };
+  const server = await serve(t, "echo", settings);
+  const browser = plainChromium(t);
+  const evaluate = await browser.openTab(server.url);
+  await until(() => evaluate(() => "Client" in globalThis));
+  await evaluate(
+    async ([transports, settings]) => {
+      const connect = (transport) => Client.connect("/", { transport, settings });
+      globalThis.clients = await Promise.all(transports.map(connect));
+      setInterval(() => globalThis.ticks++, 10);
+    },
+    [TRANSPORTS, settings],
+  );
+  await browser.openTab("about:blank");
+  await until(() => evaluate(() => document.hidden));
+  // Of the 300 that are due.
+  await until(async () => {
+    await evaluate(() => (globalThis.ticks = 0));
+    await sleep(3000);
+    return (await evaluate(() => globalThis.ticks)) <= 4;
+  });
+  await sleep(4000);
+  assert.equal(server.players().length, 2);
+
+  // Chromium still runs a timer about once a second. A stricter browser need not.
+  await evaluate(() => void (globalThis.setTimeout = () => 0));
+  await sleep(9000);
+  const echoes = await evaluate(() => Promise.all(clients.map((it) => echo(it, "awake"))));
+  assert.deepEqual(echoes, ["awake", "awake"]);
+});
+
+for (const transport of TRANSPORTS) {
+  test(`a page with no idle time sends many datagrams a frame, over ${transport}`, async (t) => {
+    const page = await open(t, (await serve(t, "echo")).url);
+    await connect(page, "/", { transport });
+    const echoes = await page.evaluate(async () => {
+      let echoes = 0;
+      for (let frame = 0; frame < 60; frame++) {
+        await new Promise(requestAnimationFrame);
+        echoes += client.poll().length;
+        for (let n = 0; n < 6; n++) client.send(Channel.UNRELIABLE, new Uint8Array(700));
+        for (const end = performance.now() + 50; performance.now() < end; );
+      }
+      return echoes;
+    });
+    assert.ok(echoes > 100, `${echoes} of 360 came back`);
+  });
+}
