@@ -3,7 +3,7 @@
 // The address may end in #ticket=…, #transport=websocket or #link=wifi, joined by &. A fragment is
 // not sent to any server, so a ticket there reaches no log.
 
-/** @import { ClientOptions, Transport } from "drumfire" */
+/** @import { ClientOptions, Reason, Transport } from "drumfire" */
 import { Channel, Client, DrumfireError } from "drumfire";
 import { Controls } from "./controls.js";
 import { Scene } from "./scene.js";
@@ -80,14 +80,18 @@ async function play(client) {
     } else if (event.type === "draining") {
       showNotice("The server is about to shut down.");
     } else if (event.type === "disconnected") {
-      const { kind, message } = event.reason;
-      showState(
-        "disconnected",
-        "Disconnected",
-        kind === "shutdown" ? "the server shut down" : message,
-      );
+      showState("disconnected", "Disconnected", explain(event.reason));
     }
   }
+}
+
+/**
+ * For a player, who has no use for a close code.
+ * @param {Reason} reason
+ */
+function explain(reason) {
+  if (reason.kind === "shutdown") return "the server shut down";
+  return reason.kind === "closedByPeer" && reason.text ? reason.text : reason.message;
 }
 
 /** @param {Client} client */

@@ -213,5 +213,5 @@ function nickname(name) {
   const kinds = "brisk calm bold sly keen merry wild shy swift lucky sunny".split(" ");
   const animals = "otter fox wren lynx moth heron newt hare crow seal yak ibis mole".split(" ");
   const pick = (/** @type {string[]} */ words) => words[scramble(name) % words.length] ?? "";
-  return `${pick(kinds)} ${pick(animals)}`;
+  return `${pick(kinds)} ${pick(animals)} ${String(scramble(name) % 100)}`;
 }

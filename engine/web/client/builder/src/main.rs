@@ -13,8 +13,8 @@ use wasm_bindgen_cli_support::Bindgen;
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 const TARGET: &str = "wasm32-unknown-unknown";
-const NEEDS: &str = "the client needs clang, for ring's C code, and Rust's WebAssembly target: \
-    `rustup target add wasm32-unknown-unknown`";
+const NEEDS_CLANG: &str = "ring's C code needs a clang that can compile to WebAssembly. Apple's \
+    cannot: set CC_wasm32_unknown_unknown and AR_wasm32_unknown_unknown to LLVM's clang and llvm-ar";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();
@@ -65,6 +65,7 @@ fn target_folder() -> Outcome<PathBuf> {
 /// Returns the folder of the results.
 fn compile(what: &[&str]) -> Outcome<PathBuf> {
     let target = target_folder()?;
+    add_target_if_missing()?;
     let status = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
         .current_dir(client_folder())
         .args(["build", "--release", "--target", TARGET, "--target-dir"])
@@ -72,9 +73,26 @@ fn compile(what: &[&str]) -> Outcome<PathBuf> {
         .args(what)
         .status()?;
     if !status.success() {
-        return Err(format!("the build failed; {NEEDS}").into());
+        return Err(format!("the build failed; {NEEDS_CLANG}").into());
     }
     Ok(target.join(TARGET).join("release"))
+}
+
+fn add_target_if_missing() -> Outcome {
+    // They may name a sysroot that has it.
+    let flags = env::var("CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS").unwrap_or_default();
+    let libraries = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
+        .args(["--print", "target-libdir", "--target", TARGET])
+        .args(flags.split_whitespace())
+        .output()?;
+    if Path::new(String::from_utf8(libraries.stdout)?.trim_end()).is_dir() {
+        return Ok(());
+    }
+    eprintln!("running: rustup target add {TARGET}");
+    match Command::new("rustup").args(["target", "add", TARGET]).status() {
+        Ok(status) if status.success() => Ok(()),
+        _ => Err(format!("Rust's target {TARGET} is missing, and rustup could not add it").into()),
+    }
 }
 
 fn generate_glue(module: &Path, folder: &Path) -> Outcome {
