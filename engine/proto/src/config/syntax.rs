@@ -17,10 +17,18 @@ pub fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
     let text = text.replace('_', "").to_ascii_lowercase();
     let (number, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-    let number: f64 = number.parse().ok()?;
+    let number = decimal(number)?;
     let scale = units.iter().find(|(name, _)| *name == unit.trim()).map(|(_, scale)| *scale);
     // Zero is zero in any unit.
     Some(number * scale.or((number == 0.0 && unit.is_empty()).then_some(0.0))?)
+}
+
+/// Digits with at most one point, rounded correctly up to 15 digits. The standard parser would add
+/// 14 KB of tables to the browser's module.
+fn decimal(text: &str) -> Option<f64> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let digits: u128 = [whole, fraction].concat().parse().ok()?;
+    Some(digits as f64 / fraction.bytes().fold(1.0, |scale, _| scale * 10.0))
 }
 
 /// Writes a value in the largest unit that divides it.
@@ -197,5 +205,18 @@ impl<S: Syntax> Syntax for Or<S> {
     }
     fn allowed(&self) -> String {
         format!("{}, or {}", self.0, self.1.allowed())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn decimals_are_read_as_the_standard_parser_reads_them() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let symbols = (0..random.usize(..16)).map(|_| b"00123456789."[random.usize(..12)]);
+            let text: String = symbols.map(char::from).collect();
+            assert_eq!(super::decimal(&text), text.parse().ok(), "{text:?}");
+        }
     }
 }
