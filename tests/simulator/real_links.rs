@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use drumfire::Channel;
 use drumfire::simulator::{Direction, Fate};
+use drumfire_proto::link_model::{Capacity, Trace};
 use drumfire_tests::scenarios::downloads::Downloads;
 use drumfire_tests::scenarios::mixed::Mixed;
 use drumfire_tests::scenarios::real_links::ALL;
@@ -37,6 +38,23 @@ fn a_capacity_that_swings_tenfold_is_followed() {
 fn a_slow_link_is_not_taken_for_a_competitor() {
     let it = Mixed::on(1, "udt", "rtt=5ms,rate=1500kbit,queue=40000").run(secs(20));
     assert!(it.share() > 70.0 && it.timely > 97.0, "{it:?}");
+}
+
+#[test]
+fn jitter_longer_than_the_round_trip_is_not_taken_for_a_queue() {
+    let link = "rtt=10ms,rate=24mbit,queue=90kb,loss=1%,burst=4,jitter=23ms";
+    let it = Mixed::on(1, "udt", link).run(secs(20));
+    assert!(it.share() > 75.0 && it.timely > 95.0, "{it:?}");
+}
+
+/// 12 Mbit/s for 80 ms, and then a tenth of that for as long.
+#[test]
+fn a_link_that_serves_in_bursts_is_filled_during_them() {
+    let turns = (1..=160).filter(|milli| *milli <= 80 || milli % 10 == 0);
+    let text: String = turns.map(|milli| format!("{milli}\n")).collect();
+    let capacity = Capacity::Trace(Trace::read(text.as_bytes()).unwrap().into());
+    let it = Mixed::on_capacity(1, "udt", capacity).run(secs(20));
+    assert!(it.share() > 70.0 && it.timely > 95.0, "{it:?}");
 }
 
 /// The datagrams that a download sends in its first round trip after a second of this fate.

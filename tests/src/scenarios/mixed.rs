@@ -38,10 +38,14 @@ impl Mixed {
         Mixed::with_capacity(seed, algorithm, link, None)
     }
 
-    /// On a generated trace, with a round trip of 40 ms and 500 kB of queue.
     pub fn on_cellular(seed: u64, algorithm: &str) -> Mixed {
+        Mixed::on_capacity(seed, algorithm, links::cellular(seed, 40))
+    }
+
+    /// With a round trip of 40 ms and 500 kB of queue.
+    pub fn on_capacity(seed: u64, algorithm: &str, capacity: Capacity) -> Mixed {
         let link = "rtt=40ms,down.rate=1mbit,queue=500kb";
-        Mixed::with_capacity(seed, algorithm, link, Some(links::cellular(seed, 40)))
+        Mixed::with_capacity(seed, algorithm, link, Some(capacity))
     }
 
     fn with_capacity(seed: u64, algorithm: &str, link: &str, capacity: Option<Capacity>) -> Mixed {

@@ -11,7 +11,7 @@ use crate::sent_packets::{SentPackets, Settled};
 use crate::time::{Time, nanos};
 
 /// The smallest window of `udt`, in datagrams: its minimum rate while acknowledgements come.
-pub const MIN_WINDOW_PACKETS: u32 = 3;
+pub const MIN_WINDOW_PACKETS: u32 = 2;
 /// Loss above this share is congestion, queue or no queue.
 pub const HEAVY_LOSS: f64 = 0.2;
 

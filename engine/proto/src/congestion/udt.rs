@@ -4,6 +4,7 @@
 //! large as the link is unsteady. It grows until a queue shows on top of that. While one does, the
 //! delivery rate is measured, and the window is cut to what that rate calls for. Delay that
 //! came of a stall or of bunched acknowledgements leaves the rate as it was, and so cuts nothing.
+//! A cut that went too far is taken back as soon as the queue has gone.
 //!
 //! Loss without a queue is taken for noise unless it is heavy. A delay that cuts do not shrink is a
 //! longer route or somebody else's queue, and is then taken for the base or competed for by loss.
@@ -17,10 +18,12 @@ use crate::time::Time;
 
 /// The queueing delay that prompts a cut on a steady link.
 const TARGET: f64 = 0.006;
-/// On a slow link one datagram takes milliseconds, which is no queue. This bounds that allowance.
-const MAX_DATAGRAM_TIME: f64 = 0.012;
-/// A queue is measured for so long, plus the slack, before it is acted on.
+/// A queue is measured for so long, plus so many times the slack, before it is acted on. A shorter
+/// watch would take the trickle between a radio link's bursts for its rate.
 const WATCH: f64 = 0.015;
+const WATCH_SLACKS: f64 = 3.5;
+/// One watch is a small sample, so it leaves at least this share of the window.
+const DEEPEST_CUT: f64 = 0.5;
 /// How far below the right window a cut goes, so that a steady link's queue really empties.
 const MARGIN: f64 = 0.97;
 /// Before a cut has taken effect, only a rate that calls for less than this share cuts again.
@@ -48,6 +51,9 @@ const NOTABLE_LOSS: f64 = 0.03;
 const SHALLOW_ROUNDS: f64 = 32.0;
 /// So many cuts in a row that leave the queue standing show that it is not ours.
 const FUTILE_CUTS: u32 = 3;
+/// It takes so many if the queue is not level and no other flow has been met lately, since a deep
+/// fade looks the same until it passes.
+const UNEVEN_FUTILE_CUTS: u32 = 7;
 /// A flow with less than this share of what the pairs show has been pushed off the link.
 const STARVED: f64 = 0.15;
 /// Until its first loss, a competing flow doubles its window towards this share of the link.
@@ -90,8 +96,8 @@ struct Watch {
 #[derive(Clone, Copy, Debug, Default)]
 struct FutileCuts {
     count: u32,
-    last: f64,
-    least: f64,
+    /// The last three, newest first. Earlier ones may have seen only the beginning of a change.
+    recent: [f64; 3],
     deepest: f64,
 }
 
@@ -133,7 +139,8 @@ impl Udt {
         self.weigh_loss(feedback);
         self.weigh_rate(feedback);
         if let Some((low, high)) = tally.rtt_range {
-            self.delay.sample(now, low.as_secs_f64(), high.as_secs_f64());
+            let datagram_time = f64::from(feedback.mtu) / self.rate;
+            self.delay.sample(now, low.as_secs_f64(), high.as_secs_f64(), datagram_time);
             let before = self.window;
             if tally.newest_acked <= self.cut_at {
                 self.await_cut(feedback);
@@ -198,7 +205,7 @@ impl Udt {
     fn adjust(&mut self, now: Time, feedback: &Feedback) {
         let (tally, mtu) = (&feedback.tally, f64::from(feedback.mtu));
         let (base, slack, queue) = (self.delay.base(), self.delay.slack(), self.delay.queue);
-        let target = TARGET + slack + 2.0 * (base * mtu / self.window).min(MAX_DATAGRAM_TIME);
+        let target = TARGET + slack + 2.0 * self.delay.datagram_time;
         let settled = f64::from(tally.received_bytes) + f64::from(tally.lost_bytes);
         let rounds = (settled / self.window).min(1.0);
         let drained = MARGIN * ((base + slack) / (base + queue)).min(1.0);
@@ -241,8 +248,7 @@ impl Udt {
             (self.competing, self.window) = (None, self.window.min(it.rate * base));
         } else if now >= it.until {
             // One cut is enough to show whether the other flow is still there.
-            let count = FUTILE_CUTS - 1;
-            self.futile = FutileCuts { count, last: queue, least: queue, deepest: queue };
+            self.futile = FutileCuts { count: FUTILE_CUTS - 1, recent: [queue; 3], deepest: queue };
             self.competing = None;
         }
     }
@@ -254,7 +260,7 @@ impl Udt {
             && self.competing.is_none()
             && rate * kept < FURTHER_CUT * self.window
         {
-            self.window = (rate * kept).max(self.window / 2.0);
+            self.window = (rate * kept).max(DEEPEST_CUT * self.window);
         }
     }
 
@@ -267,7 +273,8 @@ impl Udt {
         watch.delivered += self.delivered(feedback);
         watch.least_queue = watch.least_queue.min(queue);
         let lasted = (now - watch.since).as_secs_f64();
-        if lasted < WATCH + self.delay.slack() || watch.delivered < 2.0 * f64::from(feedback.mtu) {
+        let span = WATCH + WATCH_SLACKS * self.delay.slack();
+        if lasted < span || watch.delivered < 2.0 * f64::from(feedback.mtu) {
             self.watch = Some(watch);
             return None;
         }
@@ -280,7 +287,8 @@ impl Udt {
         let kept = MARGIN * (base + self.delay.slack());
         // A short queue says more exactly than the rate how much is too much. A long one may have
         // overflowed, or still be growing.
-        let deepest_cut = if queue > base.max(2.0 * TARGET) { 0.25 } else { kept / (base + queue) };
+        let deepest_cut =
+            if queue > base.max(2.0 * TARGET) { DEEPEST_CUT } else { kept / (base + queue) };
         let factor = (rate * kept / self.window).max(deepest_cut);
         if factor >= 1.0 {
             return;
@@ -289,24 +297,27 @@ impl Udt {
         // On a slow link a few datagrams are a queue by themselves, which no cut can remove.
         let is_small = self.window < f64::from(8 * feedback.mtu);
         let futile = &mut self.futile;
-        let shrank = queue < 0.75 * futile.last;
+        let shrank = queue < 0.75 * futile.recent[0];
         // Somebody else's queue may halve by itself, but does not all but vanish.
         if queue < futile.deepest / 4.0 || (!is_starved && (is_small || shrank)) {
             futile.count = 0;
         }
-        // The first may have seen only the beginning of a change.
-        if futile.count <= 1 {
-            (futile.least, futile.deepest) = (queue, queue);
-        }
-        (futile.least, futile.deepest) = (futile.least.min(queue), futile.deepest.max(queue));
-        (futile.count, futile.last) = (futile.count + 1, queue);
-        let is_level = futile.least > 0.7 * futile.deepest;
+        futile.deepest = if futile.count <= 1 { queue } else { futile.deepest.max(queue) };
+        futile.recent = [queue, futile.recent[0], futile.recent[1]];
+        futile.count += 1;
+        let least = futile.recent.into_iter().fold(queue, f64::min);
+        let is_level = least > 0.7 * futile.deepest;
+        let is_doubted = now < self.route_doubted_until;
+        let needed = if is_level || is_doubted { FUTILE_CUTS } else { UNEVEN_FUTILE_CUTS };
         // A queue that keeps growing, on a link of which we have a fair part, is a fading link.
-        if futile.count <= FUTILE_CUTS || !(is_level || is_starved) {
-            return self.cut(feedback, factor);
+        if futile.count <= needed || !(is_level || is_starved) {
+            // Small cuts may only have kept step with a slow fade, so a deep one comes last.
+            let is_last =
+                futile.count == FUTILE_CUTS && !is_doubted && futile.recent[1] > 0.7 * queue;
+            return self.cut(feedback, if is_last { factor.min(DEEPEST_CUT) } else { factor });
         }
-        let FutileCuts { least, deepest, .. } = std::mem::take(futile);
-        if is_level && now >= self.route_doubted_until {
+        let deepest = std::mem::take(futile).deepest;
+        if is_level && !is_doubted {
             self.delay.set_base(Some(base + least));
             // The cuts were for nothing, so growth need not begin gently.
             self.calm_rounds = CALM_ROUNDS + 0.25 / CALM_GAIN;
@@ -336,12 +347,15 @@ impl Udt {
         self.undo = Some((before, feedback.tally.lost));
     }
 
+    /// With the queue gone, the window is at least what the link has lately carried.
+    ///
     /// Each round trip adds a datagram, or a part of the slack that is not in use. Once the queue has
     /// stayed empty, it adds a part of the spare capacity that the pairs show. What the peer claims
     /// can add no more than a quarter of what it acknowledged.
     fn grow(&mut self, feedback: &Feedback, target: f64, rounds: f64) {
         let (base, slack, trough) = (self.delay.base(), self.delay.slack(), self.delay.trough);
-        let (window, mtu) = (self.window, f64::from(feedback.mtu));
+        let carried = self.rate * (1.0 - self.loss) * (base + slack / 2.0);
+        let (window, mtu) = (self.window.max(carried), f64::from(feedback.mtu));
         let is_calm = trough < target / 3.0 + CALM_SHARE * base;
         self.calm_rounds =
             (self.calm_rounds + rounds * if is_calm { 1.0 } else { -CALM_DECAY }).max(0.0);
@@ -357,3 +371,6 @@ impl Udt {
         self.window = (window + step.min(window / 2.0) * rounds).min(ceiling.max(window));
     }
 }
+
+#[cfg(test)]
+mod tests;
