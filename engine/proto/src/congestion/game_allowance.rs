@@ -36,6 +36,8 @@ pub struct GameAllowance {
     queued_since: Time,
     queued_samples: u8,
     last_sample_micros: u32,
+    /// How far samples have lately fallen, which they do under jitter and not as a queue builds.
+    jitter_micros: u16,
 }
 
 impl Default for GameAllowance {
@@ -46,6 +48,7 @@ impl Default for GameAllowance {
             queued_since: Time::ZERO,
             queued_samples: 0,
             last_sample_micros: 0,
+            jitter_micros: 0,
         }
     }
 }
@@ -75,7 +78,9 @@ impl GameAllowance {
         let micros = u32::try_from(sample.as_micros()).unwrap_or(u32::MAX);
         let last =
             Duration::from_micros(std::mem::replace(&mut self.last_sample_micros, micros).into());
-        if sample <= rtt.least() + BLOAT {
+        let fall = last.saturating_sub(sample).min(BLOAT / 4).as_micros() as u16;
+        self.jitter_micros = fall.max(self.jitter_micros - self.jitter_micros / 16);
+        if sample <= rtt.least() + BLOAT + Duration::from_micros(self.jitter_micros.into()) {
             self.queued_samples = 0;
         } else if self.queued_samples == 0 || sample + BLOAT / 4 < last {
             (self.queued_since, self.queued_samples) = (now, 1);
@@ -90,5 +95,28 @@ impl GameAllowance {
             self.withheld_until = now + WITHHELD_FOR;
         }
         self.window = if now < self.withheld_until { 0 } else { window_for(rtt.least()) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether a queue stands at the last of these samples, which come 50 ms apart.
+    fn stands(samples: impl IntoIterator<Item = u64>) -> bool {
+        let (mut game, mut rtt, mut now) = (GameAllowance::default(), Rtt::default(), Time::ZERO);
+        samples.into_iter().map(Duration::from_millis).fold(false, |_, sample| {
+            now = now + BLOAT / 2;
+            rtt.sample(sample);
+            game.sample(now, sample, &rtt)
+        })
+    }
+
+    #[test]
+    fn a_few_long_round_trips_under_jitter_are_no_standing_queue() {
+        let jitter = || [40, 150, 70, 130].into_iter().cycle().take(40);
+        assert!(!stands(jitter().chain([150; 5])));
+        assert!(stands(jitter().chain([150; 40])) && stands(jitter().chain([170; 5])));
+        assert!(stands([40, 80, 120, 145, 145, 145, 145]));
     }
 }
