@@ -59,7 +59,7 @@ fn client_folder() -> &'static Path {
 
 /// The one that this program was built in.
 fn target_folder() -> Outcome<PathBuf> {
-    Ok(env::current_exe()?.ancestors().nth(2).ok_or("run this through cargo")?.into())
+    Ok(env::current_exe()?.ancestors().nth(3).ok_or("run this through cargo")?.into())
 }
 
 /// Returns the folder of the results.
