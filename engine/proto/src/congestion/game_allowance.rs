@@ -106,7 +106,7 @@ mod tests {
     fn stands(samples: impl IntoIterator<Item = u64>) -> bool {
         let (mut game, mut rtt, mut now) = (GameAllowance::default(), Rtt::default(), Time::ZERO);
         samples.into_iter().map(Duration::from_millis).fold(false, |_, sample| {
-            now = now + BLOAT / 2;
+            now += BLOAT / 2;
             rtt.sample(sample);
             game.sample(now, sample, &rtt)
         })

@@ -43,7 +43,7 @@ impl Flow {
     fn report(&mut self, low: u32, high: u32, bytes: u32) {
         self.feedback.newest_sent += 1;
         let tally = &mut self.feedback.tally;
-        tally.last_ack = tally.last_ack + SYN;
+        tally.last_ack += SYN;
         tally.newest_acked = self.feedback.newest_sent;
         (tally.rtt_range, tally.received_bytes) = (Some((ms(low), ms(high))), bytes);
         self.udt.update(self.feedback.tally.last_ack, &self.feedback, &mut 0);
