@@ -136,8 +136,18 @@ pub fn panel(
         line.label(*name).legend(move |(x, y)| PathElement::new([(x, y), (x + 16, y)], style));
     }
     if with_legend {
+        let peak = |from: f64| {
+            let points = lines.iter().flat_map(|line| &line.points);
+            let near = points.filter(|(x, _)| (from..=from + 0.2).contains(&(x / right)));
+            near.fold(0.0, |peak, (_, y)| y.max(peak))
+        };
+        let covers_less_on_left = peak(0.8) > 0.7 * top && peak(0.0) < peak(0.8);
+        let corner = match covers_less_on_left {
+            true => SeriesLabelPosition::UpperLeft,
+            false => SeriesLabelPosition::UpperRight,
+        };
         let mut legend = chart.configure_series_labels();
-        legend.position(SeriesLabelPosition::UpperRight).background_style(WHITE);
+        legend.position(corner).background_style(WHITE);
         legend.label_font(("sans-serif", 14)).draw()?;
     }
     Ok(())
