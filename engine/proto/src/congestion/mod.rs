@@ -83,6 +83,10 @@ pub struct CongestionController {
 }
 
 #[derive(Debug)]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "the large one is the default, so a box saves nothing"
+)]
 enum Kind {
     Udt(udt::Udt),
     Classic(classic::Classic),
