@@ -68,8 +68,8 @@ impl Certificates {
     pub fn hashes(&self) -> Vec<String> {
         let state = self.lock();
         let own = state.next.iter().flat_map(|(next, _)| [&state.current, next]);
-        let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-        own.map(|it| hex(digest(&SHA256, &it.cert[0]).as_ref())).collect()
+        own.map(|it| base16ct::lower::encode_string(digest(&SHA256, &it.cert[0]).as_ref()))
+            .collect()
     }
 
     pub fn tls_config(self: &Arc<Self>, protocol: &[u8]) -> rustls::ServerConfig {
@@ -137,13 +137,15 @@ fn provider() -> CryptoProvider {
 fn read(chain_file: &Path, key_file: &Path) -> Result<Arc<CertifiedKey>, String> {
     let in_chain = |fault: &str| format!("web.certificate_file: {chain_file:?}: {fault}");
     let in_key = |fault: &str| format!("web.key_file: {key_file:?}: {fault}");
-    let chain = std::fs::read(chain_file).map_err(|error| in_chain(&error.to_string()))?;
-    let key = std::fs::read(key_file).map_err(|error| in_key(&error.to_string()))?;
-    let chain = CertificateDer::pem_slice_iter(&chain).collect::<Result<Vec<_>, _>>().ok();
+    let text = |file| std::fs::read(file).map(|it| encoding_rs::UTF_8.decode(&it).0.into_owned());
+    let chain = text(chain_file).map_err(|error| in_chain(&error.to_string()))?;
+    let key = text(key_file).map_err(|error| in_key(&error.to_string()))?;
+    let chain =
+        CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
     let chain = chain
         .filter(|it| it.first().is_some_and(|first| ParsedCertificate::try_from(first).is_ok()))
         .ok_or_else(|| in_chain("it is not a certificate chain in PEM"))?;
-    let key = PrivateKeyDer::from_pem_slice(&key)
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
         .map_err(|_| in_key("it is not an unencrypted private key in PEM"))?;
     match CertifiedKey::from_der(chain, key, &provider()) {
         Ok(certified) => Ok(Arc::new(certified)),

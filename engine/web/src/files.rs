@@ -46,7 +46,7 @@ impl Files {
         }
         let built_in = built_in.into_iter().map(|(path, bytes)| {
             let hash = ring::digest::digest(&ring::digest::SHA256, &bytes);
-            let version = hash.as_ref()[..12].iter().map(|byte| format!("{byte:02x}")).collect();
+            let version = base16ct::lower::encode_string(&hash.as_ref()[..12]);
             (path, (bytes, version))
         });
         Ok(Files { root, built_in: built_in.collect() })
