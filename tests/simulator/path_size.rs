@@ -68,6 +68,22 @@ impl Session {
 }
 
 #[test]
+fn a_long_delay_that_has_passed_does_not_put_off_the_search() {
+    let mut it = Session::on("rtt=40ms");
+    it.sim.network.change_path(it.path, "rtt=7s");
+    for number in 0..200 {
+        it.send(Channel::ORDERED, number, 8);
+        it.receive(ms(100));
+    }
+    it.receive(secs(7));
+    it.sim.network.change_path(it.path, "rtt=40ms");
+    it.receive(secs(4));
+    it.narrow_to(950);
+    (0..4).for_each(|number| it.send(Channel::ORDERED, number, 1000));
+    assert_eq!(it.receive(secs(4)), [0, 1, 2, 3]);
+}
+
+#[test]
 fn a_reliable_message_arrives_soon_after_large_datagrams_begin_to_vanish() {
     for (algorithm, rtt) in [("udt", 1), ("udt", 40), ("udt", 150), ("udt-classic", 40)] {
         let config = config(&[("congestion.algorithm", algorithm)]);

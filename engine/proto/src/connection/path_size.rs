@@ -151,7 +151,8 @@ impl PathSize {
             if search.losses < SUSPICIOUS_LOSSES {
                 search.suspect = search.suspect.max(settled.largest_lost);
                 search.losses = search.losses.saturating_add(settled.large_lost);
-                search.trusted_until = search.trusted_until.max(now + rtt);
+                // A long queue that has just emptied leaves the RTT far too high.
+                search.trusted_until = search.trusted_until.max(now + rtt.min(TRUST));
             }
         }
         if let Some(search) = &mut self.search {
