@@ -61,7 +61,7 @@ fn a_name_in_the_certificate_is_the_gateways_own() {
 
 #[test]
 fn files_that_were_saved_on_windows_read_the_same() {
-    let (server, directory) = (serve(&config("auto")), tempfile::tempdir().unwrap());
+    let directory = tempfile::tempdir().unwrap();
     let [chain, key] = ["chain", "key"].map(|it| directory.path().join(it));
     let encodings: [fn(String) -> Vec<u8>; 2] =
         [String::into_bytes, |text| text.encode_utf16().flat_map(u16::to_le_bytes).collect()];
@@ -72,10 +72,7 @@ fn files_that_were_saved_on_windows_read_the_same() {
             std::fs::write(file, encode(format!("\u{feff}{text}"))).unwrap();
         }
         let web = WebConfig::default().with_certificate(&chain, &key);
-        assert_eq!(
-            Gateway::start(&server, "127.0.0.1:0", web).err().map(|it| it.to_string()),
-            None
-        );
+        Gateway::start(&serve(&config("auto")), "127.0.0.1:0", web).unwrap();
     }
 }
 
