@@ -119,8 +119,10 @@ impl Players {
     /// Moves this thread into a new one.
     pub fn enter() -> Players {
         let namespace = Namespace::create();
-        let add = |host| Players::ips(host).map(|ip| format!("address add {ip} dev lo\n")).concat();
-        namespace.ip(&(1..=9).map(add).collect::<String>());
+        // Without `nodad`, an IPv6 address cannot be bound until the kernel has got round to it.
+        let add =
+            |[v4, v6]: [_; 2]| format!("address add {v4} dev lo\naddress add {v6} dev lo nodad\n");
+        namespace.ip(&(1..=9).map(Players::ips).map(add).collect::<String>());
         namespace.enter();
         Players(namespace)
     }
