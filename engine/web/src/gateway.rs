@@ -88,7 +88,12 @@ impl Gateway {
                 let runtime = runtime(threads)?;
                 let _within = runtime.enter();
                 let listener = tokio::net::TcpListener::from_std(tcp)?;
-                let endpoint = webtransport::endpoint(udp, &shared.certificates)?;
+                // Wine lacks socket options that QUIC sets. Pages then fall back by themselves.
+                let endpoint = webtransport::endpoint(udp, &shared.certificates)
+                    .inspect_err(
+                        |error| tracing::warn!(%error, "no QUIC: browsers get WebSocket only"),
+                    )
+                    .ok();
                 shared.server.attach(own_control.clone())?;
                 Ok((runtime, listener, endpoint))
             };
@@ -165,10 +170,12 @@ async fn run(
     shared: Arc<Shared>,
     control: Arc<Control>,
     listener: tokio::net::TcpListener,
-    endpoint: quinn::Endpoint,
+    endpoint: Option<quinn::Endpoint>,
 ) {
     tokio::spawn(http::accept(shared.clone(), listener));
-    tokio::spawn(webtransport::accept(shared.clone(), endpoint.clone()));
+    if let Some(endpoint) = &endpoint {
+        tokio::spawn(webtransport::accept(shared.clone(), endpoint.clone()));
+    }
     tokio::spawn(keep_fresh(shared.certificates.clone()));
     let (mut outgoing, mut stopping) = (Outgoing::default(), false);
     while !stopping {
@@ -179,9 +186,11 @@ async fn run(
     }
     shared.outlets.close_streams();
     sleep(LAST_DATAGRAMS).await;
-    endpoint.close(webtransport::H3_NO_ERROR, b"");
     let closed = async {
-        endpoint.wait_idle().await;
+        if let Some(endpoint) = endpoint {
+            endpoint.close(webtransport::H3_NO_ERROR, b"");
+            endpoint.wait_idle().await;
+        }
         while !shared.outlets.is_empty() {
             sleep(LAST_DATAGRAMS).await;
         }
