@@ -32,14 +32,25 @@ const INPUT: [u8; 64] = [1; 64];
 const RELIABLE: [u8; 32] = [2; 32];
 const SNAPSHOT: [u8; 400] = [3; 400];
 const PATIENCE: Duration = Duration::from_secs(300);
+/// Meanwhile the server's keepalives pile up unanswered.
+const TICK_PATIENCE: Duration = Duration::from_secs(10);
 const NAP: Duration = Duration::from_micros(100);
 
-/// Prints the work that one core and two cores get through. An argument is the number of players.
+/// Prints the work that one core and two cores get through. Given a number of players, it runs those
+/// on two cores alone: while a second crowd joined, the first would be silent for minutes.
 pub fn scaling() -> Result<()> {
     let given = std::env::args().skip(1).find(|word| word != "--bench").map(|it| it.parse());
-    let players = given.transpose().context("not a number of players")?.unwrap_or(DEFAULT_PLAYERS);
+    let given = given.transpose().context("not a number of players")?;
+    let players = given.unwrap_or(DEFAULT_PLAYERS);
     let Cores { server: first, load: second, .. } = Cores::choose()?;
     println!("{}\n{players} arena players, {TICKS} ticks a round\n", machine::describe());
+    if given.is_some() {
+        let mut rig = Rig::new(&[first, second], players)?;
+        let took = (0..TICKS).map(|tick| rig.tick(tick)).sum::<Result<Duration>>()?;
+        let rate = (players * TICKS) as f64 / took.as_secs_f64();
+        println!("Every input and snapshot arrived, at {rate:.0} player-ticks a second.");
+        return Ok(());
+    }
     let mut rigs = [Rig::new(&[first], players)?, Rig::new(&[first, second], players)?];
     println!(
         "| Round | player-ticks a second, 1 shard | 2 shards | ratio | ratio of bare sealing |"
@@ -170,7 +181,14 @@ impl Rig {
         let players = self.clients.len();
         ensure!(tick == 0 || snapshots == players, "only {snapshots} snapshots arrived");
         let (wire, sent) = (&self.bench.wire, &AtomicUsize::new(0));
-        timed(self.games.iter_mut().map(|game| (game.cpu, move || game.tick(wire, sent, players))))
+        let games = self.games.iter_mut();
+        timed(games.map(|game| (game.cpu, move || game.tick(wire, sent, players)))).with_context(
+            || {
+                let stats = self.bench.server.monitor().stats();
+                let counts = stats.counters().filter(|(_, count)| *count > 0);
+                format!("in tick {tick}, with {:?}", Vec::from_iter(counts))
+            },
+        )
     }
 }
 
@@ -201,7 +219,7 @@ impl Game {
         }
         self.sender.flush();
         while inputs < self.inbox.players().len() || sent.load(Relaxed) < players {
-            ensure!(began.elapsed() < PATIENCE, "an input or a snapshot was lost");
+            ensure!(began.elapsed() < TICK_PATIENCE, "an input or a snapshot was lost");
             thread::sleep(NAP);
             for event in &self.inbox.poll()? {
                 match event {
