@@ -59,9 +59,9 @@ pub mod testing;
 pub use bytes::Bytes;
 #[doc(inline)]
 pub use drumfire_proto::{
-    Channel, ChannelSpec, Config, ConfigError, Delivery, Event, Events, Frame, Join, Limit,
-    LinkStats, Message, MintError, ParseKeyError, Pass, PlayerId, PublicKey, Reason, Recipient,
-    Refusal, SendError, ServerKey, Ticket, TicketKey,
+    Channel, ChannelSpec, Config, ConfigError, Delivery, Event, Events, Frame, Join, KeptPlace,
+    Limit, LinkStats, Message, MintError, ParseKeyError, Pass, PlayerId, PublicKey, Reason,
+    Recipient, Refusal, SendError, ServerKey, Ticket, TicketKey,
 };
 
 pub use crate::client::{Client, ThreadlessClient};

@@ -59,6 +59,11 @@ impl Monitor {
         self.0.players.load(Relaxed)
     }
 
+    /// Whether no player is connected, and no [place is kept](crate::KeptPlace) for one.
+    pub fn is_empty(&self) -> bool {
+        self.players() == 0 && !self.0.places.any_is_kept()
+    }
+
     /// Every player who can be sent to, whichever inbox they are in. It looks at each slot, so ask
     /// now and then and not every tick.
     pub fn player_ids(&self) -> Vec<PlayerId> {

@@ -4,11 +4,14 @@
 
 use std::cell::RefCell;
 use std::fmt::Debug;
+use std::io;
 use std::mem::ManuallyDrop;
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::{Receiver, bounded};
 use drumfire_proto::Config;
 use drumfire_proto::entropy::Entropy;
 
@@ -27,6 +30,9 @@ pub trait Scheduler: Debug + Send + Sync {
 
     /// Starts a server whose stages the scheduler steps, and returns its address.
     fn listen(&self, at: SocketAddr, config: &Config) -> Result<(ServerParts, SocketAddr), Error>;
+
+    /// Starts a thread that has this scheduler's clock and network.
+    fn spawn(&self, body: Box<dyn FnOnce() + Send>);
 
     fn entropy(&self) -> Entropy;
 
@@ -69,5 +75,48 @@ pub fn sleep(duration: Duration) {
     match current() {
         Some(scheduler) => scheduler.wait(duration, None),
         None => std::thread::sleep(duration),
+    }
+}
+
+pub fn entropy() -> Entropy {
+    current().map_or(Entropy::System, |scheduler| scheduler.entropy())
+}
+
+/// A thread on the time of the one that started it.
+#[derive(Debug)]
+pub enum Thread<T> {
+    Real(JoinHandle<T>),
+    Virtual(Receiver<T>),
+}
+
+impl<T: Send + 'static> Thread<T> {
+    pub fn spawn(name: String, body: impl FnOnce() -> T + Send + 'static) -> io::Result<Thread<T>> {
+        let Some(scheduler) = current() else {
+            return std::thread::Builder::new().name(name).spawn(body).map(Thread::Real);
+        };
+        let (done, result) = bounded(1);
+        scheduler.spawn(Box::new(move || _ = done.send(body())));
+        Ok(Thread::Virtual(result))
+    }
+
+    pub fn is_finished(&self) -> bool {
+        match self {
+            Thread::Real(thread) => thread.is_finished(),
+            Thread::Virtual(result) => !result.is_empty(),
+        }
+    }
+
+    /// `None` if the thread panicked, or its world ended first.
+    pub fn join(self) -> Option<T> {
+        match self {
+            Thread::Real(thread) => thread.join().ok(),
+            Thread::Virtual(result) => {
+                if let Some(scheduler) = current() {
+                    let result = result.clone();
+                    scheduler.wait(Duration::MAX, Some(Box::new(move || !result.is_empty())));
+                }
+                result.try_recv().ok()
+            }
+        }
     }
 }

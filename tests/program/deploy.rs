@@ -219,16 +219,18 @@ fn the_image_and_the_unit_run_the_program_as_it_is() {
 /// Starts a server with these credentials, each a name and its contents, and has it prove that it
 /// holds both of the folder's keys.
 fn assert_serves_with(credentials: &[(String, String)], keys: &Folder, public: &str) {
-    let (_server, address) = serve_with(credentials);
-    Client::connect(address, Config::default().with_pinned_key(public.parse().unwrap())).unwrap();
+    let (_server, address) = serve_with(credentials, "");
     let ticket = keys.output("ticket --key ticket.key --account 1");
     Client::connect(address, Config::default().with_pass(ticket.parse().unwrap())).unwrap();
+    // A pass proves the server by itself, so only a player without one can try its own key.
+    let (_server, address) = serve_with(credentials, "--set tickets.required=false");
+    Client::connect(address, Config::default().with_pinned_key(public.parse().unwrap())).unwrap();
 }
 
-fn serve_with(credentials: &[(String, String)]) -> (Running, SocketAddr) {
+fn serve_with(credentials: &[(String, String)], flags: &str) -> (Running, SocketAddr) {
     let folder = tempfile::tempdir().unwrap();
     credentials.iter().for_each(|(name, key)| fs::write(folder.path().join(name), key).unwrap());
-    let mut command = drumfire("serve --game echo --listen 127.0.0.1:0");
+    let mut command = drumfire(&format!("serve --game echo --listen 127.0.0.1:0 {flags}"));
     let server = Running::start(command.env("CREDENTIALS_DIRECTORY", folder.path()));
     let address = server.address_after("listening on ");
     (server, address)
@@ -245,7 +247,7 @@ fn the_unit_hands_the_program_its_keys_and_starts_without_them() {
     // Without a fallback, systemd does not start a unit whose file is missing.
     assert!(pairs("SetCredential=").map(|it| it.0).eq(pairs("LoadCredential=").map(|it| it.0)));
     let fallbacks = pairs("SetCredential=").map(|(name, value)| (name.into(), value.into()));
-    let (_server, address) = serve_with(&fallbacks.collect::<Vec<_>>());
+    let (_server, address) = serve_with(&fallbacks.collect::<Vec<_>>(), "");
     Client::connect(address, Config::default()).unwrap();
 }
 

@@ -143,7 +143,8 @@ fn lines_that_find_no_room_are_counted_and_the_log_owns_up_to_them() {
     rustix::fs::fchmod(&file, 0o644.into()).unwrap();
     let files = vec![file.path().to_str().unwrap(); 1500].join(",");
     let metrics = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let mut server = Unread::start(&format!("--metrics {metrics} --set tickets.key_files={files}"));
+    let tickets = format!("--set tickets.required=false --set tickets.key_files={files}");
+    let mut server = Unread::start(&format!("--metrics {metrics} {tickets}"));
     await_echo(&mut server.join());
     let dropped = sample(metrics, "drumfire_log_lines_dropped_total") as usize;
     assert!(dropped > 0);

@@ -340,6 +340,6 @@ fn receipts_of_what_was_given_up_during_vetting_follow_the_welcome_or_never_come
         };
         let news: Vec<_> = sim.server.poll().unwrap().iter().map(receipt).collect();
         let all = [None, Some((0, false)), Some((2, false)), Some((1, true))];
-        assert_eq!(news, all[..if accepted { 4 } else { 0 }]);
+        assert_eq!(news, all[..if accepted { 4 } else { 1 }]);
     }
 }

@@ -21,7 +21,7 @@ fn the_game_sees_the_join_data_and_lets_in_or_turns_down() {
     each_backend(|config| {
         let mut server = serve(&config.clone().with_vetting());
         let address = server.local_addr();
-        let mut ask = |password: &[u8]| {
+        let ask = |server: &mut drumfire::Server, password: &[u8]| {
             let config = config.clone().with_join_data(password);
             let asking = thread::spawn(move || Client::connect(address, config));
             let [Seen::Joining(player, join)] = &server.take(1)[..] else { panic!("not vetted") };
@@ -36,10 +36,10 @@ fn the_game_sees_the_join_data_and_lets_in_or_turns_down() {
             (*player, asking.join().unwrap())
         };
         let rejected = Reason::Rejected { code: 401, text: "no".into() };
-        assert!(
-            matches!(ask(b"wrong").1, Err(Error::Connect { reason, .. }) if reason == rejected)
-        );
-        let (player, client) = ask(&[7; 512]);
+        let (player, client) = ask(&mut server, b"wrong");
+        assert!(matches!(client, Err(Error::Connect { reason, .. }) if reason == rejected));
+        assert_eq!(server.take(1), [Seen::JoinFailed(player, rejected)]);
+        let (player, client) = ask(&mut server, &[7; 512]);
         assert!(matches!(server.take(1)[..], [Seen::Connected(only, _)] if only == player));
         assert_eq!(numbers(&client.unwrap().take(2), Channel::ORDERED), [1]);
     });

@@ -103,7 +103,7 @@ impl Scene {
             key: key.clone(),
             ticket_keys: vec![ticket_key.clone()],
             audience: audience.into(),
-            tickets_required: script.flag(),
+            tickets_required: Some(script.flag()),
             interval: Duration::from_millis(1),
             max_waiting: MAX_WAITING,
             resets: Resets::new(Some(key), &[], 1),

@@ -53,8 +53,6 @@ pub struct AckTracker {
     losses_in_a_row: u32,
     /// Datagrams that arrived after their NAK, not yet told to the peer.
     pub recovered: u32,
-    /// If set, acknowledgements stop short of this number, and the one before it arrived then.
-    pub ceiling: Option<(u64, Time)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +64,13 @@ struct Mark {
     /// Whether the datagrams are yet to come, so that a late one is not taken for a replay.
     open: bool,
     reports: u8,
+}
+
+impl Mark {
+    /// Whether its datagrams have arrived, and are reported as missing all the same.
+    fn is_withheld(&self) -> bool {
+        self.status == Status::Missing && !self.open
+    }
 }
 
 impl AckTracker {
@@ -82,7 +87,6 @@ impl AckTracker {
             patience_raised: Time::ZERO,
             losses_in_a_row: 0,
             recovered: 0,
-            ceiling: None,
         }
     }
 
@@ -90,29 +94,40 @@ impl AckTracker {
         self.next
     }
 
-    /// The ceiling that would keep all later datagrams out of the acknowledgements.
-    pub fn present_ceiling(&self) -> (u64, Time) {
-        (self.next, self.newest_at)
-    }
-
-    /// Changes what will be said of a datagram that has arrived and was not yet acknowledged.
-    pub fn downgrade(&mut self, number: u64, status: Status, now: Time) {
+    /// Reports a datagram that was just recorded as missing, until it is released.
+    pub fn withhold(&mut self, number: u64, now: Time) {
+        if number < self.floor {
+            return;
+        }
         let place = self.marks.partition_point(|mark| mark.end <= number);
-        match self.marks.get_mut(place).filter(|mark| mark.start <= number) {
-            Some(mark) if mark.status == Status::Partly => mark.status = status,
-            None if number >= self.floor => {
-                let (start, end) = (number, number + 1);
-                let mark = Mark { start, end, since: now, status, open: false, reports: 0 };
-                self.marks.insert(place, mark);
-            }
-            _ => {}
+        if self.marks.get(place).is_some_and(|mark| mark.start <= number) {
+            self.take_out(place, number);
+        }
+        let place = self.marks.partition_point(|mark| mark.end <= number);
+        match place.checked_sub(1).map(|before| &mut self.marks[before]) {
+            Some(before) if before.is_withheld() && before.end == number => before.end += 1,
+            _ => self.mark(place, number, Status::Missing, now),
         }
     }
 
-    /// The ceiling has risen, so there is more to tell.
-    pub fn raise_ceiling(&mut self, ceiling: Option<(u64, Time)>, tell_by: Time) {
-        (self.ceiling, self.unacknowledged) = (ceiling, self.unacknowledged.max(1));
+    /// Gives a withheld datagram its status, and has the peer told by then. One that has been
+    /// forgotten stays lost.
+    pub fn release(&mut self, number: u64, status: Status, tell_by: Time) {
+        let index = self.marks.partition_point(|mark| mark.end <= number);
+        let holds_it = |mark: &&Mark| mark.is_withheld() && mark.start <= number;
+        let Some(&Mark { since, .. }) = self.marks.get(index).filter(holds_it) else { return };
+        let place = self.take_out(index, number);
+        if status != Status::Received {
+            self.mark(place, number, status, since);
+        }
+        self.unacknowledged = self.unacknowledged.max(1);
         self.acknowledge_by(tell_by);
+    }
+
+    /// Inserts a mark for one datagram that has arrived.
+    fn mark(&mut self, place: usize, number: u64, status: Status, since: Time) {
+        let (start, end) = (number, number + 1);
+        self.marks.insert(place, Mark { start, end, since, status, open: false, reports: 0 });
     }
 
     pub fn is_new(&self, number: u64) -> bool {
@@ -138,9 +153,7 @@ impl AckTracker {
         };
         if taken != Taken::All {
             let status = if taken == Taken::Partly { Status::Partly } else { Status::Lost };
-            let (start, end) = (number, number + 1);
-            self.marks
-                .insert(place, Mark { start, end, since: now, status, open: false, reports: 0 });
+            self.mark(place, number, status, now);
         }
         self.forget(now);
         self.unacknowledged += 1;
@@ -167,22 +180,27 @@ impl AckTracker {
 
     /// Takes `number` out of its gap, and returns where a mark for it would go.
     fn fill(&mut self, index: usize, number: u64, now: Time, rtt: &Rtt) -> usize {
-        let gap = self.marks.remove(index).expect("the caller found the gap");
         self.losses_in_a_row = 0;
-        if gap.status == Status::Lost {
+        if self.marks[index].status == Status::Lost {
             self.recovered = self.recovered.saturating_add(1);
             if now - self.patience_raised >= rtt.smoothed() {
                 self.patience = (self.patience + 1).min(MAX_PATIENCE);
                 self.patience_raised = now;
             }
         }
-        if number + 1 < gap.end {
-            self.marks.insert(index, Mark { start: number + 1, ..gap });
+        self.take_out(index, number)
+    }
+
+    /// Splits a mark around `number`, and returns where a mark for that would go.
+    fn take_out(&mut self, index: usize, number: u64) -> usize {
+        let mark = self.marks.remove(index).expect("the caller found the mark");
+        if number + 1 < mark.end {
+            self.marks.insert(index, Mark { start: number + 1, ..mark });
         }
-        if gap.start < number {
-            self.marks.insert(index, Mark { end: number, ..gap });
+        if mark.start < number {
+            self.marks.insert(index, Mark { end: number, ..mark });
         }
-        index + usize::from(gap.start < number)
+        index + usize::from(mark.start < number)
     }
 
     /// How long a gap may be mere reordering.
@@ -207,7 +225,8 @@ impl AckTracker {
         }
         let wait = self.wait(rtt);
         self.nak_due = Time::NEVER;
-        for mark in self.marks.iter_mut().filter(|mark| mark.status == Status::Missing) {
+        for mark in self.marks.iter_mut().filter(|mark| mark.open && mark.status == Status::Missing)
+        {
             if mark.since + wait > now {
                 self.nak_due = self.nak_due.min(mark.since + wait);
                 continue;
@@ -247,14 +266,14 @@ impl AckTracker {
 
     /// Writes an acknowledgement if it fits in `room`.
     pub fn write_ack(&mut self, out: &mut Vec<u8>, room: usize, now: Time) -> bool {
-        let (next, newest_at) = self.ceiling.unwrap_or(self.present_ceiling());
+        let (next, newest_at) = (self.next, self.newest_at);
         let written = if next <= self.floor {
             true
         } else if self.marks.is_empty() {
             let all = Run { status: Status::Received, len: (next - self.floor).min(MAX_RUN) };
             Ack::write(out, room, next - 1, now - newest_at, &[all])
         } else {
-            self.write_marks(out, room, next, now - newest_at)
+            self.write_marks(out, room, now - newest_at)
         };
         if written {
             (self.unacknowledged, self.ack_due) = (0, Time::NEVER);
@@ -265,8 +284,8 @@ impl AckTracker {
     /// Reaches down to the oldest mark that is still worth reporting, and through the received run
     /// below that.
     #[cold]
-    fn write_marks(&mut self, out: &mut Vec<u8>, room: usize, next: u64, delay: Duration) -> bool {
-        let last = self.marks.partition_point(|mark| mark.end <= next);
+    fn write_marks(&mut self, out: &mut Vec<u8>, room: usize, delay: Duration) -> bool {
+        let (next, last) = (self.next, self.marks.len());
         let recent = last.saturating_sub(MAX_RUNS / 2 - 1);
         let spent = self.marks.range(recent..last).take_while(|it| it.reports >= REPORTS).count();
         // The first run must hold the newest number, even if its mark has been reported enough.

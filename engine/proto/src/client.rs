@@ -31,7 +31,7 @@ pub struct ClientConnection {
     events_limit: usize,
     join_data: Bytes,
     max_fragments: usize,
-    /// Our own limit on reliable messages; from the handshake on, both limits of the connection.
+    /// Our own limits; from the handshake on, those of the connection.
     limits: SizeLimits,
     /// What the game has sent and not yet flushed.
     commands: CommandBatch<Infallible>,
@@ -79,7 +79,7 @@ impl ClientConnection {
             events_limit: settings.inbox_memory,
             join_data: Bytes::copy_from_slice(&config.join_data),
             max_fragments: settings.max_fragments,
-            limits: SizeLimits { reliable: settings.message_to_server as u32, unreliable: 0 },
+            limits: settings.size_limits(Side::Client),
             commands: CommandBatch::default(),
             queued: vec![0; protocol.channels.span()],
             watches: Vec::new(),
@@ -176,8 +176,7 @@ impl ClientConnection {
                         arrived,
                         &self.protocol,
                     );
-                    self.limits =
-                        connection.size_limits(self.limits.reliable as usize, self.max_fragments);
+                    self.limits = connection.size_limits(self.limits, self.max_fragments);
                     self.state = State::Open(Box::new(connection));
                     let data = std::mem::take(&mut self.join_data);
                     self.call(arrived, |connection, cx| connection.greet(&data, cx));
@@ -304,6 +303,13 @@ impl ClientConnection {
         match self.state {
             State::Dialing(_) => self.fail(Reason::Unreachable),
             _ => _ = self.call(now, |connection, cx| connection.finish(Reason::Reset, false, cx)),
+        }
+    }
+
+    /// Tells the server whether the game has stopped polling.
+    pub fn set_idle(&mut self, idle: bool) {
+        if let State::Open(connection) = &mut self.state {
+            connection.set_idle(idle);
         }
     }
 

@@ -15,6 +15,10 @@ use crate::{Config, ConfigError, Frame, LinkStats};
 
 /// Allows for the time from a server's socket to its inbox, where datagrams gather under load.
 const HANDLING: Duration = Duration::from_millis(2);
+/// A game that has not polled for so long is idle. Loading a level is mostly quicker.
+const IDLE_AFTER: Duration = Duration::from_secs(30);
+/// A game that waits for events is made to poll this often, so that it does not look idle.
+pub const POLL_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub struct ClientEndpoint {
@@ -22,6 +26,11 @@ pub struct ClientEndpoint {
     /// With `link.simulate`: the way to the server, and the way back.
     links: Option<Box<[Link<()>; 2]>>,
     spare: Arc<Spare>,
+    /// Set while the game cannot be played, as in a hidden tab. Its polls then show nothing.
+    pub is_suspended: bool,
+    /// A poll is not given the time, so the next `transmit` notes it.
+    has_polled: bool,
+    last_poll: Time,
 }
 
 /// The buffers of the last frame that was dropped.
@@ -47,7 +56,14 @@ impl ClientEndpoint {
         let links = link
             .map(|path| Box::new([path.up, path.down].map(|spec| Link::new(spec, entropy.u64()))));
         let connection = ClientConnection::new(server, config, entropy)?;
-        Ok(ClientEndpoint { connection, links, spare: Arc::default() })
+        Ok(ClientEndpoint {
+            connection,
+            links,
+            spare: Arc::default(),
+            is_suspended: false,
+            has_polled: false,
+            last_poll: Time::ZERO,
+        })
     }
 
     #[inline]
@@ -61,6 +77,10 @@ impl ClientEndpoint {
     /// Runs the timers and appends the next datagram to `out`. Returns whether there was one.
     #[inline]
     pub fn transmit(&mut self, now: Time, out: &mut Vec<u8>) -> bool {
+        if std::mem::take(&mut self.has_polled) && !self.is_suspended {
+            self.last_poll = now;
+        }
+        self.connection.set_idle(now - self.last_poll >= IDLE_AFTER);
         let Some([forth, back]) = self.links.as_deref_mut() else {
             return self.connection.transmit(now, out);
         };
@@ -84,6 +104,7 @@ impl ClientEndpoint {
 
     /// All that has happened since the last poll, sorted. `origin` is the instant of [`Time::ZERO`].
     pub fn poll(&mut self, origin: Instant) -> Frame {
+        self.has_polled = true;
         let mut buffers =
             std::mem::take(&mut *self.spare.0.lock().unwrap_or_else(PoisonError::into_inner));
         buffers.batches.resize_with(1, Box::default);
@@ -101,6 +122,11 @@ impl ClientEndpoint {
     #[inline]
     pub fn has_events(&self) -> bool {
         !self.connection.events.entries.is_empty()
+    }
+
+    /// Whether a game that waits for events should be made to poll.
+    pub fn is_poll_due(&self, now: Time) -> bool {
+        now - self.last_poll >= POLL_INTERVAL && !self.has_polled && !self.is_suspended
     }
 
     pub fn link(&self, now: Time) -> Option<LinkStats> {

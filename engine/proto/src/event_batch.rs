@@ -18,7 +18,7 @@ pub struct EventBatch {
     pub entries: Vec<Entry>,
     /// Reliable bytes that peers may send again once the game is done with this event batch.
     pub credits: Vec<Credit>,
-    /// Each player's newest datagram that may be acknowledged once the game is done with this event batch.
+    /// The epochs of players' datagrams that may be confirmed once the game is done with this event batch.
     pub confirmations: Vec<(PlayerId, u64)>,
     /// Players with a message that belongs before an earlier entry.
     pub disordered: Vec<PlayerId>,
@@ -73,7 +73,10 @@ pub enum Place {
 #[derive(Debug)]
 pub enum Notice {
     Joining(Arc<Join>),
+    JoinFailed(Box<Reason>),
     Connected(Arc<Join>),
+    Idle(bool),
+    ReceivingStopped,
     Receipt {
         tag: u64,
         delivered: bool,
@@ -137,7 +140,7 @@ impl EventBatch {
             Notice::Left => self.membership.push((player, Membership::MovedOn)),
             Notice::Disconnected { .. } => self.membership.push((player, Membership::Gone)),
             Notice::Announcement(text) => self.weight += text.len(),
-            Notice::Receipt { .. } | Notice::Writable(_) | Notice::Draining(_) => {}
+            _ => {}
         }
         self.entries.push(Entry::Notice(player, notice));
     }
@@ -159,6 +162,10 @@ impl EventBatch {
             }
             Entry::Notice(player, Notice::Writable(channel)) => {
                 self.notice(player, Notice::Writable(channel))
+            }
+            Entry::Notice(player, Notice::Idle(idle)) => self.notice(player, Notice::Idle(idle)),
+            Entry::Notice(player, Notice::ReceivingStopped) => {
+                self.notice(player, Notice::ReceivingStopped)
             }
             Entry::Notice(player, Notice::Connected(ref join)) => {
                 self.weight += weight_of(join);
@@ -188,9 +195,9 @@ impl EventBatch {
         }
     }
 
-    pub fn confirmation(&mut self, player: PlayerId, number: u64) {
+    pub fn confirmation(&mut self, player: PlayerId, epoch: u64) {
         self.weight += size_of::<(PlayerId, u64)>();
-        self.confirmations.push((player, number));
+        self.confirmations.push((player, epoch));
     }
 
     /// Amends the `Disconnected` that was just written.

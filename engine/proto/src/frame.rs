@@ -19,13 +19,22 @@ use crate::{Channel, Join, PlayerId, Reason};
 #[non_exhaustive]
 pub enum Event<'a> {
     /// A player asks to join a server that [vets joins](crate::Config::with_vetting). Answer with
-    /// `accept` or `reject`. If they are not let in, nothing more is heard of them.
+    /// `accept` or `reject`. Either `Connected` or `JoinFailed` follows.
     #[non_exhaustive]
     Joining {
         /// Who.
         player: PlayerId,
         /// What they brought.
         join: &'a Join,
+    },
+    /// A player who was `Joining` is not let in: they gave up or were lost, the game turned them
+    /// down, or it did not answer in time. Nothing more is heard of them.
+    #[non_exhaustive]
+    JoinFailed {
+        /// Who.
+        player: PlayerId,
+        /// Why.
+        reason: &'a Reason,
     },
     /// A player is in.
     #[non_exhaustive]
@@ -66,6 +75,21 @@ pub enum Event<'a> {
         player: PlayerId,
         /// Which.
         channel: Channel,
+    },
+    /// A player's game has not polled for 30 seconds or is in a hidden tab, though its connection
+    /// lives; or it is playing again.
+    #[non_exhaustive]
+    Idle {
+        /// Whose.
+        player: PlayerId,
+        /// Which.
+        idle: bool,
+    },
+    /// The last of a player's messages has come, after the game asked to stop receiving from them.
+    #[non_exhaustive]
+    ReceivingStopped {
+        /// From whom.
+        player: PlayerId,
     },
     /// A player was moved into this inbox, and their last inbox is done with them.
     #[non_exhaustive]
@@ -265,6 +289,9 @@ impl<'a> Events<'a> {
             }
             (_, &Entry::Notice(player, ref notice)) => match *notice {
                 Notice::Joining(ref join) => Event::Joining { player, join },
+                Notice::JoinFailed(ref reason) => Event::JoinFailed { player, reason },
+                Notice::Idle(idle) => Event::Idle { player, idle },
+                Notice::ReceivingStopped => Event::ReceivingStopped { player },
                 Notice::Connected(ref join) => Event::Connected { player, join },
                 Notice::Receipt { tag, delivered } => Event::Receipt { player, tag, delivered },
                 Notice::Writable(channel) => Event::Writable { player, channel },

@@ -52,6 +52,7 @@ pub use crate::credentials::secrets::{ParseKeyError, PublicKey, ServerKey};
 pub use crate::credentials::ticket::{MintError, Pass, Ticket, TicketKey};
 pub use crate::error::{Limit, SendError};
 pub use crate::frame::{Event, Events, Frame};
+pub use crate::handshake::places::KeptPlace;
 pub use crate::link_stats::LinkStats;
 pub use crate::message::Message;
 pub use crate::player::{Join, PlayerId};

@@ -2,8 +2,11 @@
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Weak;
 
 use super::credentials::ticket::Ticket;
+use super::handshake::places::{KeptPlace, Place};
+use super::reason::Refusal;
 
 /// Names one player's connection. A server never uses an id twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,7 +85,23 @@ pub struct Join {
     pub(crate) address: SocketAddr,
     pub(crate) data: Vec<u8>,
     pub(crate) ticket: Option<Ticket>,
+    pub(crate) standing: Standing,
 }
+
+/// Whether the server has a place for a player who asks to join.
+#[derive(Clone, Debug, Default)]
+pub struct Standing {
+    pub place: Weak<Place>,
+    pub refusal: Option<Refusal>,
+}
+
+impl PartialEq for Standing {
+    fn eq(&self, other: &Standing) -> bool {
+        self.refusal == other.refusal
+    }
+}
+
+impl Eq for Standing {}
 
 impl Join {
     pub(crate) const MAX_DATA: usize = 512;
@@ -100,6 +119,18 @@ impl Join {
     /// What the player's ticket says, if they came with one.
     pub fn ticket(&self) -> Option<&Ticket> {
         self.ticket.as_ref()
+    }
+
+    /// Keeps this player's place on the server after they have gone, for them to come back to.
+    /// `None` if they have no place: the server is full, or they have gone already.
+    pub fn keep_place(&self) -> Option<KeptPlace> {
+        self.standing.place.upgrade().map(KeptPlace::new)
+    }
+
+    /// Why the server takes no newcomers: it is full, or draining. Only a game that
+    /// [keeps places](Self::keep_place) is asked about such joins, and `accept` refuses them.
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.standing.refusal
     }
 }
 

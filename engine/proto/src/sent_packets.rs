@@ -31,6 +31,7 @@ pub enum SentItem {
         anchor: u64,
     },
     Close,
+    Idleness(u32),
     /// All the announcements that waited, up to this number.
     Announcements {
         newest: u32,

@@ -10,6 +10,8 @@ use std::net::ToSocketAddrs;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
+use drumfire_proto::endpoint::POLL_INTERVAL;
+
 use self::dialing::{Dialing, dial};
 use self::driver::Driver;
 pub use self::threadless::ThreadlessClient;
@@ -118,8 +120,15 @@ impl Client {
             self.finish_dial(timeout)?;
             timeout = timeout.saturating_sub(began.elapsed());
         }
-        self.driver.wait_for_events(timeout);
-        self.poll()
+        loop {
+            let part = timeout.min(POLL_INTERVAL);
+            self.driver.wait_for_events(part);
+            timeout -= part;
+            let frame = self.poll()?;
+            if timeout.is_zero() || !frame.is_empty() {
+                return Ok(frame);
+            }
+        }
     }
 
     /// Queues a message, until [`flush`](Self::flush).

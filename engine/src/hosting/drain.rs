@@ -1,5 +1,5 @@
 //! How a server ends. A drain begins with `Server::drain`, whether a signal or anything else calls it,
-//! and is over when the last player has left or its deadline has passed.
+//! and is over when the last player has left and no place is kept, or its deadline has passed.
 
 use std::io;
 use std::time::Duration;
@@ -49,7 +49,7 @@ impl Drain {
             tracing::info!(players, ?deadline, "draining");
             server.time()
         });
-        let over = players == 0 || server.time().saturating_sub(*began) >= deadline;
+        let over = monitor.is_empty() || server.time().saturating_sub(*began) >= deadline;
         if over {
             tracing::info!(players_left = players, "shutting down");
         }

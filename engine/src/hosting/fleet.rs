@@ -52,7 +52,7 @@ impl FleetMember {
             fleet.drain();
         }
         let state = fleet.state();
-        let vacant = state == State::Allocated && monitor.players() == 0;
+        let vacant = state == State::Allocated && monitor.is_empty();
         // The vacancy sees every visit, however short; the fleet sees every allocation.
         let idle = self.vacancy.has_lasted(vacant, Instant::now())
             && self.vacancy.limit.is_some_and(|limit| fleet.idle() >= limit);

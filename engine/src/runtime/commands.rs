@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use drumfire_proto::handshake::places::Place;
 use drumfire_proto::message::SendCost;
 use drumfire_proto::{Channel, Reason, command_batch};
 
@@ -15,7 +16,9 @@ pub type Command = command_batch::Command<Control>;
 pub enum Control {
     /// Tell the game when this message would fit.
     Watch(Channel, SendCost),
-    Accept,
+    /// With the kept place that the player is to have.
+    Accept(Option<Arc<Place>>),
+    StopReceiving,
     /// Whether the player's reliable messages are to wait.
     Pause(bool),
     Close(Box<Reason>),

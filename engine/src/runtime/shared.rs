@@ -50,6 +50,8 @@ pub struct ServerShared {
     pub players: AtomicUsize,
     pub places: Arc<Places>,
     pub send_memory: Arc<SendMemory>,
+    /// The bytes that the game holds of what players sent. They count as received.
+    pub game_memory: Arc<AtomicUsize>,
     pub flags: Flags,
     pub tunnels: Tunnels,
 }

@@ -97,6 +97,8 @@ impl<T> PlayerData<T> {
             }
             Event::Message { player, .. }
             | Event::Receipt { player, .. }
+            | Event::Idle { player, .. }
+            | Event::ReceivingStopped { player, .. }
             | Event::Writable { player, .. } => self.present.get_mut(&player),
             _ => None,
         }

@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use drumfire_proto::command_batch::SendCommand;
-use drumfire_proto::connection::SizeLimits;
+use drumfire_proto::connection::Side;
 use drumfire_proto::counters::Counter;
 use drumfire_proto::message::{MessageParts, SendCost};
 use drumfire_proto::outgoing::{INLINE_LIMIT, cost};
 use drumfire_proto::reason::clip;
 use drumfire_proto::time::Time;
-use drumfire_proto::wire::item::max_unreliable;
 
 use super::InboxId;
 use crate::runtime::commands::{Command, CommandBatch, Control};
@@ -21,7 +20,10 @@ use crate::runtime::inbox::InboxShared;
 use crate::runtime::placement::Placement;
 use crate::runtime::shared::ServerShared;
 use crate::runtime::stage_metrics::Timing;
-use crate::{Channel, Limit, LinkStats, Message, PlayerId, Reason, SendError, virtual_time};
+use crate::{
+    Channel, KeptPlace, Limit, LinkStats, Message, PlayerId, Reason, Refusal, SendError,
+    virtual_time,
+};
 
 /// A handle that has collected this much for one shard flushes by itself.
 const MAX_BYTES: usize = 8 << 20;
@@ -172,11 +174,8 @@ impl Sender {
     ) -> Result<Vec<PlayerId>, SendError> {
         self.end_reservation();
         let message = MessageParts::of(message);
-        let (send_cost, settings) =
-            (message.send_cost(&self.shared.protocol.channels)?, &self.shared.settings);
-        let unreliable = max_unreliable(settings.base_datagram(), settings.max_fragments) as u32;
-        send_cost
-            .check_size(SizeLimits { reliable: settings.message_to_client as u32, unreliable })?;
+        let send_cost = message.send_cost(&self.shared.protocol.channels)?;
+        send_cost.check_size(self.shared.settings.size_limits(Side::Server))?;
         let (mut refused, mut large) = (Vec::new(), self.charged(&message, &send_cost));
         self.batches.iter_mut().for_each(|batch| batch.send = None);
         for player in players {
@@ -272,9 +271,22 @@ impl Sender {
         }
     }
 
-    /// Lets in a player who is [`Joining`](crate::Event::Joining).
+    /// Lets in a player who is [`Joining`](crate::Event::Joining), unless their join has a
+    /// [`refusal`](crate::Join::refusal).
     pub fn accept(&mut self, player: PlayerId) {
-        self.command(player, Control::Accept);
+        self.command(player, Control::Accept(None));
+    }
+
+    /// Lets a player who is [`Joining`](crate::Event::Joining) into a place that the game has kept,
+    /// even if the server is full or draining. Close any earlier connection that has the place.
+    pub fn accept_into(&mut self, player: PlayerId, place: &KeptPlace) {
+        self.command(player, Control::Accept(self.shared.places.share(place)));
+    }
+
+    /// Turns down a player who is [`Joining`](crate::Event::Joining), as the engine itself would.
+    pub fn refuse(&mut self, player: PlayerId, refusal: Refusal) {
+        self.shared.metrics.game.add(Counter::Refusals, 1);
+        self.end(player, Control::Close(Reason::Refused(refusal).into()));
     }
 
     /// Turns down a player who is [`Joining`](crate::Event::Joining). They are told the code and the
@@ -296,9 +308,17 @@ impl Sender {
         self.command(player, Control::Pause(false));
     }
 
+    /// Takes no more of a player's messages, from the flush on. Those that were acknowledged still
+    /// come, paused or not, and then [`ReceivingStopped`](crate::Event::ReceivingStopped) or
+    /// `Disconnected`. Call it before a close, to learn early that the player's last has come.
+    pub fn stop_receiving(&mut self, player: PlayerId) {
+        self.command(player, Control::StopReceiving);
+    }
+
     /// Closes a player's connection, after the reliable data sent to them has arrived or has made no
     /// progress for `connection.close_deadline`. From the flush on, no more of their messages are
-    /// taken. They are told the code and the first 255 bytes of the text.
+    /// taken; those that were acknowledged still come. They are told the code and the first 255 bytes
+    /// of the text.
     pub fn close(&mut self, player: PlayerId, code: u32, text: &str) {
         self.end(player, Control::Close(Reason::Closed { code, text: clip(text) }.into()));
     }
@@ -361,11 +381,6 @@ impl Sender {
     /// no hurry can wait for this to end, so that others' messages do not queue behind its own.
     pub(crate) fn is_behind(&self) -> bool {
         self.shared.shards.iter().any(|shard| shard.commands.depth() > 0)
-    }
-
-    /// The largest unreliable message that can be sent to a player.
-    pub(crate) fn max_unreliable(&self, player: PlayerId) -> Option<u32> {
-        self.shared.entry(player).map(|entry| entry.size_limits().unreliable)
     }
 
     /// The state of the link to a player.

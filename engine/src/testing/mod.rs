@@ -23,18 +23,16 @@
 mod network;
 mod turns;
 
-use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, bounded};
+use crossbeam_channel::bounded;
 use drumfire_proto::link_model::PathSpec;
 use drumfire_proto::time::Time;
 
 use self::turns::Member;
-use crate::virtual_time::{self, Scheduler};
+use crate::virtual_time::{self, Scheduler, Thread};
 
 const TIME_LIMIT: Duration = Duration::from_secs(3600);
 
@@ -47,7 +45,6 @@ const TIME_LIMIT: Duration = Duration::from_secs(3600);
 pub struct World {
     seed: u64,
     root: Member,
-    threads: RefCell<Vec<(Member, JoinHandle<()>)>>,
     /// It changes the thread that made it, so it must stay there.
     _not_send: PhantomData<*const ()>,
 }
@@ -63,23 +60,18 @@ impl World {
         assert!(virtual_time::current().is_none(), "this thread is already in a world");
         let root = Member::root(seed, TIME_LIMIT);
         virtual_time::set_current(Some(Arc::new(root.clone())));
-        World { seed, root, threads: RefCell::default(), _not_send: PhantomData }
+        World { seed, root, _not_send: PhantomData }
     }
 
     /// Runs a server's or a client's loop on a thread of the world, and returns when that first waits.
     pub fn spawn<T: Send + 'static>(&self, body: impl FnOnce() -> T + Send + 'static) -> Task<T> {
-        let ((done, result), (started, start)) = (bounded(1), bounded(1));
-        let member = self.root.child();
-        let own = member.clone();
-        let thread = std::thread::spawn(move || {
-            own.run(|| {
-                _ = started.send(());
-                _ = done.send(body());
-            })
+        let (started, start) = bounded(1);
+        let thread = Thread::spawn(String::new(), move || {
+            _ = started.send(());
+            body()
         });
-        self.threads.borrow_mut().push((member, thread));
         self.root.wait(Duration::MAX, Some(Box::new(move || !start.is_empty())));
-        Task(result)
+        Task(thread.expect("a world's threads start without the system's say"))
     }
 
     /// Gives each client that this thread connects or spawns from now on a link of its own like this
@@ -124,7 +116,7 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
-        let (elapsed, failure) = (self.elapsed(), self.root.end(self.threads.take()));
+        let (elapsed, failure) = (self.elapsed(), self.root.end());
         virtual_time::set_current(None);
         if std::thread::panicking() {
             eprintln!("the world had the seed {}, and had run for {elapsed:?}", self.seed);
@@ -136,7 +128,7 @@ impl Drop for World {
 
 /// A thread of a world. Dropping this lets it run on.
 #[derive(Debug)]
-pub struct Task<T>(Receiver<T>);
+pub struct Task<T>(Thread<T>);
 
 impl<T: Send + 'static> Task<T> {
     /// Lets time pass until the thread has returned.
@@ -144,16 +136,12 @@ impl<T: Send + 'static> Task<T> {
     /// # Panics
     /// If its world ended first.
     pub fn join(self) -> T {
-        if let Some(scheduler) = virtual_time::current() {
-            let result = self.0.clone();
-            scheduler.wait(Duration::MAX, Some(Box::new(move || !result.is_empty())));
-        }
-        self.0.try_recv().expect("the world ended before this thread did")
+        self.0.join().expect("the world ended before this thread did")
     }
 
     /// Whether the thread has returned.
     pub fn is_finished(&self) -> bool {
-        !self.0.is_empty()
+        self.0.is_finished()
     }
 }
 

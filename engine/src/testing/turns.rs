@@ -6,6 +6,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use drumfire_proto::entropy::Entropy;
@@ -35,6 +36,8 @@ pub struct State {
     pub network: Network,
     pub time_limit: Duration,
     threads: Vec<Thread>,
+    /// Those of all but the root, with their numbers.
+    handles: Vec<(usize, JoinHandle<()>)>,
     /// Whose turn it is.
     running: usize,
     ended: bool,
@@ -60,6 +63,7 @@ impl Member {
             network,
             time_limit,
             threads,
+            handles: Vec::new(),
             running: ROOT,
             ended: false,
             overtime: Duration::ZERO,
@@ -77,7 +81,7 @@ impl Member {
     }
 
     /// A member for a new thread, which is ready to run and inherits this one's link.
-    pub fn child(&self) -> Member {
+    fn child(&self) -> Member {
         let mut state = self.lock();
         let (waiting, link) = (Some((Time::ZERO, None)), state.threads[self.number].link);
         state.threads.push(Thread { waiting, turn: Arc::default(), link });
@@ -85,7 +89,7 @@ impl Member {
     }
 
     /// The whole life of a child's thread.
-    pub fn run(self, body: impl FnOnce()) {
+    fn run(self, body: impl FnOnce()) {
         virtual_time::set_current(Some(Arc::new(self.clone())));
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             self.go_on(self.await_turn(self.lock()));
@@ -106,10 +110,11 @@ impl Member {
     }
 
     /// Unwinds the other threads one by one, and returns a panic that the root has not yet had.
-    pub fn end(&self, threads: Vec<(Member, std::thread::JoinHandle<()>)>) -> Option<Panic> {
+    pub fn end(&self) -> Option<Panic> {
         self.lock().ended = true;
-        for (member, thread) in threads {
-            self.lock().give_turn(member.number);
+        let handles = std::mem::take(&mut self.lock().handles);
+        for (number, thread) in handles {
+            self.lock().give_turn(number);
             // `run` has caught any panic.
             _ = thread.join();
         }
@@ -196,6 +201,12 @@ impl Scheduler for Member {
 
     fn listen(&self, at: SocketAddr, config: &Config) -> Result<(ServerParts, SocketAddr), Error> {
         self.lock().network.listen(at, config)
+    }
+
+    fn spawn(&self, body: Box<dyn FnOnce() + Send>) {
+        let member = self.child();
+        let handle = (member.number, std::thread::spawn(move || member.run(body)));
+        self.lock().handles.push(handle);
     }
 
     fn entropy(&self) -> Entropy {

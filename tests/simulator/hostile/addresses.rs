@@ -32,20 +32,27 @@ fn join_from(sim: &mut Simulation, path: PathId, ip: &str, port: u16) -> Result<
 }
 
 #[test]
-fn an_address_with_over_a_thousand_places_cannot_take_the_last_quarter() {
+fn an_address_with_many_places_cannot_take_the_last_quarter() {
     let (mut sim, path) =
-        start(&config(&[("limits.max_players", "1600"), ("threads.shards", "3")]));
-    let crowd = rush(&mut sim, path, 1600, |_| "192.0.2.1".into());
-    assert_eq!(crowd.len(), 1200);
+        start(&config(&[("limits.max_players", "1000"), ("threads.shards", "3")]));
+    let crowd = rush(&mut sim, path, 1000, |_| "192.0.2.1".into());
+    assert_eq!(crowd.len(), 750);
     assert_eq!(join_from(&mut sim, path, "::ffff:192.0.2.1", 5000), FULL);
-    assert_eq!(rush(&mut sim, path, 300, |_| "192.0.2.2".into()).len(), 300);
+    assert_eq!(rush(&mut sim, path, 300, |n| format!("198.51.100.{}", n % 10)).len(), 250);
 
-    // The last quarter is still in use when the first address has come down to a thousand.
+    // The last quarter is still in use when the first address has come down to its share.
     let now = sim.now();
-    crowd[..200].iter().for_each(|client| sim.client(*client).close(0, "", now));
+    crowd[64..].iter().for_each(|client| sim.client(*client).close(0, "", now));
     sim.run(SECOND);
+    assert_eq!(rush(&mut sim, path, 500, |n| format!("203.0.113.{}", n % 50)).len(), 500);
     assert_eq!(join_from(&mut sim, path, "192.0.2.1", 5001), Ok(()));
     assert_eq!(join_from(&mut sim, path, "192.0.2.1", 5002), FULL);
+}
+
+#[test]
+fn a_classroom_can_fill_a_small_server() {
+    let (mut sim, path) = start(&config(&[("limits.max_players", "60")]));
+    assert_eq!(rush(&mut sim, path, 70, |_| "192.0.2.1".into()).len(), 60);
 }
 
 #[test]

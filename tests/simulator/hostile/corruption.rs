@@ -15,7 +15,7 @@ fn ticketed(key: &TicketKey) -> Config {
 fn everyone_joins_though_one_datagram_in_twenty_is_damaged() {
     let key = TicketKey::generate();
     for seed in 0..20 {
-        let mut sim = Simulation::new(seed, &Config::default().with_ticket_key(key.clone()));
+        let mut sim = Simulation::new(seed, &tickets_optional(&key));
         let path = sim.network.add_path("rtt=20ms,corrupt=5%");
         let config = |n| if n % 2 == 0 { Config::default() } else { ticketed(&key) };
         let clients: Vec<_> = (0..100).map(|n| sim.add_client(path, &config(n))).collect();
@@ -64,7 +64,7 @@ fn strip_check(datagram: &mut Vec<u8>) {
 #[test]
 fn no_damage_to_one_handshake_datagram_fails_a_join_with_or_without_checks() {
     let key = TicketKey::generate();
-    let server = Config::default().with_ticket_key(key.clone());
+    let server = tickets_optional(&key);
     for (checks, ticket, turn) in (0..16).map(|n| (n & 1 == 0, n & 2 == 0, n >> 2)) {
         let (mut sim, _) = start(&server);
         for byte in 0..[64, 40, 120, 40][turn] {

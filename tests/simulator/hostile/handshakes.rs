@@ -10,7 +10,7 @@ fn each_kind(test: impl Fn(Simulation, PathId, &Config)) {
     let key = TicketKey::generate();
     let ticket = Ticket::new(1, "", std::time::SystemTime::now() + 1000 * SECOND);
     for client in [Config::default(), Config::default().with_pass(key.mint(&ticket).unwrap())] {
-        let (sim, path) = start(&Config::default().with_ticket_key(key.clone()));
+        let (sim, path) = start(&tickets_optional(&key));
         test(sim, path, &client);
     }
 }

@@ -129,3 +129,8 @@ impl Recording {
         self.0.take()
     }
 }
+
+/// A server for players with and without tickets.
+fn tickets_optional(key: &drumfire::TicketKey) -> Config {
+    config(&[("tickets.required", "false")]).with_ticket_key(key.clone())
+}

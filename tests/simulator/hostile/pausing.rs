@@ -44,7 +44,7 @@ fn a_paused_player_is_slowed_for_any_time_and_loses_nothing() {
 }
 
 #[test]
-fn what_a_paused_player_sent_comes_before_their_disconnection_unless_the_game_closed_them() {
+fn what_a_paused_player_sent_comes_before_their_disconnection_whoever_closes() {
     for by_game in [false, true] {
         let (mut sim, path) = start(&Config::default());
         let (client, player) = sim.join(path, &Config::default());
@@ -61,13 +61,13 @@ fn what_a_paused_player_sent_comes_before_their_disconnection_unless_the_game_cl
         sim.server.flush();
         sim.run(SECOND);
         let news = poll(&mut sim);
-        assert_eq!(numbers(&news, Channel::ORDERED).len(), if by_game { 0 } else { 50 });
+        assert_eq!(numbers(&news, Channel::ORDERED).len(), 50);
         assert!(matches!(news.last(), Some(Seen::Disconnected(..))));
         let last = sim.client(client).poll();
         let told = last
             .iter()
             .any(|it| matches!(it, drumfire::Event::Disconnected { data_left: true, .. }));
-        assert_eq!(told, by_game);
+        assert!(!told);
         assert_nothing_is_held(&mut sim);
     }
 }

@@ -43,7 +43,8 @@ impl World {
     ) -> World {
         let (key, mut relay) = (TicketKey::generate(), RelayConfig::default());
         change(&mut relay);
-        let rooms = Rooms::with(seed, config.with_ticket_key(key.clone()), relay);
+        let config = config.with_ticket_key(key.clone()).with("tickets.required", "false").unwrap();
+        let rooms = Rooms::with(seed, config, relay);
         World { rooms, players: Vec::new(), link, key }
     }
 

@@ -30,7 +30,9 @@ pub fn numbers(seen: &[Seen], wanted: Channel) -> Vec<u32> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Seen {
     Joining(PlayerId, Join),
+    JoinFailed(PlayerId, Reason),
     Connected(PlayerId, Join),
+    ReceivingStopped(PlayerId),
     Message(PlayerId, Channel, Vec<u8>),
     Receipt(u64, bool),
     Writable(Channel),
@@ -41,9 +43,12 @@ pub enum Seen {
     Draining(Option<Duration>),
 }
 
+/// Leaves out `Idle`, since many tests never poll their clients.
 pub fn seen(frame: &Frame) -> Vec<Seen> {
     let own = |event| match event {
         Event::Joining { player, join, .. } => Seen::Joining(player, join.clone()),
+        Event::JoinFailed { player, reason, .. } => Seen::JoinFailed(player, reason.clone()),
+        Event::ReceivingStopped { player, .. } => Seen::ReceivingStopped(player),
         Event::Connected { player, join, .. } => Seen::Connected(player, join.clone()),
         Event::Message { player, channel, data, .. } => Seen::Message(player, channel, data.into()),
         Event::Receipt { tag, delivered, .. } => Seen::Receipt(tag, delivered),
@@ -55,5 +60,5 @@ pub fn seen(frame: &Frame) -> Vec<Seen> {
         Event::Draining { time_left, .. } => Seen::Draining(time_left),
         other => panic!("an event that the tests do not know: {other:?}"),
     };
-    frame.iter().map(own).collect()
+    frame.iter().filter(|event| !matches!(event, Event::Idle { .. })).map(own).collect()
 }

@@ -146,7 +146,8 @@ impl Config {
         self
     }
 
-    /// Adds a key whose tickets a server accepts.
+    /// Adds a key whose tickets a server accepts. Players then need a ticket, unless
+    /// `tickets.required` is false.
     pub fn with_ticket_key(mut self, key: TicketKey) -> Config {
         self.ticket_keys.push(key);
         self
@@ -173,7 +174,7 @@ impl Config {
     pub(crate) fn protocol(&self, side: Side) -> Result<ProtocolConfig, ConfigError> {
         let it = &self.settings;
         match side {
-            Side::Server if it.tickets_required && self.ticket_keys.is_empty() => {
+            Side::Server if it.tickets_required == Some(true) && self.ticket_keys.is_empty() => {
                 return Err(ConfigError::new("tickets.required", "needs at least one ticket key"));
             }
             Side::Client if self.join_data.len() > Join::MAX_DATA => {

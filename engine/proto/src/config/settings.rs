@@ -7,7 +7,8 @@ use super::link::{LinkSyntax, PathSpec};
 use super::syntax::{Choice, Cores, Count, Flag, Or, Size, Span, Syntax, Text};
 use super::table::{Entry, Table};
 use crate::congestion::Algorithm;
-use crate::wire::item::MAX_FRAGMENTS;
+use crate::connection::{Side, SizeLimits};
+use crate::wire::item::{MAX_FRAGMENTS, max_unreliable};
 use crate::wire::{BASE_DATAGRAM, MAX_DATAGRAM, MIN_DATAGRAM};
 
 const KIB: u64 = 1 << 10;
@@ -106,8 +107,8 @@ settings_table! {
 
         "limits.max_players" max_players: usize = "16384", Count(1, 2_000_000),
             "Further joins are refused as full.";
-        "limits.players_per_address" players_per_address: Option<usize> = "1000", Or("off", Count(1, 2_000_000)),
-            "An IPv4 address or IPv6 /64 with more players than this cannot take the last quarter of limits.max_players. Loopback is exempt. Raise it, or turn it off, behind a proxy.";
+        "limits.players_per_address" players_per_address: Option<Option<usize>> = "auto", Or("auto", Or("off", Count(1, 2_000_000))),
+            "An IPv4 address or IPv6 /64 with more players than this cannot take the last quarter of limits.max_players. `auto` is a sixteenth of limits.max_players, from 64 to 1000. Loopback is exempt. Raise it, or turn it off, behind a proxy.";
         "limits.message_to_server" message_to_server: usize = "1MiB", Size(KIB, 512 * MIB),
             "The largest reliable message from a client.";
         "limits.message_to_client" message_to_client: usize = "32MiB", Size(KIB, 512 * MIB),
@@ -137,8 +138,8 @@ settings_table! {
         "limits.pending_handshakes" pending_handshakes: usize = "8192", Count(1, 1_000_000),
             "Key exchanges that no data has followed yet. Past it, the oldest are forgotten.";
 
-        "tickets.required" tickets_required: bool = "false", Flag,
-            "Whether players without a ticket are refused.";
+        "tickets.required" tickets_required: Option<bool> = "auto", Or("auto", Flag),
+            "Whether players without a ticket are refused. With `auto` they are, once the server has a ticket key.";
         "tickets.audience" audience: String = "", Text(63),
             "The name of this server or fleet, which a ticket must bear.";
 
@@ -151,6 +152,22 @@ impl Settings {
     /// The size of the handshake's datagrams, at which a connection begins.
     pub fn base_datagram(&self) -> usize {
         self.max_datagram.unwrap_or(BASE_DATAGRAM)
+    }
+
+    /// The largest messages that this side sends.
+    pub fn size_limits(&self, side: Side) -> SizeLimits {
+        let reliable = match side {
+            Side::Server => self.message_to_client,
+            Side::Client => self.message_to_server,
+        };
+        let unreliable = max_unreliable(self.base_datagram(), self.max_fragments);
+        SizeLimits { reliable: reliable as u32, unreliable: unreliable as u32 }
+    }
+
+    /// The players of one address beyond whom it cannot take the last slots. A classroom stays
+    /// under it, and so can fill a small server.
+    pub fn address_share(&self) -> Option<usize> {
+        self.players_per_address.unwrap_or(Some((self.max_players / 16).clamp(64, 1000)))
     }
 
     /// The most that this end sends or takes.

@@ -56,6 +56,9 @@ impl Connection {
         if self.is_closing() {
             return;
         }
+        if self.is_being_vetted() {
+            cx.events.notice(self.player, Notice::JoinFailed(Box::new(reason.clone())));
+        }
         let (deadline, limit, tries_left) =
             (cx.now + cx.protocol.close_deadline, Time::NEVER, TRIES);
         let closing =
@@ -78,8 +81,7 @@ impl Connection {
     pub fn abort(&mut self, reason: Reason, cx: &mut Context<'_>) {
         self.close(reason, cx);
         self.stop_flushing(cx);
-        self.stop_listening(cx);
-        self.incoming.discard(cx);
+        self.ignore_peer(cx);
     }
 
     /// Ends as after a timeout, at once: nothing more can reach the peer.
@@ -94,13 +96,9 @@ impl Connection {
         }
     }
 
-    /// Has a closing connection hand the game no more of the peer's messages, not even those that
-    /// were held back.
+    /// Like [`stop_listening`](Self::stop_listening), and lets go of what can no longer be completed.
     pub fn ignore_peer(&mut self, cx: &mut Context<'_>) {
-        if self.incoming.is_held_back() {
-            self.report_data_left();
-        }
-        self.listens = false;
+        self.stop_listening(cx);
         self.incoming.discard(cx);
     }
 
@@ -110,7 +108,8 @@ impl Connection {
         if self.incoming.has_unseen() {
             self.report_data_left();
         }
-        self.ignore_peer(cx);
+        self.listens = false;
+        self.incoming.discard(cx);
         self.give_up_confirming(cx.now);
     }
 

@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::credentials::ticket::Ticket;
 use crate::event_batch::{Entry, EventBatch, Notice};
 use crate::outgoing::{MessageRef, Outgoing};
-use crate::player::Join;
+use crate::player::{Join, Standing};
 use crate::reason::{Reason, Refusal, Violation};
 use crate::time::Time;
 use crate::wire::bytes::{Reader, sized_len};
@@ -23,6 +23,7 @@ use crate::wire::item::Segment;
 #[derive(Debug)]
 pub struct Greeting {
     ticket: Option<Ticket>,
+    standing: Standing,
     received: Vec<u8>,
     /// Set while the game is vetting.
     join: Option<Arc<Join>>,
@@ -34,6 +35,7 @@ impl Greeting {
     pub fn new(ticket: Option<Ticket>, deadline: Time) -> Greeting {
         Greeting {
             ticket,
+            standing: Standing::default(),
             received: Vec::new(),
             join: None,
             deadline,
@@ -65,9 +67,24 @@ impl Connection {
         self.ping = Urgency::Prompt;
     }
 
+    /// For a server, before the greeting is read.
+    pub fn set_standing(&mut self, standing: Standing) {
+        self.greeting.iter_mut().for_each(|greeting| greeting.standing = standing.clone());
+    }
+
+    /// Whether the game has been told of the join, and may still answer.
+    pub fn is_being_vetted(&self) -> bool {
+        !self.is_closing() && self.greeting.as_ref().is_some_and(|greeting| greeting.join.is_some())
+    }
+
+    /// Why the server takes no newcomer in place of a player who is being vetted.
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.greeting.as_ref()?.standing.refusal
+    }
+
     /// Lets in a player whom the game has vetted. Does nothing for any other.
     pub fn accept(&mut self, cx: &mut Context<'_>) {
-        let join = self.greeting.as_mut().and_then(|greeting| greeting.join.take());
+        let join = self.greeting.as_ref().and_then(|greeting| greeting.join.clone());
         if let Some(join) = join.filter(|_| !self.is_closing()) {
             self.welcome(join, cx);
         }
@@ -102,7 +119,8 @@ impl Connection {
     #[inline]
     pub(super) fn expects_data(&mut self, cx: &mut Context<'_>) -> bool {
         if self.greeting.is_some() && self.side == Side::Client && !self.is_closing() {
-            let join = Join { address: self.path.route.address(), data: Vec::new(), ticket: None };
+            let (address, standing) = (self.path.route.address(), Standing::default());
+            let join = Join { address, data: Vec::new(), ticket: None, standing };
             self.welcome(Arc::new(join), cx);
         }
         self.greeting.is_none() && self.listens
@@ -131,7 +149,8 @@ impl Connection {
         }
         if let Some(data) = Reader(&greeting.received).sized() {
             let (address, ticket) = (self.path.route.address(), greeting.ticket.take());
-            let join = Arc::new(Join { address, data: data.to_vec(), ticket });
+            let standing = greeting.standing.clone();
+            let join = Arc::new(Join { address, data: data.to_vec(), ticket, standing });
             if cx.protocol.vet_joins {
                 cx.events.notice(self.player, Notice::Joining(join.clone()));
                 greeting.join = Some(join);

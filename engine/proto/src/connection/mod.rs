@@ -8,6 +8,7 @@ mod clock;
 mod closing;
 mod confirmation;
 mod greeting;
+mod idleness;
 mod liveness;
 mod path;
 mod path_size;
@@ -25,6 +26,7 @@ use self::clock::RemoteClock;
 use self::closing::Closing;
 use self::confirmation::Unconfirmed;
 use self::greeting::Greeting;
+use self::idleness::Idleness;
 use self::liveness::ServerWatch;
 use self::path::Path;
 use self::path_size::PathSize;
@@ -63,7 +65,7 @@ pub struct Connection {
     /// Present until the server has welcomed the client.
     greeting: Option<Box<Greeting>>,
     closing: Option<Box<Closing>>,
-    /// Present while messages are acknowledged only once the game has polled them.
+    /// Present while messages are confirmed only once the game has polled them.
     unconfirmed: Option<Box<Unconfirmed>>,
     /// Whether both ends listed parity.
     parity: bool,
@@ -82,6 +84,7 @@ pub struct Connection {
     /// The number that a server gives next, or the least that a client has not had. `None` unless
     /// both ends listed the capability.
     next_announcement: Option<NonZeroU32>,
+    idleness: Idleness,
     traffic: Traffic,
     timers: Timers,
     rate_limiter: RateLimiter,
@@ -165,6 +168,7 @@ impl Connection {
             next_announcement: (ours.capabilities.announcements
                 && theirs.capabilities.announcements)
                 .then_some(NonZeroU32::MIN),
+            idleness: Idleness::default(),
             traffic: Traffic::default(),
             timers: Timers::new(now, side, ours.timeout, theirs.timeout),
             rate_limiter: RateLimiter::default(),
@@ -239,10 +243,14 @@ impl Connection {
         self.finished
     }
 
-    /// The arguments are this end's own limits.
-    pub fn size_limits(&self, max_message: usize, max_fragments: usize) -> SizeLimits {
-        let unreliable = max_unreliable(self.path_size.base(), max_fragments) as u32;
-        SizeLimits { reliable: self.peer_max_message.min(max_message as u32), unreliable }
+    /// The arguments are this end's own limits. A peer with smaller datagrams takes the same
+    /// unreliable messages in wide fragments, if it has those.
+    pub fn size_limits(&self, ours: SizeLimits, max_fragments: usize) -> SizeLimits {
+        let unreliable = match self.path_size.is_negotiated() {
+            true => ours.unreliable,
+            false => max_unreliable(self.path_size.base(), max_fragments) as u32,
+        };
+        SizeLimits { reliable: self.peer_max_message.min(ours.reliable), unreliable }
     }
 
     /// Queues a message whose channel and size the caller has checked, and whose cost it has charged.

@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use super::confirmation::Payload;
 use super::{Connection, Side};
 use crate::ack_tracker::Taken;
 use crate::channel::Channel;
@@ -91,6 +90,7 @@ impl Connection {
             });
         let urgency = if self.finished { Urgency::Prompt } else { header.urgency };
         self.ack_tracker.record(number, taken, urgency, arrived, &self.rtt);
+        self.await_poll(number, taken, arrived);
         if let Some(delay) = self.timers.answer_within.filter(|_| urgency == Urgency::Lazy) {
             self.ack_tracker.acknowledge_by(arrived + delay);
         }
@@ -109,7 +109,7 @@ impl Connection {
         arrived: Time,
         cx: &mut Context<'_>,
     ) -> Result<Taken, Violation> {
-        let (mut reader, mut taken, mut payload) = (Reader(items), Taken::All, Payload::Nothing);
+        let (mut reader, mut taken) = (Reader(items), Taken::All);
         let mut origin = Origin { number, place: 0, arrived };
         while !reader.is_empty() {
             origin.place += 1;
@@ -118,17 +118,10 @@ impl Connection {
                 Item::Parity(_) if !self.parity => Item::Skipped,
                 item => item,
             };
-            payload = payload.max(match &item {
-                Item::Segment(segment) if segment.channel != Channel::GREETING => Payload::Reliable,
-                Item::Message { .. }
-                | Item::Fragment(..)
-                | Item::WideFragment(..)
-                | Item::Parity(_) => Payload::Unreliable,
-                _ => Payload::Nothing,
-            });
+            self.note_payload(&item);
             taken = taken.max(self.take_item(item, origin, route, cx)?);
         }
-        Ok(if self.listens { taken.max(self.await_poll(number, payload, arrived)) } else { taken })
+        Ok(taken)
     }
 
     #[inline]
@@ -199,6 +192,7 @@ impl Connection {
                 }
             }
             Item::Announcement(it) => return Ok(self.take_announcement(it, cx)),
+            Item::Idleness(changes) => return Ok(self.take_idleness(changes, cx)),
             Item::Skipped => {}
         }
         Ok(Taken::All)
@@ -211,13 +205,16 @@ impl Connection {
         cx: &mut Context<'_>,
     ) -> Result<(), Violation> {
         let (outgoing, incoming, mut closed) = (&mut self.outgoing, &mut self.incoming, false);
-        let mut closing = self.closing.as_mut();
+        let (mut closing, idleness) = (self.closing.as_mut(), &mut self.idleness);
         let settled = self.sent_packets.acknowledge(ack, arrived, |item, status| {
             if let (Some(closing), SentItem::Segment { channel, .. }) = (&mut closing, item)
                 && channel != Channel::GREETING
                 && status != Status::Lost
             {
                 closing.note_progress(cx);
+            }
+            if let (SentItem::Idleness(changes), false) = (item, status == Status::Lost) {
+                idleness.acknowledged(changes);
             }
             closed |= item == SentItem::Close && status != Status::Lost;
             settle(item, status, outgoing, incoming, cx);

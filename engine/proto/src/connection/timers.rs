@@ -180,6 +180,10 @@ impl Connection {
             // A restarted server can say so only in answer to a datagram.
             due = due.min(self.timers.last_asked + keepalive);
         }
+        if self.withholds_datagrams() {
+            // The answer carries no message, so acknowledging it shows the peer that we make progress.
+            self.ping = Urgency::Prompt;
+        }
         self.clock_due = self.side == Side::Server;
         self.ack_tracker.forget(now);
         self.sent_packets.shrink();

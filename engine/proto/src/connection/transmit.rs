@@ -178,6 +178,7 @@ impl Connection {
             // It found no room. If none ever does, the peer takes us for stalled.
             self.ack_tracker.acknowledge_by(cx.now + self.timers.keepalive);
         }
+        self.idleness.write(&mut packet);
         if self.clock_due {
             self.clock_due = !packet.try_put(&Item::Clock(cx.now.0 / 1000));
         }

@@ -38,7 +38,8 @@ pub struct ListenerConfig {
     pub key: ServerKey,
     pub ticket_keys: Vec<TicketKey>,
     pub audience: String,
-    pub tickets_required: bool,
+    /// `None` requires them from the first key on.
+    pub tickets_required: Option<bool>,
     /// One shard's limit on handshakes: the time between key exchanges, and how many may wait for
     /// theirs.
     pub interval: Duration,
@@ -122,6 +123,10 @@ impl HalfOpen {
     }
 }
 
+/// A ticket's expiry and serial.
+#[derive(Debug)]
+pub struct SpentTicket(u64, Serial);
+
 /// What became of a handshake datagram.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reaction {
@@ -148,7 +153,16 @@ impl Listener {
 
     /// Spent tickets stay spent, whichever keys come and go.
     pub fn set_ticket_keys(&mut self, keys: Vec<TicketKey>) {
+        // Taking the last key away must not open the server to everybody.
+        if self.requires_tickets() {
+            self.listener_config.tickets_required = Some(true);
+        }
         self.listener_config.ticket_keys = keys;
+    }
+
+    fn requires_tickets(&self) -> bool {
+        let config = &self.listener_config;
+        config.tickets_required.unwrap_or(!config.ticket_keys.is_empty())
     }
 
     pub fn resets(&mut self) -> Option<&mut Resets> {
@@ -242,7 +256,7 @@ impl Listener {
             (theirs.game != ours.game, Refusal::Game),
             (theirs.game_version != ours.game_version, Refusal::GameVersion),
             (theirs.channels != ours.channels, Refusal::Channels),
-            (self.listener_config.tickets_required && !ticketed, Refusal::TicketRequired),
+            (self.requires_tickets() && !ticketed, Refusal::TicketRequired),
         ];
         faults
             .into_iter()
@@ -378,13 +392,23 @@ impl Listener {
 
     /// Spends the ticket of a connection that has just sent authentic data, which an onlooker with
     /// a copy of the ticket cannot do.
-    pub fn spend(&mut self, half_open: &HalfOpen, at: Conditions) -> Result<(), Refusal> {
-        if let Some((ticket, serial)) = half_open.established.ticket.as_ref().zip(half_open.serial)
-        {
-            self.check_unspent(ticket, serial, at)?;
-            self.spent.insert((ticket.expires, serial));
-        }
-        Ok(())
+    pub fn spend(
+        &mut self,
+        half_open: &HalfOpen,
+        at: Conditions,
+    ) -> Result<Option<SpentTicket>, Refusal> {
+        let Some((ticket, serial)) = half_open.established.ticket.as_ref().zip(half_open.serial)
+        else {
+            return Ok(None);
+        };
+        self.check_unspent(ticket, serial, at)?;
+        self.spent.insert((ticket.expires, serial));
+        Ok(Some(SpentTicket(ticket.expires, serial)))
+    }
+
+    /// Makes a ticket good again, whose holder found the server full or draining.
+    pub fn refund(&mut self, SpentTicket(expires, serial): SpentTicket) {
+        self.spent.remove(&(expires, serial));
     }
 
     /// How many initiates wait for their key exchange.
@@ -422,7 +446,7 @@ mod tests {
             key: ServerKey::generate(),
             ticket_keys: Vec::new(),
             audience: String::new(),
-            tickets_required: true,
+            tickets_required: Some(true),
             interval: Duration::ZERO,
             max_waiting: 1,
             resets: None,

@@ -1,8 +1,12 @@
-//! How many players each address has, so that one address cannot fill a server. All shards share
-//! the table, and lock it only when a player joins or leaves, or dials a server that is nearly full.
+//! The server's places: one for each player, and those that the game keeps for players who may come
+//! back. They are also counted by address, so that one address cannot fill a server. All shards
+//! share the table, and lock it only when a player joins or leaves, or dials a server that is
+//! nearly full.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::queue::host;
@@ -12,48 +16,101 @@ pub struct Places {
     max_players: usize,
     /// An address that holds more than this is kept out of the last quarter.
     per_address: Option<usize>,
+    taken: AtomicUsize,
+    /// How many [`KeptPlace`]s there are.
+    kept: AtomicUsize,
     /// By the host that each player joined from; none is zero.
-    held: Mutex<HashMap<IpAddr, usize>>,
+    by_host: Mutex<HashMap<IpAddr, usize>>,
 }
 
-/// One player's entry in the table, until it is dropped.
+/// One place, until it is dropped.
 #[derive(Debug)]
 pub struct Place {
     places: Arc<Places>,
-    host: IpAddr,
+    /// `None` if it counts against no address.
+    host: Option<IpAddr>,
 }
+
+/// A player's place on a server, from [`Join::keep_place`](crate::Join::keep_place). Until it is
+/// dropped, it counts toward `limits.max_players` even if they have gone, and a drain waits for it.
+///
+/// While a game that vets joins keeps any place, it is also asked about those who find the server
+/// full or draining. It lets a returning player in with `accept_into`.
+#[derive(Debug)]
+pub struct KeptPlace(Arc<Place>);
 
 impl Places {
     pub fn new(max_players: usize, per_address: Option<usize>) -> Places {
-        Places { max_players, per_address, held: Mutex::default() }
+        let (taken, kept, by_host) = Default::default();
+        Places { max_players, per_address, taken, kept, by_host }
     }
 
-    /// Whether a server with so many players may take one more from this address.
-    pub fn has_room(&self, from: IpAddr, players: usize) -> bool {
+    pub fn taken(&self) -> usize {
+        self.taken.load(Relaxed)
+    }
+
+    pub fn any_is_kept(&self) -> bool {
+        self.kept.load(Relaxed) > 0
+    }
+
+    /// Whether there is a place for one more player from this address.
+    pub fn has_room(&self, from: IpAddr) -> bool {
+        self.has_room_beside(self.taken(), from)
+    }
+
+    fn has_room_beside(&self, taken: usize, from: IpAddr) -> bool {
         let holds_many = |most| self.lock().get(&host(from)).is_some_and(|held| *held > most);
-        players < self.max_players - self.max_players / 4
-            || (players < self.max_players && !self.per_address.is_some_and(holds_many))
+        taken < self.max_players - self.max_players / 4
+            || (taken < self.max_players && !self.per_address.is_some_and(holds_many))
     }
 
-    /// Counts a player against their address, unless it is exempt.
-    pub fn take(self: &Arc<Self>, from: IpAddr) -> Option<Box<Place>> {
-        if self.per_address.is_none() || from.to_canonical().is_loopback() {
-            return None;
+    pub fn take(self: &Arc<Self>, from: IpAddr) -> Option<Arc<Place>> {
+        let one_more = |taken| self.has_room_beside(taken, from).then_some(taken + 1);
+        self.taken.fetch_update(Relaxed, Relaxed, one_more).ok()?;
+        let is_exempt = self.per_address.is_none() || from.to_canonical().is_loopback();
+        let host = (!is_exempt).then(|| host(from));
+        if let Some(host) = host {
+            *self.lock().entry(host).or_default() += 1;
         }
-        *self.lock().entry(host(from)).or_default() += 1;
-        Some(Box::new(Place { places: self.clone(), host: host(from) }))
+        Some(Arc::new(Place { places: self.clone(), host }))
+    }
+
+    /// The place for one more connection, if it is one of this server's.
+    pub fn share(self: &Arc<Self>, kept: &KeptPlace) -> Option<Arc<Place>> {
+        Arc::ptr_eq(self, &kept.0.places).then(|| kept.0.clone())
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<IpAddr, usize>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_host.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        let mut table = self.places.lock();
-        if let Some(held @ 2..) = table.remove(&self.host) {
-            table.insert(self.host, held - 1);
+        self.places.taken.fetch_sub(1, Relaxed);
+        let Some(host) = self.host else { return };
+        let mut by_host = self.places.lock();
+        if let Some(held @ 2..) = by_host.remove(&host) {
+            by_host.insert(host, held - 1);
         }
+    }
+}
+
+impl KeptPlace {
+    pub(crate) fn new(place: Arc<Place>) -> KeptPlace {
+        place.places.kept.fetch_add(1, Relaxed);
+        KeptPlace(place)
+    }
+}
+
+impl Clone for KeptPlace {
+    fn clone(&self) -> KeptPlace {
+        KeptPlace::new(self.0.clone())
+    }
+}
+
+impl Drop for KeptPlace {
+    fn drop(&mut self) {
+        self.0.places.kept.fetch_sub(1, Relaxed);
     }
 }

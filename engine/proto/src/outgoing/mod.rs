@@ -345,7 +345,7 @@ impl Outgoing {
             SentItem::Announcements { newest } => {
                 self.announcements.settle(newest, status != Status::Lost)
             }
-            SentItem::Credit(_) | SentItem::Close => {}
+            SentItem::Credit(_) | SentItem::Close | SentItem::Idleness(_) => {}
         }
     }
 

@@ -46,7 +46,7 @@ impl Split {
         let (split, most) = match with_parity(len, least, packet) {
             Some((size, _)) if size > Piece::first_capacity(packet.room(), key) => return None,
             Some((size, parities)) => (cut(size, size, parities), MAX_FRAGMENTS),
-            // Only a path that has shrunk since `send` took the message needs so many.
+            // Only a path that is narrower than the one that the limit assumes needs so many.
             None if least > MAX_FRAGMENTS => {
                 (greedy(packet.room(), WIDE_EXTRA), MAX_WIDE_FRAGMENTS)
             }

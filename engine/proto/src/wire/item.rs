@@ -24,6 +24,7 @@ const KEYED_MESSAGE: u8 = 0x0c;
 const EXTENSION: u8 = 0x40;
 const WIDE_FRAGMENT: u8 = 0x40;
 pub(super) const PARITY: u8 = 0x41;
+const IDLENESS: u8 = 0x42;
 /// An extension that stays undefined.
 const UNDEFINED: u8 = 0x60;
 const MESSAGE: u8 = 0x80;
@@ -71,6 +72,8 @@ pub enum Item<'a> {
     /// The server's clock, in microseconds.
     Clock(u64),
     Announcement(Announcement<'a>),
+    /// How often a client's game has stopped or resumed polling.
+    Idleness(u32),
     /// Padding, or an extension that this version does not know.
     Skipped,
 }
@@ -136,6 +139,7 @@ impl<'a> Item<'a> {
             kind @ EXTENSION..MESSAGE => match (kind, reader.sized()?) {
                 (WIDE_FRAGMENT, data) => Piece::read_wide(data).unwrap_or(Item::Skipped),
                 (PARITY, data) => Item::Parity(data),
+                (IDLENESS, data) => Reader(data).varint32().map_or(Item::Skipped, Item::Idleness),
                 (announcement::KIND, data) => {
                     Announcement::read(data).map_or(Item::Skipped, Item::Announcement)
                 }
@@ -198,6 +202,9 @@ impl<'a> Item<'a> {
             }
             Item::Response(token) => out.extend([RESPONSE].into_iter().chain(token.to_be_bytes())),
             Item::Announcement(announcement) => announcement.write(out),
+            Item::Idleness(changes) => {
+                numbers(&[IDLENESS, varint_len(changes.into()) as u8], &[changes.into()]);
+            }
             Item::Skipped => out.extend_from_slice(&[UNDEFINED, 0]),
         }
     }

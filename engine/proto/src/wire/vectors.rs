@@ -186,7 +186,7 @@ fn handshake(page: &mut Vectors, prefix: &str, credentials: Credentials) -> Esta
         key: page.text("drumfire-server-key-1-", "server.key").parse::<ServerKey>().unwrap(),
         ticket_keys: vec![page.text("drumfire-ticket-key-1-", "ticket.key").parse().unwrap()],
         audience: "eu-1".into(),
-        tickets_required: false,
+        tickets_required: Some(false),
         interval: Duration::ZERO,
         max_waiting: 1,
         resets: Some(resets(page)),

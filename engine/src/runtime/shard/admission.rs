@@ -2,27 +2,31 @@
 //! limit, and admission at the first authentic data. It also answers data for a connection that it
 //! does not have. Runs on the shard's thread.
 
-use std::collections::VecDeque;
-use std::sync::PoisonError;
+use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use drumfire_proto::connection::{Connection, Side};
 use drumfire_proto::counters::Counter;
 use drumfire_proto::credentials::ticket::Ticket;
-use drumfire_proto::handshake::listener::{Conditions, Listener, ListenerConfig, Reaction};
-use drumfire_proto::player::Route;
+use drumfire_proto::handshake::listener::{
+    Conditions, Listener, ListenerConfig, Reaction, SpentTicket,
+};
+use drumfire_proto::handshake::places::Place;
+use drumfire_proto::player::{PlayerId, Route, Standing};
 use drumfire_proto::reason::{Reason, Refusal};
 use drumfire_proto::time::Time;
 use drumfire_proto::wire::handshake::{Handshake, RequestHash, Step};
 use drumfire_proto::wire::header::Header;
 
-use super::Shard;
 use super::identity::Identity;
 use super::inbox_writers::SERVER_INBOX;
 use super::slots::{Player, Slot};
+use super::{Shard, ShardContext};
 use crate::runtime::operator::Record;
 use crate::runtime::placement::{Placement, connection_id, slot_of};
+use crate::runtime::shutdown::Phase;
 use crate::runtime::tunnels;
 
 #[derive(Debug)]
@@ -37,6 +41,8 @@ pub struct Admission {
     paused_until: Time,
     /// How many changes of the ticket keys the listener has been told of.
     rotations: usize,
+    /// The tickets of those who found the server full or draining, and were vetted all the same.
+    refundable: HashMap<PlayerId, SpentTicket>,
 }
 
 impl Admission {
@@ -49,24 +55,65 @@ impl Admission {
             half_open: 0,
             paused_until: Time::ZERO,
             rotations: 0,
+            refundable: HashMap::new(),
         }
     }
 
     pub fn deadline(&self) -> Time {
         self.listener.deadline().max(self.paused_until)
     }
+
+    /// For a connection that has ended. A refusal as full or draining does not cost a ticket.
+    pub fn settle_ticket(&mut self, connection: &Connection) {
+        let ticket = self.refundable.remove(&connection.player());
+        if let Some(ticket) = ticket.filter(|_| !connection.is_welcomed()) {
+            self.listener.refund(ticket);
+        }
+    }
+}
+
+impl ShardContext {
+    /// Why the server takes no newcomer.
+    fn refusal(&self, has_room: bool) -> Option<Refusal> {
+        match self.shared.flags.draining.load(Relaxed) {
+            true => Some(Refusal::Draining),
+            false => (!has_room).then_some(Refusal::Full),
+        }
+    }
+
+    /// Whether the game may know a player for one whose place it keeps. Only it can tell, from
+    /// their join data.
+    fn awaits_returns(&self) -> bool {
+        let shared = &self.shared;
+        shared.protocol.vet_joins
+            && shared.places.any_is_kept()
+            && shared.flags.phase.get() == Phase::Serving
+    }
+
+    /// Carries out the game's `accept`, or with a place its `accept_into`.
+    pub(super) fn accept(&mut self, player: &mut Player, place: Option<&Arc<Place>>) {
+        if !player.connection.is_being_vetted() {
+            return;
+        }
+        if let Some(place) = place {
+            player.place = Some(place.clone());
+        } else if let Some(refusal) = player.connection.refusal() {
+            return self.refuse(player, Reason::Refused(refusal));
+        }
+        self.call(player, |connection, cx| connection.accept(cx));
+        self.record_join(player);
+    }
+
+    fn refuse(&mut self, player: &mut Player, reason: Reason) {
+        self.count(Counter::Refusals);
+        self.call(player, |connection, cx| connection.abort(reason, cx));
+    }
 }
 
 impl Shard {
-    pub(super) fn conditions(&mut self) -> Conditions {
-        let inbox_weight = self.context.writers.get(SERVER_INBOX).weight;
-        let shared = &self.context.shared;
-        let closed = if shared.flags.draining.load(Relaxed) {
-            Some(Refusal::Draining)
-        } else {
-            (inbox_weight >= self.context.inbox_limit).then_some(Refusal::Busy)
-        };
-        Conditions { now: self.context.now, unix_seconds: shared.clock.unix_seconds(), closed }
+    pub(super) fn conditions(&self, closed: Option<Refusal>) -> Conditions {
+        let unix_seconds = self.context.shared.clock.unix_seconds();
+        Conditions { now: self.context.now, unix_seconds, closed }
     }
 
     pub(super) fn take_handshake(&mut self, data: &[u8], route: Route) {
@@ -77,12 +124,12 @@ impl Shard {
             return self.context.count(Counter::DroppedMalformed);
         };
         self.follow_rotation();
-        let (mut at, shared) = (self.conditions(), &self.context.shared);
-        if at.closed != Some(Refusal::Draining)
-            && !shared.places.has_room(route.remote.ip(), shared.players.load(Relaxed))
-        {
-            at.closed = Some(Refusal::Full);
-        }
+        let context = &mut self.context;
+        let is_busy = context.writers.get(SERVER_INBOX).weight >= context.inbox_limit;
+        let refusal = context.refusal(context.shared.places.has_room(route.remote.ip()));
+        let refusal = refusal.filter(|_| !context.awaits_returns());
+        let at = self.conditions(refusal.or(is_busy.then_some(Refusal::Busy)));
+        let shared = &self.context.shared;
         match self.admission.listener.receive(&handshake, data, route, at, &shared.protocol) {
             Reaction::Reply(mut step) => {
                 if let Step::Cookie { max_datagram, .. } = &mut step
@@ -236,7 +283,7 @@ impl Shard {
         if self.slots.half_open(slot, header.connection).is_none() {
             return self.take_unknown(header, data, route);
         }
-        let (at, id) = (self.conditions(), self.slots.next_id(self.context.index, slot));
+        let (at, id) = (self.conditions(None), self.slots.next_id(self.context.index, slot));
         let Some(half_open) = self.slots.half_open(slot, header.connection) else { return };
         let shared = &self.context.shared;
         let mut connection = Connection::new(
@@ -253,29 +300,26 @@ impl Shard {
 
         // The address that the cookie proved: this datagram's may be forged.
         let from = half_open.route.remote.ip();
-        let take_place =
-            |players: usize| shared.places.has_room(from, players).then_some(players + 1);
+        let place = shared.places.take(from);
+        let refusal = self.context.refusal(place.is_some());
         let account = half_open.established.ticket.as_ref().map(Ticket::account);
         // A ban is told here and not in the handshake, where its words could be read or forged.
-        let admission = match (self.context.ban_on(account, from), at.closed) {
+        let admission = match (self.context.ban_on(account, from), refusal) {
             _ if !shared.tunnels.claim(half_open.route, header.connection) => {
                 Err(Reason::Refused(Refusal::Busy))
             }
             (Some(text), _) => Err(Reason::Rejected { code: Reason::BANNED, text }),
-            (_, Some(Refusal::Draining)) => Err(Reason::Refused(Refusal::Draining)),
-            _ if shared.players.fetch_update(Relaxed, Relaxed, take_place).is_err() => {
-                Err(Reason::Refused(Refusal::Full))
-            }
-            _ => self.admission.listener.spend(half_open, at).map_err(|refusal| {
-                shared.players.fetch_sub(1, Relaxed);
-                Reason::Refused(refusal)
-            }),
+            (_, Some(refusal)) if !self.context.awaits_returns() => Err(Reason::Refused(refusal)),
+            _ => self.admission.listener.spend(half_open, at).map_err(Reason::Refused),
         };
+        let place = place.filter(|_| admission.is_ok());
+        let standing = place.as_ref().map(Arc::downgrade).unwrap_or_default();
+        connection.set_standing(Standing { place: standing, refusal });
         let mut player = Box::new(Player {
             ready: false,
             reporting: false,
             counted: admission.is_ok(),
-            _place: admission.as_ref().ok().and_then(|()| shared.places.take(from)),
+            place,
             writer: SERVER_INBOX,
             pending_move: None,
             watches: Vec::new(),
@@ -288,11 +332,12 @@ impl Shard {
         self.context.writers.get(SERVER_INBOX).members += 1;
         self.admission.half_open -= 1;
         match admission {
-            Ok(()) => self.register(&player.connection),
-            Err(reason) => {
-                self.context.count(Counter::Refusals);
-                self.context.call(&mut player, |connection, cx| connection.abort(reason, cx));
+            Ok(ticket) => {
+                self.admission.refundable.extend(refusal.and(ticket).map(|ticket| (id, ticket)));
+                self.register(&player.connection);
+                self.join_drain(&mut player.connection);
             }
+            Err(reason) => self.context.refuse(&mut player, reason),
         }
         self.context
             .call(&mut player, |connection, cx| connection.take(opened, route, arrived, cx));
@@ -308,10 +353,9 @@ impl Shard {
         entry.publish(&connection.path_stats());
         entry.set_last_heard(connection.last_heard());
         let settings = &self.context.shared.settings;
-        entry.assign(
-            player,
-            connection.size_limits(settings.message_to_client, settings.max_fragments),
-        );
+        let limits = settings.size_limits(Side::Server);
+        entry.assign(player, connection.size_limits(limits, settings.max_fragments));
+        self.context.shared.players.fetch_add(1, Relaxed);
         self.context.count(Counter::Joins);
         tracing::debug!(%player, %address, "joined");
     }

@@ -1,6 +1,8 @@
 //! What a shard does for the game: carries out its commands, and takes back the event batches that
 //! it has read. Runs on the shard's thread.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use drumfire_proto::connection::Connection;
 use drumfire_proto::counters::Counter;
 use drumfire_proto::event_batch::{EventBatch, Notice};
@@ -88,7 +90,9 @@ impl Shard {
             self.context.writers.recycle(events);
         }
         self.returned = returned;
-        self.context.thread.memory.unpolled = self.context.writers.weight();
+        let shared = &self.context.shared;
+        let held_by_game = shared.game_memory.load(Relaxed) / shared.shards.len();
+        self.context.thread.memory.unpolled = self.context.writers.weight() + held_by_game;
     }
 
     /// Lets the players of a returned event batch send more, and tells them what the game has had.
@@ -106,9 +110,9 @@ impl Shard {
                 self.context.mark_ready(player);
             }
         }
-        for (id, number) in events.confirmations.iter().filter(|_| !events.unread) {
+        for (id, epoch) in events.confirmations.iter().filter(|_| !events.unread) {
             let Some(player) = self.slots.find(*id) else { continue };
-            player.connection.confirm(*number, self.context.now);
+            player.connection.confirm(*epoch, self.context.now);
             self.context.mark_ready(player);
         }
     }
@@ -125,19 +129,23 @@ impl ShardContext {
                 player.watches.retain(|(watched, _)| watched != channel);
                 player.watches.push((*channel, *send_cost));
             }
-            Command::Control(Control::Accept) => {
-                self.call(player, |connection, cx| connection.accept(cx));
-                self.record_join(player);
+            Command::Control(Control::Accept(place)) => self.accept(player, place.as_ref()),
+            Command::Control(Control::StopReceiving) => {
+                let connection = &player.connection;
+                if connection.is_welcomed() && !connection.is_finished() {
+                    self.call(player, |connection, cx| {
+                        connection.ignore_peer(cx);
+                        cx.events.notice(connection.player(), Notice::ReceivingStopped);
+                    });
+                }
             }
             Command::Control(Control::Pause(paused)) => player.connection.set_paused(*paused),
-            Command::Control(Control::Close(reason)) | Command::Control(Control::Abort(reason)) => {
-                self.call(player, |connection, cx| {
-                    connection.close((**reason).clone(), cx);
-                    connection.ignore_peer(cx);
-                    if let Command::Control(Control::Abort(reason)) = command {
-                        connection.abort((**reason).clone(), cx);
-                    }
-                })
+            Command::Control(Control::Close(reason)) => self.call(player, |connection, cx| {
+                connection.close((**reason).clone(), cx);
+                connection.ignore_peer(cx);
+            }),
+            Command::Control(Control::Abort(reason)) => {
+                self.call(player, |connection, cx| connection.abort((**reason).clone(), cx))
             }
             Command::Control(Control::Move(inbox)) => self.begin_move(player, inbox),
         }

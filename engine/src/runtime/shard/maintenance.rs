@@ -53,7 +53,7 @@ impl Shard {
         }
         if self.context.now >= self.maintenance.due {
             self.maintenance.due = self.context.now + PERIOD;
-            let at = self.conditions();
+            let at = self.conditions(None);
             self.admission.listener.forget(at);
             self.relieve_receive_memory();
             self.relieve_send_memory();

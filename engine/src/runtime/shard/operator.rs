@@ -4,6 +4,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use drumfire_proto::outgoing::announcements::News;
 use drumfire_proto::reason::{Reason, clip};
 
 use super::slots::Player;
@@ -22,6 +23,8 @@ pub struct OperatorView {
     last_news: u64,
     bans: Arc<BanList>,
     pub records: Option<Arc<RecordQueue>>,
+    /// The news of the drain, once the shard has told its players.
+    pub drain_warning: Option<News>,
 }
 
 impl Shard {
@@ -48,6 +51,9 @@ impl Shard {
         }
         if let Some((last, _)) = news.last() {
             self.context.operator.last_news = *last;
+            if let Some((_, warning)) = news.iter().find(|it| matches!(it.1, News::Draining(_))) {
+                self.context.operator.drain_warning = Some(warning.clone());
+            }
             for player in self.slots.players() {
                 if news.iter().all(|(_, news)| player.connection.announce(news.clone())) {
                     self.context.mark_ready(player);
@@ -82,11 +88,7 @@ impl ShardContext {
             false => Reason::Rejected { code: Reason::BANNED, text },
         };
         self.port().player_table.entry(id.slot()).vacate(id);
-        self.call(player, |connection, cx| {
-            connection.close(reason.clone(), cx);
-            connection.ignore_peer(cx);
-            connection.abort(reason, cx);
-        });
+        self.call(player, |connection, cx| connection.abort(reason, cx));
         self.mark_ready(player);
     }
 

@@ -3,6 +3,7 @@
 
 use std::sync::atomic::Ordering::Acquire;
 
+use drumfire_proto::connection::Connection;
 use drumfire_proto::reason::Reason;
 use drumfire_proto::time::Time;
 
@@ -26,6 +27,16 @@ impl Shard {
         if !self.shutdown.draining && self.context.shared.flags.draining.load(Acquire) {
             self.shutdown.draining = true;
             self.slots.players().for_each(|player| player.connection.confirm_after_poll());
+        }
+    }
+
+    /// Does for a player who comes during the drain what its start did for the others.
+    pub(super) fn join_drain(&self, connection: &mut Connection) {
+        if self.shutdown.draining {
+            connection.confirm_after_poll();
+        }
+        if let Some(warning) = &self.context.operator.drain_warning {
+            connection.announce(warning.clone());
         }
     }
 

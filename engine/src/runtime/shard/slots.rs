@@ -2,6 +2,7 @@
 //! Only the shard's thread touches them.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use drumfire_proto::channel::Channel;
 use drumfire_proto::connection::Connection;
@@ -31,10 +32,10 @@ pub struct Player {
     pub ready: bool,
     /// Whether it is in the list of those with feedback.
     pub reporting: bool,
-    /// Whether the player counts towards `limits.max_players`.
+    /// Whether the player is among the server's, and not just being told why they cannot be.
     pub counted: bool,
-    /// Counts them towards `limits.players_per_address` until they are dropped.
-    pub _place: Option<Box<Place>>,
+    /// Counts towards `limits.max_players` and `limits.players_per_address`.
+    pub place: Option<Arc<Place>>,
     /// Which of the shard's inbox writers delivers to their inbox.
     pub writer: usize,
     pub pending_move: Option<Box<PendingMove>>,

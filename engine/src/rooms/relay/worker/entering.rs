@@ -138,7 +138,13 @@ impl Worker {
         };
         // The host changes here only if nobody else is present, so there is nobody to tell.
         room.connect(id, player);
-        let limit = self.fan_out.sender.max_unreliable(player).unwrap_or(0);
+        let limit = self
+            .shared
+            .monitor
+            .0
+            .settings
+            .size_limits(drumfire_proto::connection::Side::Server)
+            .unreliable;
         room.welcome(id, limit).for_each(|it| self.fan_out.notify([player].into_iter(), &it, now));
         self.fan_out.notify(room.receivers(id, Audience::To(To::Others)), &notice, now);
         Ok(id)
