@@ -2,6 +2,8 @@
 //!
 //! `cargo run --release -p drumfire-tests --example figures -- congestion | sorting | plots DIR | swarm FIRST COUNT`
 //!
+//! `rooms-swarm FIRST COUNT` runs random scenarios on the relay, and prints how much they checked.
+//!
 //! `real-links` prints the targets on links that stall or vary. `mixed LINK...` runs a download beside
 //! snapshots on each link, and `seeded-links COUNT` on so many random ones.
 //!
@@ -20,7 +22,7 @@ use std::process::ExitCode;
 
 use drumfire_tests::scenarios::streams::{REORDERING, SORTING, sequenced_share};
 use drumfire_tests::scenarios::targets::{self, Figure, Measure};
-use drumfire_tests::scenarios::{config, pressure, real_links, swarm};
+use drumfire_tests::scenarios::{config, pressure, real_links, rooms_swarm, swarm};
 use rayon::prelude::*;
 
 const SEEDS: u64 = 20;
@@ -36,15 +38,14 @@ fn main() -> ExitCode {
         ["sorting"] => sorting(),
         ["plots", folder] => plots::draw(folder.as_ref()).expect("the folder can be written to"),
         ["swarm", first, count] if number(first).and(number(count)).is_some() => {
-            let seeds = number(first).unwrap()..number(first).unwrap() + number(count).unwrap();
-            let failed: Vec<_> = seeds
-                .into_par_iter()
-                .filter(|seed| {
-                    std::panic::catch_unwind(|| (swarm::run(*seed), pressure::run(*seed))).is_err()
-                })
-                .collect();
-            println!("{count} scenarios; failed: {failed:?}");
-            return ExitCode::from(u8::from(!failed.is_empty()));
+            let seeds = (number(first).unwrap(), number(count).unwrap());
+            return run_seeds(seeds, |seed| (swarm::run(seed), pressure::run(seed))).1;
+        }
+        ["rooms-swarm", first, count] if number(first).and(number(count)).is_some() => {
+            let seeds = (number(first).unwrap(), number(count).unwrap());
+            let (passed, status) = run_seeds(seeds, rooms_swarm::run);
+            println!("{:#?}", passed.into_iter().sum::<rooms_swarm::Coverage>());
+            return status;
         }
         #[cfg(target_os = "linux")]
         ["overload", generator, server, players, plot] if number(players) > Some(1) => {
@@ -57,12 +58,23 @@ fn main() -> ExitCode {
         }
         _ => {
             eprintln!("usage: figures congestion | sorting | plots DIR | swarm FIRST COUNT");
+            eprintln!("       figures rooms-swarm FIRST COUNT");
             eprintln!("       figures real-links | mixed LINK... | seeded-links COUNT");
             eprintln!("       figures overload GENERATOR SERVER PLAYERS PLOT.svg");
             return ExitCode::from(2);
         }
     }
     ExitCode::SUCCESS
+}
+
+/// Prints the seeds on which a scenario panics, and returns the outcomes of the others.
+fn run_seeds<T: Send>((first, count): (u64, u64), scenario: fn(u64) -> T) -> (Vec<T>, ExitCode) {
+    let run = |seed| std::panic::catch_unwind(|| scenario(seed)).map_err(|_| seed);
+    let outcomes: Vec<_> = (first..first + count).into_par_iter().map(run).collect();
+    let failed: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
+    println!("{count} scenarios; failed: {failed:?}");
+    let status = ExitCode::from(u8::from(!failed.is_empty()));
+    (outcomes.into_iter().flatten().collect(), status)
 }
 
 fn table(measures: &[Measure], algorithms: &[&str], seeds: u64) {

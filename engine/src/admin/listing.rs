@@ -1,6 +1,6 @@
 //! What an operator is shown. The fields are the keys of the JSON.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ pub trait Rooms: Send + Sync + 'static {
 
 /// One room. Its text comes from players, unescaped.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct RoomInfo {
     /// Its name.
@@ -30,10 +31,23 @@ pub struct RoomInfo {
     pub capacity: usize,
     /// Those who are connected.
     pub members: Vec<MemberInfo>,
+    /// Those whose places are held.
+    pub absent: Vec<AbsentInfo>,
+    /// The [`member`](MemberInfo::member) who is host.
+    pub host: Option<u32>,
+    /// What a private room is joined with.
+    pub code: Option<String>,
+    /// Whether it is closed to newcomers.
+    pub locked: bool,
+    /// Whether it is on the public list.
+    pub listed: bool,
+    /// Its listed properties, unescaped. Bytes that are not UTF-8 show as U+FFFD.
+    pub properties: BTreeMap<String, String>,
 }
 
 /// One member of a room.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct MemberInfo {
     /// The [bits](PlayerId::to_bits) of their player's id.
@@ -41,6 +55,20 @@ pub struct MemberInfo {
     /// Their ticket's account, if they came with one.
     pub account: Option<u64>,
     /// What they say of themselves, unescaped. Bytes that are not UTF-8 show as U+FFFD.
+    pub profile: String,
+    /// Their id within the room.
+    pub member: u32,
+}
+
+/// A member whose place is held. They have no connection, and so no player's id.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AbsentInfo {
+    /// Their id within the room.
+    pub member: u32,
+    /// Their ticket's account, if they came with one.
+    pub account: Option<u64>,
+    /// As in [`MemberInfo::profile`].
     pub profile: String,
 }
 

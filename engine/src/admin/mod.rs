@@ -27,7 +27,7 @@ mod socket;
 
 pub use self::error::AdminError;
 pub use self::handle::Admin;
-pub use self::listing::{MemberInfo, PlayerInfo, PlayerRates, RoomInfo, Rooms, Top};
+pub use self::listing::{AbsentInfo, MemberInfo, PlayerInfo, PlayerRates, RoomInfo, Rooms, Top};
 #[cfg(not(unix))]
 pub use self::no_socket::{AdminSocket, call};
 pub use self::player_log::PlayerLog;

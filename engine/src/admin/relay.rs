@@ -1,20 +1,33 @@
 //! The relay's rooms, as an operator sees them.
 
-use super::listing::{MemberInfo, RoomInfo, Rooms};
+use super::listing::{AbsentInfo, MemberInfo, RoomInfo, Rooms};
 use crate::PlayerId;
-use crate::rooms::{Member, RelayHandle, RoomStatus};
+use crate::rooms::{Member, MemberId, RelayHandle, RoomStatus};
 
 impl Rooms for RelayHandle {
     fn rooms(&self) -> Vec<RoomInfo> {
-        let member = |(player, member): &(PlayerId, Member)| MemberInfo {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let present = |(player, member): &(PlayerId, Member)| MemberInfo {
             id: player.to_bits(),
             account: member.account(),
-            profile: String::from_utf8_lossy(member.profile()).into(),
+            profile: text(member.profile()),
+            member: member.id().to_bits(),
+        };
+        let absent = |member: &Member| AbsentInfo {
+            member: member.id().to_bits(),
+            account: member.account(),
+            profile: text(member.profile()),
         };
         let room = |room: RoomStatus| RoomInfo {
-            capacity: room.capacity.into(),
-            members: room.members.iter().map(member).collect(),
             name: room.name,
+            capacity: room.capacity.into(),
+            members: room.members.iter().map(present).collect(),
+            absent: room.absent.iter().map(absent).collect(),
+            host: room.host.map(MemberId::to_bits),
+            code: room.code,
+            locked: room.locked,
+            listed: room.listed,
+            properties: room.properties.into_iter().map(|(name, it)| (name, text(&it))).collect(),
         };
         RelayHandle::rooms(self).into_iter().map(room).collect()
     }

@@ -16,6 +16,7 @@
 mod beacon;
 mod exposition;
 pub(crate) mod http;
+mod relay;
 mod server;
 
 use std::fmt;
@@ -33,11 +34,11 @@ use self::http::{HttpServer, Response};
 use crate::runtime::threads::HEARTBEAT;
 use crate::{Error, Monitor};
 
-/// What to report on: a server, a beacon or both.
+/// What to report on: a server, its relay and a beacon, or any of them.
 #[derive(Clone, Debug)]
 pub struct Metrics {
-    /// The server, then the beacon.
-    subjects: [Option<Arc<dyn Subject>>; 2],
+    /// The server, the relay and the beacon.
+    subjects: [Option<Arc<dyn Subject>>; 3],
     /// The caller's own, each with its name and meaning.
     counters: Vec<(&'static str, &'static str, &'static AtomicU64)>,
     patience: Duration,
@@ -64,7 +65,11 @@ pub struct Endpoint(HttpServer);
 impl Metrics {
     /// Reports on nothing yet.
     pub fn new() -> Metrics {
-        Metrics { subjects: [None, None], counters: Vec::new(), patience: Duration::from_secs(10) }
+        Metrics {
+            subjects: Default::default(),
+            counters: Vec::new(),
+            patience: Duration::from_secs(10),
+        }
     }
 
     /// Reports on this server.
@@ -73,10 +78,16 @@ impl Metrics {
         self
     }
 
+    /// Reports on this relay's rooms.
+    pub fn with_relay(mut self, relay: crate::rooms::RelayHandle) -> Metrics {
+        self.subjects[1] = Some(Arc::new(relay));
+        self
+    }
+
     /// Reports on this beacon.
     #[cfg(feature = "beacon")]
     pub fn with_beacon(mut self, beacon: &crate::beacon::Beacon) -> Metrics {
-        self.subjects[1] = Some(beacon.tally.clone());
+        self.subjects[2] = Some(beacon.tally.clone());
         self
     }
 

@@ -99,8 +99,13 @@ impl RoomClient {
     }
 
     /// Like [`poll`](Self::poll), but first waits up to `timeout` for something to arrive.
-    pub fn wait(&mut self, timeout: Duration) -> Result<Vec<RoomEvent>, Error> {
-        let timeout = self.await_welcome().map_or(timeout, |left| left.min(timeout));
+    pub fn wait(&mut self, mut timeout: Duration) -> Result<Vec<RoomEvent>, Error> {
+        if self.room.me().is_none() {
+            // The welcome may have come while the game was busy.
+            let frame = self.client.poll()?;
+            self.read(&frame);
+            timeout = self.await_welcome().map_or(timeout, |left| left.min(timeout));
+        }
         let waits = self.events.is_empty() && !timeout.is_zero();
         let frame = if waits { self.client.wait(timeout)? } else { self.client.poll()? };
         self.read(&frame);

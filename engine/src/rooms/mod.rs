@@ -22,11 +22,11 @@
 //! use [`Request::apply`] and a [`Room`]. A connection is in one room from its start to its end.
 
 mod client;
-mod relay;
+pub(crate) mod relay;
 
 pub use drumfire_proto::rooms::{
     Command, Denial, Departure, Dismissal, Entry, Key, Listing, Member, MemberId, Owner, Page,
-    Query, Request, Room, RoomEvent, Scope, Secret, To,
+    Query, Request, Room, RoomEvent, RoomLimit, Scope, Secret, To,
 };
 
 pub use self::client::RoomClient;

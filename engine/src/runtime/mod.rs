@@ -36,6 +36,7 @@ pub mod stage_metrics;
 pub mod threads;
 pub mod tick;
 pub mod tunnels;
+pub mod usage;
 pub mod waker;
 
 use drumfire_proto::time::Time;

@@ -26,6 +26,7 @@ use super::queue::Queue;
 use super::send_memory::SendMemory;
 use super::shutdown::{Phase, SharedPhase};
 use super::tunnels::Tunnels;
+use super::usage::Usage;
 use super::waker::{Handoff, Waker};
 use crate::runtime::datagrams::Datagrams;
 use crate::runtime::placement::Placement;
@@ -51,7 +52,7 @@ pub struct ServerShared {
     pub places: Arc<Places>,
     pub send_memory: Arc<SendMemory>,
     /// The bytes that the game holds of what players sent. They count as received.
-    pub game_memory: Arc<AtomicUsize>,
+    pub game_memory: Arc<Usage>,
     pub flags: Flags,
     pub tunnels: Tunnels,
 }

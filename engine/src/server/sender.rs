@@ -329,6 +329,11 @@ impl Sender {
         self.end(player, Control::Abort(Reason::Closed { code, text: clip(text) }.into()));
     }
 
+    /// Closes one player as the server's shutdown would.
+    pub(crate) fn shut_down(&mut self, player: PlayerId) {
+        self.end(player, Control::Close(Reason::Shutdown.into()));
+    }
+
     fn end(&mut self, player: PlayerId, command: Control) {
         self.command(player, command);
         self.shared.entry(player).inspect(|entry| entry.vacate(player));

@@ -85,17 +85,19 @@ settings_table! {
         "rooms.gather" room_gather: Duration = "20ms", Span(0, 1000),
             "The least time between two of the relay's sends to a member, and so the most that it delays a message.";
         "rooms.backlog" room_backlog: usize = "16MiB", Size(16 << 10, 512 << 20),
-            "The reliable data that may wait for one member on one channel. Senders wait at three quarters of it, except for a member who is far behind; past it, that member is closed as too slow.";
+            "The reliable data that may wait for one member on one channel. When it is full, those who filled it wait, or a member who is far behind is closed as too slow.";
         "rooms.state" room_state: usize = "1MiB", Size(0, 16 << 20),
-            "The properties and retained messages of one room, each counted as 128 bytes more than its name and value. No more than a quarter of rooms.backlog applies.";
+            "The properties and retained messages of one room, each counted as 128 bytes more than its name and value.";
         "rooms.member_state" room_member_state: usize = "256KiB", Size(0, 16 << 20),
-            "How much of a room's state one member may have written.";
+            "How much of a room's state one member may have added.";
         "rooms.max_hold" room_max_hold: Duration = "300s", Span(0, 24 * 3_600_000),
             "The longest that a room's creator may have it hold a lost member's place, or outlive its last member.";
         "rooms.replace_silent" room_replace_silent: bool = "true", Flag,
             "Whether a join with the account of a member who no longer answers replaces that member.";
         "rooms.host_over_tickets" room_host_over_tickets: bool = "false", Flag,
             "Whether a room's host may kick, ban or lock out a player whose ticket names the room.";
+        "rooms.open_ticket_rooms" room_open_ticket_rooms: bool = "false", Flag,
+            "Whether anybody who knows the name of a room that a ticket names may join it.";
         "rooms.workers" room_workers: Option<usize> = "auto", Or("auto", Count(1, 128)),
             "The relay's threads, among which the rooms are divided: by default one for every four CPUs, and at least two.";
 
@@ -148,6 +150,7 @@ impl Program {
             max_hold: self.room_max_hold,
             replace_silent: self.room_replace_silent,
             host_over_tickets: self.room_host_over_tickets,
+            open_ticket_rooms: self.room_open_ticket_rooms,
             ..defaults
         }
     }

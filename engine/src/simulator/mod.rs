@@ -63,6 +63,11 @@ pub fn count_sleep(client: &mut ThreadlessClient, sleep: Duration) {
     client.sleep_watch.simulate(sleep);
 }
 
+/// The bytes that a server's relay holds, which count toward its `limits.memory`.
+pub fn relay_bytes(monitor: &crate::Monitor) -> usize {
+    monitor.0.game_memory.get()
+}
+
 impl Simulation {
     pub fn new(seed: u64, config: &Config) -> Simulation {
         let (mut entropy, nanos) =

@@ -3,7 +3,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use drumfire::admin::{Ban, MemberInfo, PlayerInfo, PlayerRates, RoomInfo, Top};
+use drumfire::admin::{AbsentInfo, Ban, MemberInfo, PlayerInfo, PlayerRates, RoomInfo, Top};
 use serde::Serialize;
 
 use crate::failure::printable;
@@ -65,18 +65,34 @@ fn row_of(player: &PlayerInfo, [from, to]: [String; 2]) -> [String; 11] {
 }
 
 pub fn rooms(rooms: &[RoomInfo]) -> String {
-    let member = |it: &MemberInfo| match it.profile.as_str() {
-        "" => it.id.to_string(),
-        profile => format!("{} {profile:?}", it.id),
+    let person = |id: String, profile: &str| match profile {
+        "" => id,
+        profile => format!("{id} {profile:?}"),
     };
+    let present = |member: &MemberInfo| person(member.id.to_string(), &member.profile);
+    let absent = |member: &AbsentInfo| person(format!("#{}", member.member), &member.profile);
     let row = |room: &RoomInfo| {
+        let is_host = |member: u32| Some(member) == room.host;
+        let host = room.members.iter().filter(|it| is_host(it.member)).map(present);
+        let absent_host = room.absent.iter().filter(|it| is_host(it.member)).map(absent);
+        let flags = [(room.listed, "listed"), (room.locked, "locked")];
         [
             format!("{:?}", room.name),
-            format!("{}/{}", room.members.len(), room.capacity),
-            room.members.iter().map(member).collect::<Vec<_>>().join(", "),
+            format!("{}/{}", room.members.len() + room.absent.len(), room.capacity),
+            list(room.code.iter().cloned()),
+            list(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, word)| word.into())),
+            list(host.chain(absent_host)),
+            list(room.properties.iter().map(|(name, value)| format!("{name:?}={value:?}"))),
+            list(room.absent.iter().map(absent)),
+            list(room.members.iter().map(present)),
         ]
     };
-    table(["room", "places", "players"], rooms.iter().map(row))
+    let heading = ["room", "places", "code", "state", "host", "properties", "absent", "players"];
+    table(heading, rooms.iter().map(row))
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    items.reduce(|list, item| list + ", " + &item).unwrap_or("-".into())
 }
 
 pub fn bans(bans: &[Ban]) -> String {

@@ -59,6 +59,11 @@ trait Game {
         admin
     }
 
+    /// Adds the game's own figures.
+    fn measure(&self, metrics: Metrics) -> Metrics {
+        metrics
+    }
+
     /// Handles the players' last messages, before the server closes them.
     fn end(self: Box<Self>, server: &mut Server) -> Result<(), Error>;
 }
@@ -91,7 +96,7 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     let beacon =
         settings.program.serve_beacon.map(|at| Beacon::bind_limited(at, limit)).transpose()?;
     let gateway = serve_web(&server, page::web_config(&settings), &settings)?;
-    let subjects = Metrics::new().with_server(server.monitor());
+    let subjects = game.measure(Metrics::new().with_server(server.monitor()));
     let _metrics = serve_metrics(beacon.iter().fold(subjects, Metrics::with_beacon), &settings)?;
     fleet.follow(&server);
     // The first line on stdout, and written once all is ready: scripts wait for it.

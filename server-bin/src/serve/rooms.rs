@@ -1,6 +1,7 @@
 //! Game `rooms`: the library's relay, under the program's settings.
 
 use drumfire::admin::Admin;
+use drumfire::metrics::Metrics;
 use drumfire::rooms::Relay;
 use drumfire::{Error, Server};
 
@@ -13,6 +14,10 @@ impl Game for Relay {
 
     fn describe(&self, admin: Admin) -> Admin {
         admin.with_rooms(self.handle())
+    }
+
+    fn measure(&self, metrics: Metrics) -> Metrics {
+        metrics.with_relay(self.handle())
     }
 
     fn end(self: Box<Self>, server: &mut Server) -> Result<(), Error> {

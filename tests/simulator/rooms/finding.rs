@@ -114,16 +114,13 @@ fn a_private_room_opens_to_its_code_alone_and_guessing_is_limited() {
     let (name, code) =
         (world.room(host).name().to_owned(), world.room(host).code().unwrap().to_owned());
     assert_eq!(world.join(&Request::new(&name)), Err(Dismissal::NoSuchRoom));
-    for _ in 0..20 {
-        assert_eq!(
-            world.join_as(1, None, &Request::by_code("000000000")),
-            Err(Dismissal::NoSuchRoom)
-        );
+    for guess in 0..20 {
+        let wrong = Request::by_code(&format!("{guess:09}"));
+        assert_eq!(world.join_as(1, None, &wrong), Err(Dismissal::NoSuchRoom));
     }
     let right = Request::by_code(&code);
     assert_eq!(world.join_as(1, None, &right), Err(Dismissal::TooManyGuesses));
-    // One account in 4,096 shares the guesser's allowance.
-    assert!((2..5).any(|account| world.join_as(account, None, &right).is_ok()));
+    world.join_as(2, None, &right).unwrap();
     world.run(5 * SECOND);
     world.join_as(1, None, &right).unwrap();
 }

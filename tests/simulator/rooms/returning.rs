@@ -55,7 +55,7 @@ fn a_secret_takes_over_at_once_after_all_that_the_old_connection_sent() {
     world.rooms.sim.freeze(world.players[reader].client, false);
     world.outcome(new).unwrap();
     assert_eq!(world.players[old].end, Some(Some(Dismissal::Replaced)));
-    assert_eq!(world.story(reader)[20..], ["1 away", "host 2", "1 back", "1: early"]);
+    assert_eq!(world.story(reader)[20..], ["1 away", "1 back", "1: early"]);
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn an_account_returns_to_its_held_place_and_another_cannot_use_its_secret() {
     let stolen = Request::returning(world.room(lost).secret().unwrap());
     assert_eq!(world.join_as(3, None, &stolen), Err(Dismissal::PlaceGone));
     let back = world.join_as(1, None, &request).unwrap();
-    assert_eq!(world.story(back), ["I am 1, host 2", "2 joined"]);
+    assert_eq!(world.story(back), ["I am 1, host 1", "2 joined"]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ pub mod mixed;
 pub mod pressure;
 pub mod real_links;
 pub mod relay;
+pub mod rooms_swarm;
 pub mod state;
 pub mod streams;
 pub mod swarm;

@@ -180,7 +180,7 @@ impl Connection {
             // A restarted server can say so only in answer to a datagram.
             due = due.min(self.timers.last_asked + keepalive);
         }
-        if self.withholds_datagrams() {
+        if self.withholds_datagrams() || !self.listens {
             // The answer carries no message, so acknowledging it shows the peer that we make progress.
             self.ping = Urgency::Prompt;
         }

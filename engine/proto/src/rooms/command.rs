@@ -37,15 +37,34 @@ pub enum Command {
     Lock(bool),
     /// For the host: makes another member the host.
     HandOver(MemberId),
+    /// For the host: changes the most members that the room takes. Zero asks for the server's
+    /// `rooms.capacity`. Nobody is removed to meet it.
+    SetCapacity(u16),
+    /// For the host: puts the room on the public list, or takes it off. A private room, or one that a
+    /// ticket names, cannot be listed.
+    SetListed(bool),
+    /// For the host: sets a property of the room and makes it a
+    /// [listed](super::Request::with_property) one. Without a value, it removes the property and
+    /// frees its place among the eight.
+    SetListedProperty {
+        /// At most 63 bytes.
+        name: String,
+        /// At most 64 bytes.
+        value: Option<Bytes>,
+    },
 }
 
 /// Whose state a member writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Scope {
     /// The room's: it stays when the writer leaves, and any member may change it.
     Room,
     /// The writer's own: it leaves with them.
     Me,
+    /// The host's: only whoever is host may change it, and it stays as long as the room. Its owner is
+    /// [`Owner::HOST`](super::Owner::HOST).
+    Host,
 }
 
 impl Command {
@@ -80,19 +99,20 @@ pub enum Denial {
     /// The relay does not know the command, or this client does not know its answer.
     #[error("the relay does not support that")]
     Unsupported = 1,
-    /// The command, or the listed property, is the host's alone.
+    /// The command, the scope or the listed property is the host's alone.
     #[error("only the host may do that")]
     NotHost = 2,
-    /// The target is no other member, or is away and so cannot be host.
+    /// The target is no other member, or is away or idle and so cannot be host.
     #[error("there is no such member")]
     NoSuchMember = 3,
     /// The entry has another version than the expected one.
     #[error("somebody else changed it first")]
     Conflict = 4,
-    /// It would pass a limit on state, on a listed property's size, or on bans.
+    /// It would pass a limit, which the [answer](super::RoomEvent::Answered) names.
     #[error("that is over a limit")]
     OverLimit = 5,
-    /// The target's ticket names the room, or the game's hook refused.
+    /// The target's ticket names the room, or they are the host whom the sender stands in for; the
+    /// room cannot be listed; or the game's hook refused.
     #[error("the server does not allow that")]
     Forbidden = 6,
 }
@@ -102,5 +122,41 @@ impl Denial {
         use Denial::*;
         let known = [NotHost, NoSuchMember, Conflict, OverLimit, Forbidden];
         known.into_iter().find(|it| *it as u8 == code).unwrap_or(Unsupported)
+    }
+}
+
+/// The limit behind a [`Denial::OverLimit`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RoomLimit {
+    /// The state that one member has added to the room.
+    #[error("a member's state is limited by rooms.member_state")]
+    MemberState = 1,
+    /// The state of one room.
+    #[error("a room's state is limited by rooms.state")]
+    RoomState = 2,
+    /// The state of all rooms.
+    #[error("the state of all rooms is limited to a quarter of limits.memory")]
+    ServerState = 3,
+    /// The size of a listed property.
+    #[error("a listed property has at most 64 bytes")]
+    ListedValue = 4,
+    /// The number of listed properties.
+    #[error("a room has at most 8 listed properties")]
+    ListedProperties = 5,
+    /// The number of bans.
+    #[error("a room has at most 256 bans")]
+    Bans = 6,
+    /// The members of a room.
+    #[error("a room's capacity is limited by rooms.capacity")]
+    Capacity = 7,
+}
+
+impl RoomLimit {
+    pub(super) fn from_wire(code: u8) -> Option<RoomLimit> {
+        use RoomLimit::*;
+        let known =
+            [MemberState, RoomState, ServerState, ListedValue, ListedProperties, Bans, Capacity];
+        known.into_iter().find(|limit| *limit as u8 == code)
     }
 }

@@ -27,7 +27,7 @@ pub enum Dismissal {
     /// A reliable message from or for the member is over `limits.message_to_client`.
     #[error("a reliable message was too large to pass on")]
     TooLarge = 7,
-    /// The server had no memory left for a reliable message to the member.
+    /// The server had no memory left for the member's last messages as it ended.
     #[error("the server has no memory left for reliable messages")]
     Overloaded = 8,
     /// No room has this name or code, or the room is private.
@@ -57,6 +57,9 @@ pub enum Dismissal {
     /// The game's own hook turned the join down, and the reason has its text.
     #[error("the game refused the join")]
     Refused = 17,
+    /// The room is for those whose tickets name it.
+    #[error("that room takes only players whose tickets name it")]
+    NotInvited = 18,
 }
 
 impl Dismissal {
@@ -66,7 +69,7 @@ impl Dismissal {
         let (Reason::ClosedByPeer { code, .. } | Reason::Rejected { code, .. }) = reason else {
             return None;
         };
-        let joining = [BadRequest, WrongRoom, RoomFull, TooManyRooms];
+        let joining = [BadRequest, WrongRoom, RoomFull, TooManyRooms, NotInvited];
         let finding = [NoSuchRoom, RoomExists, RoomLocked, PlaceGone, TooManyGuesses, Refused];
         let playing = [TooSlow, BadMessage, TooLarge, Overloaded, Kicked, Banned, Replaced];
         joining.into_iter().chain(finding).chain(playing).find(|known| known.code() == *code)

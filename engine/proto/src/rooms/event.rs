@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::command::Denial;
+use super::command::{Denial, RoomLimit};
 use super::listing::Page;
 use super::member::{Departure, Member, MemberId};
 use super::state::{Key, Owner};
@@ -29,9 +29,8 @@ pub enum RoomEvent {
         /// Who.
         member: Member,
     },
-    /// A member is gone, and the state that they own. All that they sent on [`Channel::ORDERED`]
-    /// came before this. Nothing unreliable of theirs follows, but a message on another reliable
-    /// channel still can.
+    /// A member is gone, and the state that they own. All of their reliable messages came before
+    /// this, and none of any kind follows it.
     #[non_exhaustive]
     Left {
         /// Who.
@@ -52,7 +51,8 @@ pub enum RoomEvent {
         /// Who.
         member: MemberId,
     },
-    /// The host has handed over; or has left or is away, and the longest-standing member takes over.
+    /// The host has handed over; or has left, is away or is idle, and the longest-standing member who
+    /// is playing takes over; or is back, and has the role again.
     #[non_exhaustive]
     HostChanged {
         /// The new host.
@@ -63,6 +63,14 @@ pub enum RoomEvent {
     Locked {
         /// Which.
         locked: bool,
+    },
+    /// The room's capacity or listing has changed.
+    #[non_exhaustive]
+    Reconfigured {
+        /// The most members that it takes.
+        capacity: u16,
+        /// Whether it is on the public list.
+        listed: bool,
     },
     /// A member's message arrived.
     #[non_exhaustive]
@@ -82,8 +90,8 @@ pub enum RoomEvent {
         /// When the datagram that completed it reached the socket.
         arrived: Instant,
     },
-    /// A property or a retained message was written. Every member, the writer too, sees all of
-    /// these in one order.
+    /// A property or a retained message was written. Every member, the writer too, sees these in
+    /// one order. One whose link has fallen behind skips the values that have been replaced since.
     #[non_exhaustive]
     Changed {
         /// Whose.
@@ -104,6 +112,8 @@ pub enum RoomEvent {
         command: u32,
         /// How it went.
         outcome: Result<(), Denial>,
+        /// With [`Denial::OverLimit`]: which.
+        limit: Option<RoomLimit>,
     },
     /// The page that a [`List`](super::Command::List) asked for. `Answered` follows.
     #[non_exhaustive]

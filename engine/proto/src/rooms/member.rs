@@ -8,6 +8,9 @@ use std::fmt;
 pub struct MemberId(pub(super) u32);
 
 impl MemberId {
+    /// No member has this id. It owns the state in [`Scope::Host`](super::Scope::Host).
+    pub const HOST: MemberId = MemberId(u32::MAX);
+
     /// The id as a number, to store, to send or to pass to another language.
     pub fn to_bits(self) -> u32 {
         self.0

@@ -2,6 +2,7 @@
 
 mod command;
 mod dismissal;
+mod early;
 mod event;
 pub mod format;
 mod listing;
@@ -13,7 +14,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use self::command::{Command, Denial, Scope};
+pub use self::command::{Command, Denial, RoomLimit, Scope};
 pub use self::dismissal::Dismissal;
 pub use self::event::RoomEvent;
 pub use self::listing::{Listing, Page, Query};

@@ -31,8 +31,8 @@ impl Request {
         Request::of(Mode::Existing, room)
     }
 
-    /// Joins a listed room that has a free place, all of this request's properties, and its capacity
-    /// if it gives one. If there is none, creates one.
+    /// Joins a listed room that has a free place, a member who is playing, all of this request's
+    /// properties, and its capacity if it gives one. If there is none, creates one.
     pub fn quick() -> Request {
         Request::of(Mode::Quick, "")
     }
@@ -42,9 +42,10 @@ impl Request {
         Request::of(Mode::Private, "")
     }
 
-    /// Joins a private room. Case, spaces and dashes in the code do not matter.
+    /// Joins a private room. Case, spaces and punctuation in the code do not matter. A mistyped one is
+    /// refused as [`NoSuchRoom`](super::Dismissal::NoSuchRoom), like any other wrong code.
     pub fn by_code(code: &str) -> Request {
-        Request::of(Mode::Code, code)
+        Request::of(Mode::Code, &parse_code(code).unwrap_or_default())
     }
 
     /// Takes back the place of the member who was given this [secret](super::Room::secret).
@@ -63,7 +64,8 @@ impl Request {
     }
 
     /// Limits the room to fewer members than the server's `rooms.capacity`. Zero asks for no such
-    /// limit, and a player whose ticket names the room cannot.
+    /// limit. A player whose ticket names the room is refused only by a capacity that their own
+    /// request asks for too.
     pub fn with_capacity(mut self, capacity: u16) -> Request {
         self.0.options.capacity = capacity;
         self
@@ -104,10 +106,7 @@ impl Request {
 
     /// Makes this request the [join data](Config::with_join_data) of a client.
     pub fn apply(&self, config: Config) -> Result<Config, ConfigError> {
-        let Application { mode, room, profile, options } = &self.0;
-        if *mode == Mode::Code && parse_code(room).is_none() {
-            return Err(ConfigError::new("join code", "must be nine letters and digits"));
-        }
+        let Application { room, profile, options, .. } = &self.0;
         if options.properties.len() > MAX_LISTED {
             return Err(ConfigError::new("properties", format!("must be at most {MAX_LISTED}")));
         }

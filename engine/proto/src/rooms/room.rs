@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 
 use super::command::Command;
+use super::early::{Early, is_unreliable};
 use super::event::RoomEvent;
 use super::format::{
-    Audience, Ids, MAX_TARGETS, Notice, Numbered, Relayed, Submission, Via, Welcome,
+    Audience, Ids, MAX_TARGETS, Notice, Numbered, Relayed, Submission, Via, Welcome, list_route,
+    transport_key,
 };
 use super::member::{Member, MemberId, To};
 use super::secret::Secret;
@@ -15,15 +17,12 @@ use super::state::{Change, Entry, Key, Owner, State};
 use crate::time::Instant;
 use crate::{Channel, Event, Message, SendError};
 
-/// The most that waits for a notice which it has overtaken.
-pub(super) const MAX_EARLY_BYTES: usize = 16 << 20;
 /// A room's capacity has 16 bits, so only a faulty relay announces more members.
 const MAX_MEMBERS: usize = u16::MAX as usize;
 /// Twice what a relay allows under any settings.
 const MAX_STATE: usize = 64 << 20;
 /// The largest unreliable message under the default settings, assumed until the relay names its own.
 pub(super) const USUAL_MAX_UNRELIABLE: u32 = 75_002;
-const UNRELIABLE: [Channel; 2] = [Channel::UNRELIABLE, Channel::SEQUENCED];
 
 /// Translates between a room and one connection, of either kind of client: pass each of the
 /// client's events to [`handle`](Self::handle), and send what [`message`](Self::message) and
@@ -37,6 +36,7 @@ pub struct Room {
     secret: Option<Secret>,
     code: String,
     locked: bool,
+    listed: bool,
     /// What the welcome said of the largest unreliable message.
     max_unreliable: Option<u32>,
     members: BTreeMap<MemberId, Member>,
@@ -46,11 +46,12 @@ pub struct Room {
     arriving: Option<(Box<Welcome>, u32)>,
     /// The highest id announced. A sender above it is new; one below it who is no member is gone.
     newest: Option<MemberId>,
-    /// Messages that overtook the notice of their sender's joining, in order.
-    early: Vec<(MemberId, RoomEvent)>,
-    early_bytes: usize,
+    early: Early,
     unreadable: u64,
     last_command: u32,
+    /// The targets of the last reliable-latest message to a list, and how often they have changed.
+    last_list: Vec<[u8; 4]>,
+    lists: u32,
     events: Vec<RoomEvent>,
     outgoing: Vec<u8>,
 }
@@ -68,7 +69,11 @@ impl Room {
                 if let Some(message) = Relayed::decode(data) {
                     self.take_message(message, channel, arrived);
                 } else if let Some(notice) = Notice::decode(data) {
+                    let newest = self.newest;
                     self.take_notice(notice);
+                    if self.newest != newest {
+                        self.early.release(self.newest, arrived, &mut self.events);
+                    }
                 } else {
                     self.unreadable += 1;
                 }
@@ -81,7 +86,7 @@ impl Room {
             }
             Event::Writable { channel, .. } => self.events.push(RoomEvent::Writable { channel }),
             Event::Disconnected { reason, data_left, .. } => {
-                self.release(|_| true);
+                self.early.release_all(&mut self.events);
                 self.events.push(RoomEvent::Disconnected { reason: reason.clone(), data_left });
             }
             _ => {}
@@ -95,13 +100,8 @@ impl Room {
         let group = if let Via::Group(group) = via { Some(group) } else { None };
         let event = RoomEvent::Message { from, direct, group, channel, key, data, arrived };
         if Some(from) > self.newest {
-            self.early_bytes += weight(&event);
-            self.early.push((from, event));
-            if self.early_bytes > MAX_EARLY_BYTES {
-                // Out of turn is better than lost.
-                self.release(|_| true);
-            }
-        } else if self.members.contains_key(&from) || !UNRELIABLE.contains(&channel) {
+            self.early.push(from, event, &mut self.events);
+        } else if self.members.contains_key(&from) || !is_unreliable(channel) {
             self.events.push(event);
         }
     }
@@ -112,10 +112,7 @@ impl Room {
                 let entries = welcome.standing.as_ref().map_or(0, |it| it.entries);
                 self.arriving = Some((welcome, entries));
             }
-            Notice::Joined(member) => {
-                self.add(member);
-                self.release_announced();
-            }
+            Notice::Joined(member) => self.add(member),
             Notice::Left { member, departure, host } => {
                 self.away.remove(&member);
                 self.state.forget(member);
@@ -131,8 +128,12 @@ impl Room {
                 self.events.extend(self.away.remove(&member).then_some(RoomEvent::Back { member }));
             }
             Notice::Locked(locked) => self.lock(locked),
-            Notice::Answer { command, outcome } => {
-                self.events.push(RoomEvent::Answered { command, outcome });
+            Notice::Reconfigured { capacity, listed } => {
+                (self.capacity, self.listed) = (capacity, listed);
+                self.events.push(RoomEvent::Reconfigured { capacity, listed });
+            }
+            Notice::Answer { command, outcome, limit } => {
+                self.events.push(RoomEvent::Answered { command, outcome, limit });
             }
             Notice::Page { command, page } => self.events.push(RoomEvent::Listed { command, page }),
             Notice::Probe => {}
@@ -152,6 +153,7 @@ impl Room {
             (self.secret, self.code) = (Some(standing.secret), standing.code);
             standing.away.into_iter().for_each(|member| self.mark_away(member));
             self.lock(standing.locked);
+            self.listed = standing.listed;
         }
         let mut entries: Vec<_> = self.state.iter().collect();
         entries.sort_by_key(|(_, _, entry)| entry.version);
@@ -159,7 +161,6 @@ impl Room {
             let Entry { value, by, version } = entry.clone();
             RoomEvent::Changed { owner, key: key.clone(), value: Some(value), by, version }
         }));
-        self.release_announced();
     }
 
     fn add(&mut self, member: Member) {
@@ -200,18 +201,6 @@ impl Room {
         self.state.apply(change);
     }
 
-    fn release_announced(&mut self) {
-        let newest = self.newest;
-        self.release(|from| Some(from) <= newest);
-    }
-
-    fn release(&mut self, is_due: impl Fn(MemberId) -> bool) {
-        for (_, event) in self.early.extract_if(.., |(from, _)| is_due(*from)) {
-            self.early_bytes -= weight(&event);
-            self.events.push(event);
-        }
-    }
-
     /// Makes a message for the client's `send_message`. On a sequenced or reliable-latest channel
     /// it supersedes only this member's messages with the same target and `key`.
     ///
@@ -231,7 +220,7 @@ impl Room {
     }
 
     /// Like [`message`](Self::message), for up to 255 members. Any who have gone or are away are
-    /// passed over. For superseding, all lists count as one target.
+    /// passed over. On a sequenced channel, all lists count as one target.
     pub fn message_to_many(
         &mut self,
         members: &[MemberId],
@@ -245,7 +234,17 @@ impl Room {
         if ids.len() > MAX_TARGETS {
             return Err(SendError::TooLarge { size: ids.len(), limit: MAX_TARGETS });
         }
-        self.submit(channel, Submission { to: Audience::List(Ids(&ids)), key, data })
+        let submission = Submission { to: Audience::List(Ids(&ids)), key, data };
+        if channel != Channel::LATEST {
+            return self.submit(channel, submission);
+        }
+        // It must not replace a message for other members, nor go ahead of one for some of the same.
+        if ids != self.last_list {
+            self.last_list.clone_from(&ids);
+            self.lists = self.lists.wrapping_add(1);
+        }
+        let transport_key = transport_key(list_route(self.lists), false, key);
+        Ok(self.submit(channel, submission)?.key(transport_key))
     }
 
     fn submit(&mut self, channel: Channel, it: Submission<'_>) -> Result<Message<'_>, SendError> {
@@ -254,7 +253,7 @@ impl Room {
             Relayed::header_len(self.me.unwrap_or(MemberId(u32::MAX)), it.to.via(), it.key);
         let limit = self.max_unreliable.unwrap_or(USUAL_MAX_UNRELIABLE) as usize;
         let (size, limit) = (it.data.len(), limit.saturating_sub(header));
-        if size > limit && UNRELIABLE.contains(&channel) {
+        if size > limit && is_unreliable(channel) {
             return Err(SendError::TooLarge { size, limit });
         }
         let key = it.encode(&mut self.outgoing);
@@ -299,6 +298,11 @@ impl Room {
         self.locked
     }
 
+    /// Whether the room is on the public list.
+    pub fn is_listed(&self) -> bool {
+        self.listed
+    }
+
     /// This player, once welcomed.
     pub fn me(&self) -> Option<MemberId> {
         self.me
@@ -339,9 +343,4 @@ impl Room {
     pub fn unreadable(&self) -> u64 {
         self.unreadable
     }
-}
-
-fn weight(event: &RoomEvent) -> usize {
-    let data = if let RoomEvent::Message { data, .. } = event { data.len() } else { 0 };
-    size_of::<RoomEvent>() + data
 }

@@ -15,6 +15,11 @@ pub enum Owner {
     Member(MemberId),
 }
 
+impl Owner {
+    /// It stays as long as the room, and only whoever is host may write it.
+    pub const HOST: Owner = Owner::Member(MemberId::HOST);
+}
+
 /// Names a piece of state, among those of one [`Owner`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Key {
@@ -59,7 +64,7 @@ pub struct Change {
     pub value: Option<Bytes>,
 }
 
-/// A room's entries. The relay and each member keep one, and apply the same changes in one order.
+/// A room's entries, as a member knows them.
 #[derive(Debug, Default)]
 pub struct State {
     owners: BTreeMap<Owner, BTreeMap<Key, Entry>>,

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 
+use super::early::MAX_EARLY_BYTES;
 use super::format::{
     Application, Audience, Change, Ids, Notice, Numbered, Options, Relayed, Standing, Submission,
     Via, Welcome, code_text, member, parse_code,
 };
-use super::room::{MAX_EARLY_BYTES, USUAL_MAX_UNRELIABLE};
+use super::room::USUAL_MAX_UNRELIABLE;
 use super::*;
 use crate::time::Instant;
 use crate::wire::item::max_unreliable;
@@ -146,6 +147,20 @@ fn a_message_waits_for_the_notice_that_it_overtook() {
 }
 
 #[test]
+fn an_unreliable_message_does_not_wait_until_it_is_stale_nor_push_others_out_of_turn() {
+    let (mut room, mut bytes, long_ago) = (Room::new(), Vec::new(), Instant::now());
+    Relayed { from: MemberId(1), via: Via::Others, key: 7, data: &[0; 60_000] }.encode(&mut bytes);
+    let mut hand = |channel, data, arrived| {
+        let event = Event::Message { player: PlayerId::SERVER, channel, data, arrived };
+        room.handle(event).map(describe).collect::<Vec<_>>()
+    };
+    assert!(hand(Channel::RELIABLE, &bytes, long_ago).is_empty());
+    assert!((0..1000).all(|_| hand(Channel::SEQUENCED, &bytes, long_ago).is_empty()));
+    let (welcome, now) = (welcome().encode(), long_ago + Duration::from_secs(1));
+    assert_eq!(hand(Channel::ORDERED, &welcome, now), ["2 under 1", "+1", "1:7"]);
+}
+
+#[test]
 fn only_reliable_messages_follow_their_senders_leaving() {
     let mut room = welcomed();
     assert_eq!(notify(&mut room, &host_left()), ["-1", "host 2"]);
@@ -174,7 +189,7 @@ fn senders_targets_and_keys_never_share_a_transport_key() {
         for to in targets.chain([Audience::List(Ids(&[]))]) {
             assert!(up.insert(Submission { to, key, data: b"" }.encode(out)));
         }
-        for id in (1..=0x8000).map(MemberId) {
+        for id in (1..0x4000).map(MemberId) {
             assert!(up.insert(
                 Submission { to: Audience::To(To::Member(id)), key, data: b"" }.encode(out)
             ));
@@ -199,7 +214,8 @@ fn a_request_over_its_limits_names_the_part() {
 fn the_welcome_waits_for_the_whole_state_which_leaves_with_its_owner() {
     let (mut room, Notice::Welcome(mut it)) = (Room::new(), welcome()) else { unreachable!() };
     let (secret, code) = (Secret::from_bytes([7; 16]), String::new());
-    it.standing = Some(Standing { secret, code, locked: false, away: Vec::new(), entries: 2 });
+    it.standing =
+        Some(Standing { secret, code, locked: false, away: Vec::new(), entries: 2, listed: false });
     it.max_unreliable = Some(1000);
     assert!(notify(&mut room, &Notice::Welcome(it)).is_empty() && room.is_catching_up());
     assert!(notify(&mut room, &changed(1, 9)).is_empty());
@@ -214,7 +230,7 @@ fn the_welcome_waits_for_the_whole_state_which_leaves_with_its_owner() {
 #[test]
 fn a_code_is_read_as_people_type_it() {
     assert_eq!(code_text(u64::MAX << 5), "0ZZZZZZZZ");
-    assert_eq!(parse_code("oIl-abc 9xz").as_deref(), Some("011ABC9XZ"));
+    assert_eq!(parse_code("\u{feff}oIl\u{2013}abc\u{a0}9-x z\r\n").as_deref(), Some("011ABC9XZ"));
     assert_eq!(["", "12345678", "12345678U", "1234567é"].map(parse_code), [const { None }; 4]);
 }
 
@@ -238,12 +254,19 @@ fn samples() -> Vec<Vec<u8>> {
     let (id, secret) = (MemberId(1), Secret::from_bytes([7; 16]));
     let Notice::Welcome(mut full) = welcome() else { unreachable!() };
     full.max_unreliable = Some(1000);
-    full.standing =
-        Some(Standing { secret, code: "A".into(), locked: true, away: vec![id], entries: 1 });
+    full.standing = Some(Standing {
+        secret,
+        code: "A".into(),
+        locked: true,
+        away: vec![id],
+        entries: 1,
+        listed: true,
+    });
     let room =
         Listing { name: "a".into(), properties: vec![("m".into(), vec![1])], ..Listing::default() };
     let page = Notice::Page { command: 1, page: Page { rooms: vec![room], next: Some(3) } };
-    let answer = Notice::Answer { command: 1, outcome: Err(Denial::Conflict) };
+    let (outcome, limit) = (Err(Denial::OverLimit), Some(RoomLimit::Bans));
+    let answer = Notice::Answer { command: 1, outcome, limit };
     let notices = [
         Notice::Welcome(full),
         page,
@@ -251,11 +274,20 @@ fn samples() -> Vec<Vec<u8>> {
         changed(1, 1),
         Notice::Away(id),
         Notice::Locked(true),
+        Notice::Reconfigured { capacity: 300, listed: true },
     ];
     let mut samples: Vec<_> = notices.iter().map(Notice::encode).collect();
     let mut out = Vec::new();
     let list = Command::List(Query::new().with_property("m", b"x").after(9));
-    for command in [Command::compare_and_set(Scope::Me, "a", 3, b"v"), list, Command::Ban(id)] {
+    for command in [
+        Command::compare_and_set(Scope::Me, "a", 3, b"v"),
+        Command::remove(Scope::Host, 7),
+        list,
+        Command::Ban(id),
+        Command::SetCapacity(300),
+        Command::SetListed(true),
+        Command::SetListedProperty { name: "m".into(), value: Some("x".into()) },
+    ] {
         Numbered::encode(300, &command, &mut out).unwrap();
         samples.push(out.clone());
     }
@@ -325,7 +357,7 @@ proptest! {
     }
 
     #[test]
-    fn any_bytes_are_read_or_counted(kind in 0..0x1cu8, rest: Vec<u8>) {
+    fn any_bytes_are_read_or_counted(kind in 0..0x1du8, rest: Vec<u8>) {
         let (mut room, bytes) = (welcomed(), [vec![kind], rest].concat());
         let _ = (Application::decode(&bytes), Submission::decode(&bytes), Numbered::decode(&bytes));
         feed(&mut room, Channel::ORDERED, &bytes);

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use drumfire_proto::rooms::format::{Application, Mode, parse_code};
 
 use crate::rooms::{Dismissal, MemberId};
-use crate::{Join, PlayerId};
+use crate::{Join, KeptPlace, PlayerId, Refusal};
 
 /// Rises in the order of creation, and is never used twice.
 pub type RoomId = u64;
@@ -33,6 +33,23 @@ pub struct Admission {
     pub applicant: Applicant,
     pub room: RoomId,
     pub claim: Option<Claim>,
+    /// Set once they have ended the connection that held the claimed place.
+    pub has_ousted: bool,
+    /// Their place on the server.
+    pub kept: KeptPlace,
+}
+
+/// Why a join is turned down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    ByRelay(Dismissal),
+    ByServer(Refusal),
+}
+
+impl From<Dismissal> for Rejection {
+    fn from(cause: Dismissal) -> Rejection {
+        Rejection::ByRelay(cause)
+    }
 }
 
 /// The place that a player may take over.
@@ -41,8 +58,6 @@ pub struct Claim {
     pub member: MemberId,
     /// The connection that they may end for it. With the secret, they may end any.
     pub holder: Option<PlayerId>,
-    /// Set once they have ended it.
-    pub ousted: bool,
 }
 
 impl Applicant {
@@ -58,9 +73,8 @@ impl Applicant {
             (Mode::JoinOrCreate | Mode::Create | Mode::Existing, Some(room))
                 if asked.room.is_empty() || asked.room == *room =>
             {
-                // The first to arrive must not be able to shut out the rest of their match, or to
-                // invite strangers to it.
-                (asked.room, asked.options.capacity) = (room.clone(), 0);
+                asked.room = room.clone();
+                // The first to arrive must not be able to invite strangers to the match.
                 asked.options.listed = false;
             }
             (_, Some(_)) => return Err(Dismissal::WrongRoom),

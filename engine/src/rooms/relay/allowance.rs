@@ -1,5 +1,4 @@
-//! Each member's rate limit, kept by their relay worker. What is over it waits its turn in their
-//! backlog.
+//! Each member's rate limit on the relay's CPU, kept by their worker. What is over it waits its turn.
 
 use std::time::Duration;
 
@@ -7,16 +6,13 @@ use drumfire_proto::time::Time;
 
 /// A second's worth of [`work`]: sixteen messages a tick at 60 Hz, to a room of 64.
 const WORK_PER_SECOND: u64 = 1 << 16;
-/// Reliable bytes, counted once for each receiver, that need no look at the receivers' queues.
-const RELIABLE_BYTES_PER_SECOND: u64 = 1 << 16;
-/// How far ahead of those rates a member may run.
+/// How far ahead of that rate a member may run.
 const BURST: Duration = Duration::from_millis(100);
 
-/// For each rate, the time by which all that was passed on is paid for.
 #[derive(Debug, Default)]
 pub struct Allowance {
-    work: Time,
-    reliable_bytes: Time,
+    /// The time by which all that was passed on is paid for.
+    paid_by: Time,
 }
 
 /// What a message costs the relay and the shards, in units of one small message to one receiver.
@@ -25,24 +21,14 @@ pub fn work(size: usize, receivers: usize) -> usize {
 }
 
 impl Allowance {
-    /// Pays for a message, if the allowance covers it.
-    pub fn spend(&mut self, size: usize, receivers: usize, reliable: bool, now: Time) -> bool {
-        self.pay(work(size, receivers), if reliable { size * receivers } else { 0 }, now)
-    }
-
-    /// Pays for so much work and so many reliable bytes, if the allowance covers them.
-    pub fn pay(&mut self, work: usize, bytes: usize, now: Time) -> bool {
-        let paid_by = |time: Time, amount: usize, rate: u64| {
-            time.max(now) + Duration::from_nanos(1_000_000_000 / rate * amount as u64)
-        };
-        let after = Allowance {
-            work: paid_by(self.work, work, WORK_PER_SECOND),
-            reliable_bytes: paid_by(self.reliable_bytes, bytes, RELIABLE_BYTES_PER_SECOND),
-        };
-        let covered = after.work.max(after.reliable_bytes) <= now + BURST;
-        if covered {
-            *self = after;
+    /// Pays for so much work, if the allowance covers it.
+    pub fn spend(&mut self, work: usize, now: Time) -> bool {
+        let cost = Duration::from_nanos(1_000_000_000 / WORK_PER_SECOND * work as u64);
+        let paid_by = self.paid_by.max(now) + cost;
+        let is_covered = paid_by <= now + BURST;
+        if is_covered {
+            self.paid_by = paid_by;
         }
-        covered
+        is_covered
     }
 }

@@ -7,7 +7,7 @@ use super::hooks::RelayHooks;
 use crate::plan::Machine;
 use crate::{Channel, ChannelSpec, Config, Delivery};
 
-pub const RELIABLE_CHANNELS: [(Channel, Delivery); 3] = [
+const RELIABLE_CHANNELS: [(Channel, Delivery); 3] = [
     (Channel::RELIABLE, Delivery::Reliable),
     (Channel::ORDERED, Delivery::ReliableOrdered),
     (Channel::LATEST, Delivery::ReliableLatest),
@@ -28,10 +28,9 @@ pub struct RelayConfig {
     pub backlog: usize,
     /// The relay's threads. With none, [`Relay::step`](super::Relay::step) does all the work.
     pub workers: usize,
-    /// The bytes of properties and retained messages in a room: at most 16 MiB, and a quarter of
-    /// `backlog`.
+    /// The bytes of properties and retained messages in a room: at most 16 MiB.
     pub state: usize,
-    /// How much of that one member may have written.
+    /// How much of that one member may have added.
     pub member_state: usize,
     /// The longest that a room may hold a lost member's place, or outlive its last member.
     pub max_hold: Duration,
@@ -39,6 +38,8 @@ pub struct RelayConfig {
     pub replace_silent: bool,
     /// Whether a host may kick, ban or lock out a player whose ticket names the room.
     pub host_over_tickets: bool,
+    /// Whether anybody who knows the name of a room that a ticket names may join it.
+    pub open_ticket_rooms: bool,
     /// The game's own say in joins, messages and commands.
     pub hooks: Option<Arc<dyn RelayHooks>>,
 }
@@ -58,6 +59,7 @@ impl Default for RelayConfig {
             max_hold: Duration::from_secs(300),
             replace_silent: true,
             host_over_tickets: false,
+            open_ticket_rooms: false,
             hooks: None,
         }
     }

@@ -1,13 +1,14 @@
 //! Answers those who ask to join, on the thread that steps the relay. It reserves a place in the
 //! directory for each, and moves them to the worker that owns their room.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drumfire_proto::rooms::format::{Mode, Notice};
 use drumfire_proto::time::Time;
 
-use super::admission::Applicant;
+use super::admission::{Applicant, Rejection};
 use super::directory::{Placement, Probed};
 use super::guesses::Guesses;
 use super::shared::Shared;
@@ -48,18 +49,22 @@ impl Joins {
 
     pub fn take(&mut self, frame: &Frame, sender: &mut Sender) {
         let now = self.shared.now();
-        self.shared.directory().expire(now);
+        let (mut joining, mut failed) = (Vec::new(), HashSet::new());
         // Without threads, the frame has the members' events too.
         for event in frame {
             match event {
-                Event::Joining { player, join, .. } => {
-                    self.answer(player, join, Probed::NotYet, sender, now);
-                }
-                Event::Disconnected { player, .. } => {
-                    self.probes.retain(|probe| probe.player != player);
+                Event::Joining { player, join, .. } => joining.push((player, join)),
+                Event::JoinFailed { player, .. } => {
+                    self.shared.directory().cancel(player);
+                    failed.insert(player);
                 }
                 _ => {}
             }
+        }
+        // Those who have given up take no place, not even for the length of a frame.
+        self.probes.retain(|probe| !failed.contains(&probe.player));
+        for (player, join) in joining.into_iter().filter(|(player, _)| !failed.contains(player)) {
+            self.answer(player, join, Probed::NotYet, sender, now);
         }
         for mut probe in std::mem::take(&mut self.probes) {
             let waited = now - probe.since;
@@ -89,7 +94,11 @@ impl Joins {
     ) {
         let (profile, placement) = match self.place(player, join, probed, now) {
             Ok(placed) => placed,
-            Err(cause) => return sender.reject(player, cause.code(), &cause.to_string()),
+            Err(Rejection::ByServer(refusal)) => return sender.refuse(player, refusal),
+            Err(Rejection::ByRelay(cause)) => {
+                self.shared.counts.dismiss(cause);
+                return sender.reject(player, cause.code(), &cause.to_string());
+            }
         };
         match placement {
             Placement::InDoubt(silent) => {
@@ -99,18 +108,19 @@ impl Joins {
                 }
                 self.probes.push(Probe { player, join: join.clone(), since: now, silent });
             }
-            Placement::Reserved { worker, room } => {
+            Placement::Reserved { worker, room, kept } => {
                 let hooks = self.shared.config.hooks.as_ref();
                 if let Some(Err(text)) =
                     hooks.map(|it| it.vet_join(join, room.as_deref(), &profile))
                 {
                     self.shared.directory().cancel(player);
+                    self.shared.counts.dismiss(Dismissal::Refused);
                     return sender.reject(player, Dismissal::Refused.code(), &text);
                 }
                 if self.shared.config.workers > 0 {
                     sender.move_to(player, &self.shared.mailboxes[worker].inbox);
                 }
-                sender.accept(player);
+                sender.accept_into(player, &kept);
             }
         }
     }
@@ -121,14 +131,14 @@ impl Joins {
         join: &Join,
         probed: Probed,
         now: Time,
-    ) -> Result<(Vec<u8>, Placement), Dismissal> {
+    ) -> Result<(Vec<u8>, Placement), Rejection> {
         let applicant = Applicant::read(join)?;
         let guessing = applicant.asked.mode == Mode::Code;
         if guessing && !self.guesses.allows(&applicant, now) {
-            return Err(Dismissal::TooManyGuesses);
+            return Err(Dismissal::TooManyGuesses.into());
         }
-        let placement = self.shared.directory().place(player, &applicant, probed, now);
-        if guessing && matches!(placement, Err(Dismissal::NoSuchRoom)) {
+        let placement = self.shared.directory().place(player, (join, &applicant), probed);
+        if guessing && matches!(placement, Err(Rejection::ByRelay(Dismissal::NoSuchRoom))) {
             self.guesses.missed(&applicant, now);
         }
         Ok((applicant.asked.profile, placement?))

@@ -3,16 +3,17 @@
 
 mod admission;
 mod allowance;
-mod backlog;
 mod config;
+pub(crate) mod counts;
+mod delivery;
 mod directory;
-mod fan_out;
+mod group_routes;
 mod guesses;
 mod handle;
 mod hooks;
+mod inbound;
 mod joins;
 mod mailbox;
-mod pacing;
 mod room;
 mod shared;
 mod store;
@@ -20,10 +21,7 @@ mod worker;
 
 use std::io;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
-
-use drumfire_proto::time::Time;
 
 pub use self::config::RelayConfig;
 pub use self::handle::{RelayHandle, RoomStatus};
@@ -32,7 +30,11 @@ use self::joins::Joins;
 use self::mailbox::Mailbox;
 use self::shared::Shared;
 use self::worker::Worker;
+use crate::virtual_time::Thread;
 use crate::{Error, InboxId, Server};
+
+/// As it ends, the relay waits so many times `connection.close_deadline` for members who make progress.
+const FINISH_DEADLINES: u32 = 12;
 
 /// Runs game `rooms` on a server.
 ///
@@ -54,7 +56,7 @@ use crate::{Error, InboxId, Server};
 #[derive(Debug)]
 pub struct Relay {
     shared: Arc<Shared>,
-    threads: Vec<(InboxId, JoinHandle<Result<(), Error>>)>,
+    threads: Vec<(InboxId, Thread<Result<(), Error>>)>,
     /// The one worker of a relay without threads.
     local: Option<Worker>,
     joins: Joins,
@@ -75,8 +77,8 @@ impl Relay {
         for (number, inbox) in inboxes.into_iter().enumerate() {
             let (id, worker) =
                 (inbox.id(), Worker::new(number, inbox.sender(), relay.shared.clone()));
-            let thread = std::thread::Builder::new().name(format!("rooms-{number}"));
-            relay.threads.push((id, thread.spawn(move || worker.run(inbox))?));
+            let thread = Thread::spawn(format!("rooms-{number}"), move || worker.run(inbox))?;
+            relay.threads.push((id, thread));
         }
         Ok(relay)
     }
@@ -98,19 +100,23 @@ impl Relay {
         Ok(())
     }
 
-    /// Takes no more messages, and passes on all that it has confirmed. A member who has no room
-    /// for theirs within `connection.close_deadline` is closed as too slow. Drop the server next.
+    /// Takes no more messages, and passes on all that it has confirmed. A member who takes none
+    /// of theirs for `connection.close_deadline` is closed as too slow. Drop the server next.
     pub fn finish(mut self, server: &mut Server) -> Result<(), Error> {
         server.stop_receiving();
-        let shared = &self.shared.monitor.0;
-        let _ = self.shared.finish_by.set(shared.clock.now() + shared.settings.close_deadline);
+        self.finish_within(FINISH_DEADLINES);
         if self.local.is_some() {
             self.step(server, Duration::ZERO)?;
         }
-        while self.local.as_ref().is_some_and(Worker::holds_messages) {
+        while self.local.as_mut().is_some_and(|worker| !worker.finish()) {
             self.step(server, Duration::MAX)?;
         }
         Ok(())
+    }
+
+    fn finish_within(&self, close_deadlines: u32) {
+        let limit = self.shared.monitor.0.settings.close_deadline * close_deadlines;
+        let _ = self.shared.finish_by.set(self.shared.now() + limit);
     }
 
     /// A worker never ends by itself, and without it some rooms could not be joined.
@@ -118,16 +124,17 @@ impl Relay {
         let Some(ended) = self.threads.iter().position(|(_, thread)| thread.is_finished()) else {
             return Ok(());
         };
-        let failure = self.threads.swap_remove(ended).1.join().ok().and_then(Result::err);
+        let failure = self.threads.swap_remove(ended).1.join().and_then(Result::err);
         Err(failure.unwrap_or_else(|| io::Error::other("a thread of the relay failed").into()))
     }
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        let _ = self.shared.finish_by.set(Time::ZERO);
+        self.finish_within(1);
         self.threads.iter().for_each(|(inbox, _)| inbox.wake());
         // A worker that failed this late has printed its panic, and its players are closed anyway.
         self.threads.drain(..).for_each(|(_, thread)| drop(thread.join()));
+        self.shared.directory().clear();
     }
 }

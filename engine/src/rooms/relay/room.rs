@@ -3,29 +3,38 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drumfire_proto::rooms::format::{self, Audience, Notice, Standing, Welcome};
+use bytes::Bytes;
+use drumfire_proto::rooms::format::{self, Audience, Notice, Standing, Submission, Welcome};
 use drumfire_proto::time::Time;
 
 use super::admission::Identity;
+use super::delivery::{FanOut, Kind, Receivers, Selection, Source};
 use super::directory::{Blueprint, Place};
+use super::group_routes::GroupRoutes;
 use super::hooks::Origin;
-use super::store::Store;
-use crate::PlayerId;
+use super::store::{Name, Store};
 use crate::rooms::{Key, Member, MemberId, Owner, Secret, To};
+use crate::{Channel, KeptPlace, Message, PlayerId};
 
 /// No member has this id.
-pub const NOBODY: u32 = 0;
+pub fn nobody() -> MemberId {
+    MemberId::from_bits(0)
+}
 
 #[derive(Debug)]
 pub struct Room {
-    /// As it was created. The store has the listed properties' present values.
+    /// Its capacity and listing follow the host's commands. The store has the listed properties'
+    /// present values.
     pub blueprint: Blueprint,
     pub slots: BTreeMap<MemberId, Slot>,
-    /// The members who are not away, by rising id: all that passing on a message reads.
-    present: Vec<Receiver>,
+    /// The members who are not away.
+    pub receivers: Receivers,
+    /// Who has the host's powers now, and whose role it is whenever they are playing.
     pub host: MemberId,
+    pub rightful_host: MemberId,
     pub locked: bool,
     pub store: Store,
+    pub group_routes: GroupRoutes,
     /// When it ends, if it has no members.
     pub ends: Option<Time>,
     /// Its entry among the worker's timers.
@@ -41,35 +50,31 @@ pub struct Slot {
     pub identity: Identity,
     /// Whether their ticket names the room.
     pub invited: bool,
+    /// Their place on the server, so that they can return while it is full or draining.
+    pub kept: KeptPlace,
     /// While they are away: when they lose the place.
     pub held_until: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Receiver {
-    id: MemberId,
-    player: PlayerId,
-    /// A bit for each group that they subscribe to.
-    groups: [u64; 4],
-}
-
 impl Room {
-    pub fn new(blueprint: Blueprint, mut store: Store) -> Room {
-        let nobody = MemberId::from_bits(NOBODY);
+    pub fn new(blueprint: Blueprint) -> Room {
+        let mut store = Store::new(blueprint.state.clone());
         for (name, value) in blueprint.options.properties.clone() {
-            store.write(Owner::Room, Key::Property(name), Some(value.into()), nobody);
+            store.write(&(Owner::Room, Key::Property(name)), Some(value.into()), nobody());
         }
-        let (slots, present, locked, ends, timer) = Default::default();
+        let (slots, receivers, locked, group_routes, ends, timer, last_id) = Default::default();
         Room {
             blueprint,
             slots,
-            present,
-            host: nobody,
+            receivers,
+            host: nobody(),
+            rightful_host: nobody(),
             locked,
             store,
+            group_routes,
             ends,
             timer,
-            last_id: NOBODY,
+            last_id,
         }
     }
 
@@ -83,97 +88,113 @@ impl Room {
         Some(id)
     }
 
-    /// Gives a slot its connection. The member becomes host if no other is there to be.
-    pub fn connect(&mut self, id: MemberId, player: PlayerId) {
-        let at = self.present.partition_point(|it| it.id < id);
-        self.present.insert(at, Receiver { id, player, groups: [0; 4] });
-        self.ends = None;
-        self.keep_a_host();
+    /// Whether a member is connected, and their game polls.
+    pub fn is_playing(&self, id: MemberId) -> bool {
+        self.receivers.find(id).is_some_and(|receiver| !receiver.is_idle)
     }
 
-    pub fn disconnect(&mut self, id: MemberId) {
-        self.present.retain(|it| it.id != id);
-        self.keep_a_host();
-    }
-
-    /// Ids rise, so the first has been there longest.
-    fn keep_a_host(&mut self) {
-        if let (None, Some(first)) = (self.player(self.host), self.present.first()) {
-            self.host = first.id;
+    /// Gives the host's powers to somebody who is playing, or failing that is connected: the rightful
+    /// host, whoever has them now, or the member who has been there longest. Returns whether they moved.
+    pub fn elect_host(&mut self) -> bool {
+        let by_age = self.receivers.iter().map(|receiver| receiver.id);
+        let is_connected = |id: &MemberId| self.receivers.find(*id).is_some();
+        let mut playing = [self.rightful_host, self.host].into_iter().chain(by_age.clone());
+        let elected = playing.find(|id| self.is_playing(*id));
+        let elected = elected.or_else(|| [self.host].into_iter().chain(by_age).find(is_connected));
+        let Some(host) = elected else { return false };
+        if !self.slots.contains_key(&self.rightful_host) {
+            self.rightful_host = host;
         }
-    }
-
-    fn position(&self, id: MemberId) -> Option<usize> {
-        self.present.binary_search_by_key(&id, |it| it.id).ok()
+        std::mem::replace(&mut self.host, host) != host
     }
 
     /// `None` for a member who is away or gone.
     pub fn player(&self, id: MemberId) -> Option<PlayerId> {
-        self.position(id).map(|at| self.present[at].player)
+        self.receivers.find(id).map(|receiver| receiver.player)
     }
 
     /// A slot, as the directory keeps it.
     pub fn place(&self, id: MemberId) -> Option<Place> {
-        let slot = self.slots.get(&id)?;
-        Some(Place { player: self.player(id), member: slot.member.clone(), secret: slot.secret })
+        let Slot { member, secret, kept, .. } = self.slots.get(&id)?;
+        let (player, is_playing) = (self.player(id), self.is_playing(id));
+        Some(Place {
+            player,
+            is_playing,
+            member: member.clone(),
+            secret: *secret,
+            kept: kept.clone(),
+        })
     }
 
     pub fn origin(&self, player: PlayerId, id: MemberId) -> Origin<'_> {
         Origin { player, room: &self.blueprint.name, member: &self.slots[&id].member }
     }
 
-    pub fn subscribe(&mut self, id: MemberId, group: u8, subscribes: bool) {
-        let Some(at) = self.position(id) else { return };
-        let (word, bit) = (&mut self.present[at].groups[usize::from(group / 64)], group % 64);
-        *word = *word & !(1 << bit) | u64::from(subscribes) << bit;
-    }
-
-    pub fn everyone(&self) -> impl Iterator<Item = PlayerId> + Clone {
-        self.present.iter().map(|it| it.player)
-    }
-
     /// Whom a member's message goes to.
-    pub fn receivers(
-        &self,
-        from: MemberId,
-        to: Audience<'_>,
-    ) -> impl Iterator<Item = PlayerId> + Clone {
-        let only = |id| self.position(id).map_or(&[][..], |at| &self.present[at..=at]);
-        let candidates = match to {
-            Audience::To(To::Member(id)) => only(id),
-            Audience::To(To::Host) => only(self.host),
-            _ => &self.present,
-        };
-        let is_meant = move |it: &&Receiver| match to {
-            Audience::To(To::Others) => it.id != from,
-            Audience::To(To::Group(group)) => {
-                it.id != from && it.groups[usize::from(group / 64)] >> (group % 64) & 1 == 1
-            }
-            Audience::List(ids) => ids.contains(it.id),
-            Audience::To(_) => true,
-        };
-        candidates.iter().filter(is_meant).map(|it| it.player)
+    pub fn selection<'a>(&self, from: MemberId, message: &Submission<'a>) -> Selection<'a> {
+        match message.to {
+            Audience::To(To::Host) => Selection { from, to: Audience::To(To::Member(self.host)) },
+            to => Selection { from, to },
+        }
     }
 
-    /// How many deliveries that costs. Picking some members out of all costs a little too.
-    pub fn fan_out(&self, from: MemberId, to: Audience<'_>) -> usize {
-        match to {
-            Audience::To(To::Others) => self.present.len(),
-            Audience::To(To::Member(_) | To::Host) => 1,
-            _ => 1 + self.receivers(from, to).count() + self.present.len() / 16,
+    pub fn notify(
+        &mut self,
+        fan_out: &mut FanOut,
+        selection: Selection<'_>,
+        (notice, kind): (&Notice, Kind),
+        source: Option<&mut Source>,
+    ) {
+        let bytes = notice.encode();
+        let message = Message::new(Channel::ORDERED, &bytes);
+        fan_out.send_reliable(&mut self.receivers, selection, (message, kind), source);
+    }
+
+    /// Tells every member of something that needs no particular [`Kind`].
+    pub fn announce(&mut self, fan_out: &mut FanOut, notice: &Notice, source: Option<&mut Source>) {
+        self.notify(fan_out, Selection::all_but(nobody()), (notice, Kind::Notice), source);
+    }
+
+    /// The notice of the room's present capacity and listing.
+    pub fn configuration(&self) -> Notice {
+        let options = &self.blueprint.options;
+        Notice::Reconfigured { capacity: options.capacity, listed: options.listed }
+    }
+
+    /// Changes the state, and tells every member.
+    pub fn write(
+        &mut self,
+        fan_out: &mut FanOut,
+        (name, value): (&Name, Option<Bytes>),
+        source: &mut Source,
+    ) {
+        let Some(written) = self.store.write(name, value, source.id) else { return };
+        if let Some(replaced) = &written.replaced {
+            fan_out.keep_for_newcomers(&mut self.receivers, name, replaced);
+        }
+        let (everyone, message) =
+            (Selection::all_but(nobody()), Message::shared(Channel::ORDERED, &written.notice));
+        fan_out.send_reliable(&mut self.receivers, everyone, (message, written.kind), Some(source));
+    }
+
+    /// Frees the place of a member who has no connection, with all that they own.
+    pub fn remove(&mut self, fan_out: &FanOut, id: MemberId) {
+        self.slots.remove(&id);
+        self.group_routes.forget(id);
+        for (name, record) in self.store.forget(id) {
+            fan_out.keep_for_newcomers(&mut self.receivers, &name, &record);
         }
     }
 
     /// When a held place, or the room itself, next runs out.
     pub fn deadline(&self) -> Option<Time> {
-        let anyone_away = self.slots.len() > self.present.len();
+        let anyone_away = self.slots.len() > self.receivers.len();
         let slots = self.slots.values().take_while(|_| anyone_away);
         slots.filter_map(|slot| slot.held_until).chain(self.ends).min()
     }
 
-    /// The whole picture for a member who has just connected.
-    pub fn welcome(&self, you: MemberId, max_unreliable: u32) -> impl Iterator<Item = Notice> {
-        let (entries, state) = self.store.picture();
+    /// Starts sending the whole picture to a member who has just connected.
+    pub fn welcome(&mut self, fan_out: &mut FanOut, you: MemberId, max_unreliable: u32) {
         let away = self.slots.iter().filter(|(_, slot)| slot.held_until.is_some());
         let welcome = Welcome {
             room: self.blueprint.name.to_string(),
@@ -187,17 +208,20 @@ impl Room {
                 code: self.blueprint.code.clone(),
                 locked: self.locked,
                 away: away.map(|(id, _)| *id).collect(),
-                entries,
+                entries: self.store.len() as u32,
+                listed: self.blueprint.options.listed,
             }),
         };
-        [Notice::Welcome(Box::new(welcome))].into_iter().chain(state)
+        let receiver = self.receivers.find_mut(you).expect("they have just connected");
+        fan_out.welcome(receiver, &Notice::Welcome(Box::new(welcome)), self.store.snapshot());
     }
 }
 
-/// Two members with one tag would supersede each other's messages.
+/// Two members with one tag would supersede each other's messages, and tag 0 is the relay's own.
 fn id_after(last: u32, taken: impl Iterator<Item = MemberId> + Clone) -> Option<MemberId> {
-    let is_free = |id: &MemberId| taken.clone().all(|it| format::tag(it) != format::tag(*id));
-    (last.checked_add(1)?..=u32::MAX).map(MemberId::from_bits).find(is_free)
+    let taken = taken.chain([nobody()]).map(format::tag);
+    let ids = (last + 1..MemberId::HOST.to_bits()).map(MemberId::from_bits);
+    ids.take(format::TAGS as usize).find(|id| taken.clone().all(|tag| tag != format::tag(*id)))
 }
 
 #[cfg(test)]
@@ -210,11 +234,11 @@ mod tests {
 
     #[test]
     fn an_id_is_skipped_while_its_tag_is_in_use() {
-        assert_eq!([next(0x8000, &[1, 3]), next(0x8002, &[1, 3])], [0x8002, 0x8004].map(Some));
+        assert_eq!([next(0x3fff, &[1, 3]), next(0x4002, &[1, 3])], [0x4002, 0x4004].map(Some));
     }
 
     #[test]
     fn a_room_that_has_used_every_id_is_full() {
-        assert_eq!([next(u32::MAX - 1, &[]), next(u32::MAX, &[])], [Some(u32::MAX), None]);
+        assert_eq!([next(u32::MAX - 2, &[]), next(u32::MAX - 1, &[])], [Some(u32::MAX - 1), None]);
     }
 }

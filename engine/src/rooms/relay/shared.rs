@@ -1,23 +1,22 @@
 //! The settings, counts and directory that all of the relay's threads share.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use drumfire_proto::time::Time;
 
 use super::config::RelayConfig;
+use super::counts::Counts;
 use super::directory::Directory;
 use super::mailbox::{Mailbox, lock};
 use crate::Monitor;
+use crate::runtime::usage::Usage;
 
 #[derive(Debug)]
 pub struct Shared {
     pub config: RelayConfig,
     pub monitor: Monitor,
-    /// The bytes of the messages that wait in the workers to be passed on.
-    pub held_bytes: AtomicUsize,
-    /// The weight of all rooms' state.
-    pub state_bytes: Arc<AtomicUsize>,
+    pub usage: RelayUsage,
+    pub counts: Counts,
     /// Set when the relay ends: the time after which no message waits for a slow member.
     pub finish_by: OnceLock<Time>,
     /// One for each worker.
@@ -25,11 +24,23 @@ pub struct Shared {
     directory: Mutex<Directory>,
 }
 
+/// The bytes count toward `limits.memory` as received data, so the engine takes less as they grow.
+#[derive(Debug)]
+pub struct RelayUsage {
+    pub state: Arc<Usage>,
+    pub backlogs: Arc<Usage>,
+    pub inbound: Arc<Usage>,
+    /// How many members have a backlog.
+    pub members_behind: Arc<Usage>,
+}
+
 impl Shared {
     pub fn new(config: RelayConfig, monitor: Monitor, mailboxes: Arc<[Mailbox]>) -> Shared {
-        let directory = Mutex::new(Directory::new(config.clone(), mailboxes.clone()));
-        let (held_bytes, state_bytes, finish_by) = Default::default();
-        Shared { config, monitor, held_bytes, state_bytes, finish_by, mailboxes, directory }
+        let [state, backlogs, inbound] = [(); 3].map(|()| monitor.0.game_memory.part());
+        let directory = Directory::new(&config, monitor.clone(), mailboxes.clone(), state.clone());
+        let usage = RelayUsage { state, backlogs, inbound, members_behind: Arc::default() };
+        let (counts, finish_by, directory) = (Counts::default(), OnceLock::new(), directory.into());
+        Shared { config, monitor, usage, counts, finish_by, mailboxes, directory }
     }
 
     pub fn now(&self) -> Time {
@@ -41,12 +52,18 @@ impl Shared {
         lock(&self.directory)
     }
 
-    /// A quarter of `limits.memory`, for held messages, and as much again for state.
-    pub fn memory_share(&self) -> usize {
-        self.monitor.0.settings.memory / 4
+    /// The part of `limits.memory` for all members' backlogs.
+    pub fn backlog_memory(&self) -> usize {
+        self.monitor.0.settings.memory / 8
     }
 
-    pub fn is_short_of_memory(&self) -> bool {
-        self.held_bytes.load(Relaxed) > self.memory_share()
+    /// Whether all rooms' state is within its part of `limits.memory`, once vacant rooms have given way.
+    pub fn make_room_for_state(&self) -> bool {
+        while self.usage.state.get() >= self.monitor.0.settings.memory / 4 {
+            if !self.directory().evict_for_state() {
+                return false;
+            }
+        }
+        true
     }
 }

@@ -1,138 +1,187 @@
 //! One room's properties and retained messages on the relay, with their limits. Owned by the room's
 //! worker.
+//!
+//! Each entry is kept as the notice that tells of it, so newcomers are sent the store's own bytes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Bound;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use drumfire_proto::rooms::format::{Change, Notice, State};
 
-use super::shared::Shared;
-use crate::rooms::{Denial, Key, MemberId, Owner};
+use super::config::RelayConfig;
+use super::delivery::Kind;
+use crate::rooms::{Key, MemberId, Owner, RoomLimit};
+use crate::runtime::usage::Usage;
 
 /// A member, or a room, that holds no more than this is served whatever the others hold.
 const SMALL: usize = 4 << 10;
 const MOST_IN_A_ROOM: usize = 16 << 20;
-/// A newcomer's picture comes in notices of about this weight.
-const NOTICE_WEIGHT: usize = 16 << 10;
+
+pub type Name = (Owner, Key);
 
 #[derive(Debug)]
 pub struct Store {
-    state: State,
+    records: BTreeMap<Name, Record>,
     version: u64,
-    /// The weight of the entries that each member wrote last, whoever owns them.
+    weight: usize,
+    /// What each member has added. The host's scope is charged to [`MemberId::HOST`].
     charged: HashMap<MemberId, usize>,
-    limits: Limits,
-    /// The weight in all rooms.
-    total: Arc<AtomicUsize>,
+    usage: Arc<Usage>,
 }
 
 #[derive(Debug)]
-struct Limits {
-    server: usize,
-    room: usize,
-    member: usize,
-    /// What each member can always keep for themselves. Together that is at most `room` again.
-    assured: usize,
+pub struct Record {
+    pub notice: Bytes,
+    version: u64,
+    created: u64,
+    weight: u32,
+    /// Who made it this large, and how much of its weight they added.
+    payer: MemberId,
+    paid: u32,
+}
+
+/// The state as of one version, and how far a newcomer has been sent it.
+#[derive(Debug)]
+pub struct Snapshot {
+    version: u64,
+    last_read: Option<Name>,
+}
+
+/// What a write did.
+#[derive(Debug)]
+pub struct Written {
+    pub notice: Bytes,
+    pub kind: Kind,
+    pub replaced: Option<Record>,
+}
+
+impl Snapshot {
+    pub fn has_unread(&self, name: &Name, record: &Record) -> bool {
+        record.version <= self.version && Some(name) > self.last_read.as_ref()
+    }
+}
+
+fn payer(owner: Owner, writer: MemberId) -> MemberId {
+    if owner == Owner::HOST { MemberId::HOST } else { writer }
 }
 
 impl Store {
-    pub fn new(shared: &Shared, capacity: u16) -> Store {
-        // A newcomer's picture must fit in their backlog, with room for what follows it.
-        let room = shared.config.state.min(shared.config.backlog / 4).min(MOST_IN_A_ROOM);
-        let assured = SMALL.min(room / usize::from(capacity.max(1)));
-        let (server, member) = (shared.memory_share(), shared.config.member_state);
-        let (limits, total) =
-            (Limits { server, room, member, assured }, shared.state_bytes.clone());
-        Store { state: State::default(), version: 0, charged: HashMap::new(), limits, total }
+    pub fn new(usage: Arc<Usage>) -> Store {
+        let (records, version, weight, charged) = Default::default();
+        Store { records, version, weight, charged, usage }
     }
 
-    pub fn weight(&self) -> usize {
-        self.state.weight()
+    pub fn len(&self) -> usize {
+        self.records.len()
     }
 
-    /// Whether a write is within the limits, and finds the version that it expects.
+    /// 0 if there is no such entry.
+    pub fn version_of(&self, name: &Name) -> u64 {
+        self.records.get(name).map_or(0, |record| record.version)
+    }
+
+    /// Checks a write against the limits. `server_has_room` is asked last, and only if it matters.
     pub fn check(
         &self,
-        (owner, key): (Owner, &Key),
-        value: Option<&Bytes>,
-        by: MemberId,
-        expected: Option<u64>,
-    ) -> Result<(), Denial> {
-        let old = self.state.get(owner, key);
-        if expected.is_some_and(|version| version != old.map_or(0, |it| it.version)) {
-            return Err(Denial::Conflict);
+        (name, value): (&Name, &[u8]),
+        writer: MemberId,
+        (config, capacity): (&RelayConfig, u16),
+        server_has_room: impl FnOnce() -> bool,
+    ) -> Result<(), RoomLimit> {
+        let before = self.records.get(name).map_or(0, |record| record.weight as usize);
+        let growth = State::weight_of(&name.1, value).saturating_sub(before);
+        let payer = payer(name.0, writer);
+        let charged = self.charged.get(&payer).unwrap_or(&0) + growth;
+        let (room, room_limit) = (self.weight + growth, config.state.min(MOST_IN_A_ROOM));
+        // What all members are assured of comes to at most the room's limit again.
+        let assured = SMALL.min(room_limit / usize::from(capacity.max(1)));
+        if growth == 0 {
+            Ok(())
+        } else if charged > config.member_state && payer != MemberId::HOST {
+            Err(RoomLimit::MemberState)
+        } else if name.0 != Owner::Room && charged <= assured {
+            Ok(())
+        } else if room > room_limit {
+            Err(RoomLimit::RoomState)
+        } else if room > SMALL && !server_has_room() {
+            Err(RoomLimit::ServerState)
+        } else {
+            Ok(())
         }
-        let before = old.map_or(0, |old| State::weight_of(key, &old.value));
-        let after = value.map_or(0, |value| State::weight_of(key, value));
-        let refund = if old.is_some_and(|old| old.by == by) { before } else { 0 };
-        let member = self.charged.get(&by).unwrap_or(&0) + after - refund;
-        let room = self.weight() + after - before;
-        let server_has_room = room <= SMALL || self.total.load(Relaxed) < self.limits.server;
-        let fits = after <= before
-            || (owner != Owner::Room && member <= self.limits.assured)
-            || (room <= self.limits.room && server_has_room);
-        if fits && member <= self.limits.member { Ok(()) } else { Err(Denial::OverLimit) }
     }
 
-    /// Returns the change to tell the room of, unless it removes what is not there.
-    pub fn write(
-        &mut self,
-        owner: Owner,
-        key: Key,
-        value: Option<Bytes>,
-        by: MemberId,
-    ) -> Option<Change> {
-        match self.state.get(owner, &key) {
-            Some(old) => {
-                let refund = State::weight_of(&key, &old.value);
-                self.charged.entry(old.by).and_modify(|charged| *charged -= refund);
-            }
-            None if value.is_none() => return None,
-            None => {}
+    /// Returns `None` if it removes what is not there.
+    pub fn write(&mut self, name: &Name, value: Option<Bytes>, by: MemberId) -> Option<Written> {
+        let replaced = self.remove(name);
+        if replaced.is_none() && value.is_none() {
+            return None;
         }
-        let weight = value.as_ref().map_or(0, |value| State::weight_of(&key, value));
-        *self.charged.entry(by).or_default() += weight;
         self.version += 1;
-        let change = Change { owner, key, by, version: self.version, value };
-        self.counting(|state| state.apply(change.clone()));
-        Some(change)
-    }
-
-    /// Drops what a member owns. What they wrote for the room is the room's alone from now on.
-    pub fn forget(&mut self, member: MemberId) {
-        self.charged.remove(&member);
-        self.counting(|state| state.forget(member));
-    }
-
-    fn counting(&mut self, change: impl FnOnce(&mut State)) {
-        let before = self.weight();
-        change(&mut self.state);
-        self.total.fetch_add(self.weight(), Relaxed);
-        self.total.fetch_sub(before, Relaxed);
-    }
-
-    /// How many entries there are, and notices that hold them all.
-    pub fn picture(&self) -> (u32, Vec<Notice>) {
-        let (mut count, mut weight, mut parts) = (0, NOTICE_WEIGHT, Vec::new());
-        for (owner, key, entry) in self.state.iter() {
-            let own = State::weight_of(key, &entry.value);
-            if weight + own > NOTICE_WEIGHT {
-                weight = 0;
-                parts.push(Vec::new());
+        let ((owner, key), version) = (name.clone(), self.version);
+        let created = replaced.as_ref().map_or(version, |old| old.created);
+        let weight = value.as_ref().map(|value| State::weight_of(&key, value) as u32);
+        let notice = Notice::Changes(vec![Change { owner, key, by, version, value }]).encode();
+        // The vector's spare capacity would be memory that nothing counts.
+        let notice = Bytes::copy_from_slice(&notice);
+        if let Some(weight) = weight {
+            // A writer pays only for growth, so anybody can update what somebody else has made.
+            let writer = payer(owner, by);
+            let (payer, paid) = match &replaced {
+                Some(old) if old.payer == writer || weight <= old.weight => {
+                    (old.payer, (old.paid + weight).saturating_sub(old.weight))
+                }
+                Some(old) => (writer, weight - old.weight),
+                None => (writer, weight),
+            };
+            if payer == writer || self.charged.contains_key(&payer) {
+                *self.charged.entry(payer).or_default() += paid as usize;
             }
-            let (key, value) = (key.clone(), Some(entry.value.clone()));
-            let part = parts.last_mut().expect("the first entry begins a part");
-            part.push(Change { owner, key, by: entry.by, version: entry.version, value });
-            (count, weight) = (count + 1, weight + own);
+            self.weight += weight as usize;
+            let record = Record { notice: notice.clone(), version, created, weight, payer, paid };
+            self.records.insert(name.clone(), record);
         }
-        (count, parts.into_iter().map(Notice::Changes).collect())
+        self.usage.set(self.weight);
+        let kind = Kind::Change { entry: created, version, removes: weight.is_none() };
+        Some(Written { notice, kind, replaced })
     }
-}
 
-impl Drop for Store {
-    fn drop(&mut self) {
-        self.total.fetch_sub(self.weight(), Relaxed);
+    fn remove(&mut self, name: &Name) -> Option<Record> {
+        let record = self.records.remove(name)?;
+        self.weight -= record.weight as usize;
+        self.charged.entry(record.payer).and_modify(|charged| *charged -= record.paid as usize);
+        Some(record)
+    }
+
+    /// Takes out what a member owns. What they wrote for the room is the room's alone from now on.
+    pub fn forget(&mut self, member: MemberId) -> Vec<(Name, Record)> {
+        let owner = Owner::Member(member);
+        let own = (owner, Key::Property(String::new()))..=(owner, Key::Retained(u32::MAX));
+        let names: Vec<_> = self.records.range(own).map(|(name, _)| name.clone()).collect();
+        let records = names.into_iter().filter_map(|name| self.remove(&name).map(|it| (name, it)));
+        let records = records.collect();
+        self.charged.remove(&member);
+        self.usage.set(self.weight);
+        records
+    }
+
+    /// The present state. Whoever reads it must keep each of its entries that the store gives up.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot { version: self.version, last_read: None }
+    }
+
+    /// Offers a snapshot's next notices until `take` declines one. Returns whether that was all.
+    pub fn read(&self, snapshot: &mut Snapshot, mut take: impl FnMut(&Bytes) -> bool) -> bool {
+        let start = snapshot.last_read.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
+        let mut last_read: Option<&Name> = None;
+        for (name, record) in self.records.range((start, Bound::Unbounded)) {
+            if record.version <= snapshot.version && !take(&record.notice) {
+                snapshot.last_read = last_read.cloned().or(snapshot.last_read.take());
+                return false;
+            }
+            last_read = Some(name);
+        }
+        true
     }
 }

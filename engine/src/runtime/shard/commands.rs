@@ -1,8 +1,6 @@
 //! What a shard does for the game: carries out its commands, and takes back the event batches that
 //! it has read. Runs on the shard's thread.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use drumfire_proto::connection::Connection;
 use drumfire_proto::counters::Counter;
 use drumfire_proto::event_batch::{EventBatch, Notice};
@@ -91,7 +89,7 @@ impl Shard {
         }
         self.returned = returned;
         let shared = &self.context.shared;
-        let held_by_game = shared.game_memory.load(Relaxed) / shared.shards.len();
+        let held_by_game = shared.game_memory.get() / shared.shards.len();
         self.context.thread.memory.unpolled = self.context.writers.weight() + held_by_game;
     }
 

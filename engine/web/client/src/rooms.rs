@@ -5,7 +5,7 @@ use std::time::Duration;
 use drumfire_proto::config::settings::Settings;
 pub use drumfire_proto::rooms::{
     Command, Denial, Departure, Dismissal, Entry, Key, Listing, Member, MemberId, Owner, Page,
-    Query, Request, Room, RoomEvent, Scope, Secret, To,
+    Query, Request, Room, RoomEvent, RoomLimit, Scope, Secret, To,
 };
 use drumfire_proto::time::Instant;
 use drumfire_proto::{Channel, Config, ConfigError, SendError};

@@ -113,8 +113,8 @@ pub fn code_text(bits: u64) -> String {
 
 /// A typed code as [`code_text`] would have written it.
 pub fn parse_code(typed: &str) -> Option<String> {
-    let letters = typed.bytes().filter(|byte| !b" -".contains(byte));
-    let read = letters.map(|byte| match byte.to_ascii_uppercase() {
+    let letters = typed.chars().filter(|letter| letter.is_alphanumeric());
+    let read = letters.map(|letter| match u8::try_from(letter).ok()?.to_ascii_uppercase() {
         b'O' => Some('0'),
         b'I' | b'L' => Some('1'),
         other => CODE_ALPHABET.contains(&other).then_some(char::from(other)),

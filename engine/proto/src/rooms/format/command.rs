@@ -17,6 +17,11 @@ const KICK: u8 = 5;
 const BAN: u8 = 6;
 const LOCK: u8 = 7;
 const HAND_OVER: u8 = 8;
+/// A kind of its own, so that a relay without this scope answers that it does not support it.
+const WRITE_AS_HOST: u8 = 9;
+const SET_CAPACITY: u8 = 10;
+const SET_LISTED: u8 = 11;
+const SET_LISTED_PROPERTY: u8 = 12;
 
 /// A command, with the number that its answer will carry.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +65,10 @@ impl Numbered {
             Command::Write { scope, key, value, expected } => {
                 within(if let Key::Property(name) = key { name.len() } else { 0 }, MAX_NAME)?;
                 within(value.as_ref().map_or(0, |value| value.len()), MAX_VALUE)?;
-                out.extend([WRITE, (*scope == Scope::Me).into()]);
+                match scope {
+                    Scope::Host => out.push(WRITE_AS_HOST),
+                    _ => out.extend([WRITE, (*scope == Scope::Me).into()]),
+                }
                 fields::put_key(out, key);
                 fields::put_value(out, value.as_ref());
                 out.push(expected.is_some().into());
@@ -81,6 +89,15 @@ impl Numbered {
             Command::Kick(member) => about(KICK, member.0),
             Command::Ban(member) => about(BAN, member.0),
             Command::HandOver(member) => about(HAND_OVER, member.0),
+            Command::SetCapacity(capacity) => about(SET_CAPACITY, (*capacity).into()),
+            Command::SetListed(listed) => out.extend([SET_LISTED, (*listed).into()]),
+            Command::SetListedProperty { name, value } => {
+                within(name.len(), MAX_NAME)?;
+                within(value.as_ref().map_or(0, |value| value.len()), MAX_VALUE)?;
+                out.push(SET_LISTED_PROPERTY);
+                out.put_sized(name.as_bytes());
+                fields::put_value(out, value.as_ref());
+            }
         }
         Ok(())
     }
@@ -89,8 +106,12 @@ impl Numbered {
         let reader = &mut Reader(bytes.strip_prefix(&[COMMAND])?);
         let number = reader.varint32()?;
         let command = match reader.u8()? {
-            WRITE => Command::Write {
-                scope: if fields::flag(reader)? { Scope::Me } else { Scope::Room },
+            kind @ (WRITE | WRITE_AS_HOST) => Command::Write {
+                scope: match kind {
+                    WRITE_AS_HOST => Scope::Host,
+                    _ if fields::flag(reader)? => Scope::Me,
+                    _ => Scope::Room,
+                },
                 key: fields::key(reader)?,
                 value: fields::value(reader)?,
                 expected: if fields::flag(reader)? { Some(reader.u64()?) } else { None },
@@ -107,6 +128,12 @@ impl Numbered {
             KICK => Command::Kick(fields::id(reader)?),
             BAN => Command::Ban(fields::id(reader)?),
             HAND_OVER => Command::HandOver(fields::id(reader)?),
+            SET_CAPACITY => Command::SetCapacity(fields::varint16(reader)?),
+            SET_LISTED => Command::SetListed(fields::flag(reader)?),
+            SET_LISTED_PROPERTY => Command::SetListedProperty {
+                name: fields::name(reader)?,
+                value: fields::value(reader)?,
+            },
             _ => return Some(Numbered { number, command: None }),
         };
         Some(Numbered { number, command: Some(command) })

@@ -13,15 +13,28 @@ const TO_GROUP: u8 = 0x03;
 const TO_HOST: u8 = 0x04;
 const TO_LIST: u8 = 0x05;
 
-/// The part of a member's id that goes into a key. No two members of a room share it at one time.
+/// So many ways can lead from one sender to one receiver, for each value of the `direct` bit.
+const ROUTES: u32 = 1 << 15;
+/// On the way from the relay, the routes below this are members' tags and the rest are for groups.
+pub const TAGS: u32 = ROUTES / 2;
+/// On the way to the relay, the routes from this one on are for lists.
+const FIRST_LIST: u32 = 0x200;
+
+/// The part of a member's id that goes into a key. No two members of a room share it at one time,
+/// and none has 0.
 pub fn tag(member: MemberId) -> u32 {
-    member.0 & 0x7fff
+    member.0 % TAGS
 }
 
-/// The transport's key for a message, within which alone a newer one supersedes an older. `other`
+/// The transport's key for a message, within which alone a newer one supersedes an older. `route`
 /// stands for the target on the way to the relay, and for the sender on the way from it.
-fn transport_key(other: u32, direct: bool, key: u16) -> u32 {
-    u32::from(key) << 16 | other << 1 | u32::from(direct)
+pub fn transport_key(route: u32, direct: bool, key: u16) -> u32 {
+    u32::from(key) << 16 | route << 1 | u32::from(direct)
+}
+
+/// The route of the list with this number, among those that a member has sent to.
+pub fn list_route(number: u32) -> u32 {
+    FIRST_LIST + number % (ROUTES - FIRST_LIST)
 }
 
 /// Whom a message is for.
@@ -71,7 +84,7 @@ impl<'a> Submission<'a> {
     /// Replaces what `out` holds, and returns the key to send it with.
     pub fn encode(&self, out: &mut Vec<u8>) -> u32 {
         out.clear();
-        let (other, direct) = match self.to {
+        let (route, direct) = match self.to {
             Audience::To(To::Others) => {
                 out.push(TO_OTHERS);
                 (0, false)
@@ -79,7 +92,7 @@ impl<'a> Submission<'a> {
             Audience::To(To::Member(member)) => {
                 out.push(TO_ONE);
                 out.put_varint(member.0.into());
-                (tag(member), true)
+                (member.0 % ROUTES, true)
             }
             Audience::To(To::Group(group)) => {
                 out.extend([TO_GROUP, group]);
@@ -97,7 +110,7 @@ impl<'a> Submission<'a> {
         };
         out.put_varint(self.key.into());
         out.extend_from_slice(self.data);
-        transport_key(other, direct, self.key)
+        transport_key(route, direct, self.key)
     }
 
     #[inline]

@@ -11,6 +11,8 @@ pub use self::command::{Filter, Numbered};
 pub use self::fields::{
     MAX_LISTED, MAX_LISTED_VALUE, MAX_NAME, MAX_PROFILE, MAX_VALUE, Properties,
 };
-pub use self::message::{Audience, Ids, MAX_TARGETS, Relayed, Submission, Via, tag};
+pub use self::message::{
+    Audience, Ids, MAX_TARGETS, Relayed, Submission, TAGS, Via, list_route, tag, transport_key,
+};
 pub use self::notice::{Notice, Standing, Welcome, member};
 pub use super::state::{Change, State};

@@ -1,7 +1,7 @@
 //! What the relay says of the room, on [`Channel::ORDERED`](crate::Channel::ORDERED).
 
 use super::fields::{self, MAX_PROFILE, flag, id, name, varint16};
-use crate::rooms::command::Denial;
+use crate::rooms::command::{Denial, RoomLimit};
 use crate::rooms::listing::{Listing, Page};
 use crate::rooms::member::{Departure, Member, MemberId};
 use crate::rooms::secret::Secret;
@@ -18,6 +18,7 @@ const LOCKED: u8 = 0x17;
 const ANSWER: u8 = 0x18;
 const PAGE: u8 = 0x19;
 const PROBE: u8 = 0x1a;
+const RECONFIGURED: u8 = 0x1b;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
@@ -32,15 +33,21 @@ pub enum Notice {
     Away(MemberId),
     Back(MemberId),
     Locked(bool),
+    Reconfigured {
+        capacity: u16,
+        listed: bool,
+    },
     Answer {
         command: u32,
         outcome: Result<(), Denial>,
+        limit: Option<RoomLimit>,
     },
     Page {
         command: u32,
         page: Page,
     },
-    /// Means nothing. Its acknowledgement shows the relay that the member is still there.
+    /// Means nothing. Its acknowledgement shows the relay that the member is still there, and has
+    /// all that came before it on its channel.
     Probe,
 }
 
@@ -67,6 +74,7 @@ pub struct Standing {
     pub away: Vec<MemberId>,
     /// So many changes follow at once, and are the room's state.
     pub entries: u32,
+    pub listed: bool,
 }
 
 pub fn member(id: MemberId, account: Option<u64>, profile: &[u8]) -> Member {
@@ -103,9 +111,14 @@ impl Notice {
             Notice::Away(member) => begin(AWAY, member.0),
             Notice::Back(member) => begin(BACK, member.0),
             Notice::Locked(locked) => out.extend([LOCKED, (*locked).into()]),
-            Notice::Answer { command, outcome } => {
+            Notice::Reconfigured { capacity, listed } => {
+                begin(RECONFIGURED, (*capacity).into());
+                out.push((*listed).into());
+            }
+            Notice::Answer { command, outcome, limit } => {
                 begin(ANSWER, *command);
                 out.push(outcome.err().map_or(0, |denial| denial as u8));
+                out.extend(limit.map(|limit| limit as u8));
             }
             Notice::Page { command, page } => {
                 begin(PAGE, *command);
@@ -138,6 +151,7 @@ impl Notice {
                     0 => Ok(()),
                     code => Err(Denial::from_wire(code)),
                 },
+                limit: reader.u8().and_then(RoomLimit::from_wire),
             },
             PAGE => Notice::Page {
                 command: reader.varint32()?,
@@ -147,6 +161,9 @@ impl Notice {
                 },
             },
             PROBE => Notice::Probe,
+            RECONFIGURED => {
+                Notice::Reconfigured { capacity: varint16(reader)?, listed: flag(reader)? }
+            }
             _ => return None,
         })
     }
@@ -166,13 +183,14 @@ fn put_welcome(out: &mut Vec<u8>, welcome: &Welcome) {
     members.iter().for_each(|member| put_member(out, member));
     let Some(limit) = max_unreliable else { return };
     out.put_varint((*limit).into());
-    let Some(Standing { secret, code, locked, away, entries }) = standing else { return };
+    let Some(Standing { secret, code, locked, away, entries, listed }) = standing else { return };
     out.extend(secret.to_bytes());
     out.put_sized(code.as_bytes());
     out.push((*locked).into());
     out.put_varint(away.len() as u64);
     away.iter().for_each(|member| out.put_varint(member.0.into()));
     out.put_varint((*entries).into());
+    out.extend(listed.then_some(1));
 }
 
 fn welcome(reader: &mut Reader<'_>) -> Option<Welcome> {
@@ -185,6 +203,7 @@ fn welcome(reader: &mut Reader<'_>) -> Option<Welcome> {
             locked: flag(reader)?,
             away: several(reader, id)?,
             entries: reader.varint32()?,
+            listed: flag(reader).unwrap_or(false),
         })
     });
     Some(Welcome { room, capacity, you, host, members, max_unreliable, standing })

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use drumfire_proto::rooms::format::{Options, Properties};
+use drumfire_proto::rooms::format::{Mode, Options, Properties};
 
 use super::super::admission::Identity;
-use crate::PlayerId;
 use crate::rooms::{Member, MemberId, Secret};
+use crate::runtime::usage::Usage;
+use crate::{KeptPlace, PlayerId};
 
 /// What a worker makes a room from.
 #[derive(Clone, Debug, Default)]
@@ -16,12 +17,28 @@ pub struct Blueprint {
     /// Empty unless the room is private.
     pub code: String,
     pub options: Options,
+    /// The weight of its state.
+    pub state: Arc<Usage>,
+}
+
+/// Rooms that tickets name have names of their own, so nobody else can take or enter one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Namespace {
+    #[default]
+    Public,
+    Tickets,
 }
 
 #[derive(Debug, Default)]
 pub struct Entry {
-    /// Its listed properties follow the room's.
+    /// Its capacity, listing and listed properties follow the room's.
     pub blueprint: Blueprint,
+    pub namespace: Namespace,
+    /// How it came to be.
+    pub mode: Mode,
+    /// Whether a ticket named it then.
+    pub is_ticketed: bool,
+    pub host: Option<MemberId>,
     pub worker: usize,
     /// Whether the worker has made the room. From then on, the worker ends it.
     pub opened: bool,
@@ -34,12 +51,15 @@ pub struct Entry {
     pub reserved: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Place {
     /// `None` while the member is away.
     pub player: Option<PlayerId>,
+    /// Whether they are connected, and their game polls.
+    pub is_playing: bool,
     pub member: Arc<Member>,
     pub secret: Secret,
+    pub kept: KeptPlace,
 }
 
 impl Entry {

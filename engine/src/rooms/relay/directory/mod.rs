@@ -5,70 +5,88 @@
 mod entry;
 mod index;
 mod placing;
+mod vacancies;
+mod views;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use drumfire_proto::rooms::format::Filter;
-use drumfire_proto::time::Time;
+use drumfire_proto::entropy::Entropy;
+use drumfire_proto::rooms::format::Options;
 
-use self::entry::Entry;
 pub use self::entry::{Blueprint, Place};
+use self::entry::{Entry, Namespace};
 use self::index::Index;
 pub use self::placing::{Placement, Probed};
+use self::vacancies::{Vacancies, Vacancy};
+pub use self::views::{PAGE_BYTES, Summary};
 use super::admission::{Admission, Identity, RoomId};
 use super::config::RelayConfig;
-use super::mailbox::Mailbox;
-use crate::PlayerId;
-use crate::rooms::{Denial, Listing, Member, MemberId, Page, Secret};
+use super::counts::Denied;
+use super::mailbox::{Mailbox, Task};
+use super::room::Room;
+use crate::rooms::{Denial, MemberId, RoomLimit, Secret};
+use crate::runtime::usage::Usage;
+use crate::{Monitor, PlayerId, virtual_time};
 
 /// A page or a quick join looks at no more rooms than this.
 pub const MAX_SCAN: usize = 256;
-/// A page ends at so many rooms, or once it has so many bytes.
-const PAGE_ROOMS: u8 = 50;
-pub const PAGE_BYTES: usize = 14 << 10;
 const MAX_BANS: usize = 256;
 
 #[derive(Debug)]
 pub struct Directory {
     config: RelayConfig,
+    monitor: Monitor,
     mailboxes: Arc<[Mailbox]>,
+    /// The weight of all rooms' state.
+    state: Arc<Usage>,
+    entropy: Entropy,
     last_id: RoomId,
     rooms: HashMap<RoomId, Entry>,
     index: Index,
-    names: HashMap<Arc<str>, RoomId>,
+    names: HashMap<(Namespace, Arc<str>), RoomId>,
     codes: HashMap<String, RoomId>,
-    vacant: BTreeSet<RoomId>,
+    vacancies: Vacancies,
     secrets: HashMap<Secret, (RoomId, MemberId)>,
     accounts: BTreeSet<(u64, RoomId, MemberId)>,
     players: HashMap<PlayerId, RoomId>,
-    /// Those whom their workers have yet to see, and when each reservation lapses.
+    /// Those whom their workers have yet to see.
     admissions: HashMap<PlayerId, Admission>,
-    lapses: VecDeque<(Time, PlayerId)>,
+    /// How many vacant rooms have given way.
+    evictions: u64,
 }
 
-/// A room's name and capacity, and its connected members.
-pub type Occupancy = (Arc<str>, u16, Vec<(PlayerId, Arc<Member>)>);
-
 impl Directory {
-    pub fn new(config: RelayConfig, mailboxes: Arc<[Mailbox]>) -> Directory {
-        let (last_id, rooms, index, names, codes, vacant) = Default::default();
-        let (secrets, accounts, players, admissions, lapses) = Default::default();
+    pub fn new(
+        config: &RelayConfig,
+        monitor: Monitor,
+        mailboxes: Arc<[Mailbox]>,
+        state: Arc<Usage>,
+    ) -> Directory {
         Directory {
-            config,
+            config: config.clone(),
+            monitor,
             mailboxes,
-            last_id,
-            rooms,
-            index,
-            names,
-            codes,
-            vacant,
-            secrets,
-            accounts,
-            players,
-            admissions,
-            lapses,
+            state,
+            entropy: virtual_time::entropy(),
+            last_id: 0,
+            rooms: HashMap::new(),
+            index: Index::default(),
+            names: HashMap::new(),
+            codes: HashMap::new(),
+            vacancies: Vacancies::default(),
+            secrets: HashMap::new(),
+            accounts: BTreeSet::new(),
+            players: HashMap::new(),
+            admissions: HashMap::new(),
+            evictions: 0,
         }
+    }
+
+    /// Gives up every room and place, as the relay ends.
+    pub fn clear(&mut self) {
+        let (monitor, mailboxes) = (self.monitor.clone(), self.mailboxes.clone());
+        *self = Directory::new(&self.config, monitor, mailboxes, self.state.clone());
     }
 
     /// Changes a room, and files it anew. A lobby has no entry, so nothing happens for one.
@@ -79,24 +97,46 @@ impl Directory {
         if entry.is_open() != was_open {
             self.index.set(id, entry, true, !was_open);
         }
-        if !entry.is_vacant() {
-            self.vacant.remove(&id);
-        } else if entry.opened {
-            self.vacant.insert(id);
-        } else {
+        if entry.is_vacant() && !entry.opened {
             self.remove(id);
+        } else {
+            let (holds_places, state) = (!entry.places.is_empty(), entry.blueprint.state.get());
+            self.vacancies.set(id, entry.is_vacant().then_some(Vacancy { holds_places, state }));
         }
         Some(outcome)
+    }
+
+    /// Changes what the index knows a room by.
+    fn reconfigure(&mut self, id: RoomId, change: impl FnOnce(&mut Options)) {
+        let Some(entry) = self.rooms.get_mut(&id) else { return };
+        [false, true].into_iter().for_each(|open| self.index.set(id, entry, open, false));
+        change(&mut entry.blueprint.options);
+        self.index.set(id, entry, false, true);
+        self.index.set(id, entry, true, entry.is_open());
     }
 
     fn remove(&mut self, id: RoomId) {
         let Some(entry) = self.rooms.remove(&id) else { return };
         [false, true].into_iter().for_each(|open| self.index.set(id, &entry, open, false));
         entry.places.values().for_each(|place| self.forget(id, place));
-        self.names.remove(&entry.blueprint.name);
+        self.names.remove(&(entry.namespace, entry.blueprint.name.clone()));
         self.codes.remove(&entry.blueprint.code);
-        self.vacant.remove(&id);
+        self.vacancies.set(id, None);
         tracing::debug!(room = ?entry.blueprint.name, "room closed");
+    }
+
+    /// Ends a vacant room. Its state counts as free at once, though its worker has yet to drop it.
+    fn evict(&mut self, id: RoomId) {
+        let entry = &self.rooms[&id];
+        entry.blueprint.state.set(0);
+        self.mailboxes[entry.worker].post(Task::Evict(id));
+        self.evictions += 1;
+        self.remove(id);
+    }
+
+    /// Ends one vacant room that has state. Returns false if there is none.
+    pub fn evict_for_state(&mut self) -> bool {
+        self.vacancies.first_for_state().map(|id| self.evict(id)).is_some()
     }
 
     fn forget(&mut self, id: RoomId, place: &Place) {
@@ -105,11 +145,15 @@ impl Directory {
         place.member.account().map(|it| self.accounts.remove(&(it, id, place.member.id())));
     }
 
-    /// Hands a room to its worker. `None` is a lobby.
-    pub fn open(&mut self, id: RoomId) -> Option<Blueprint> {
-        self.update(id, |entry| {
+    /// Hands a room to its worker, or makes a lobby.
+    pub fn open(&mut self, id: RoomId) -> Blueprint {
+        let listed = self.update(id, |entry| {
             entry.opened = true;
             entry.blueprint.clone()
+        });
+        listed.unwrap_or_else(|| {
+            let options = Options { capacity: 1, ..Options::default() };
+            Blueprint { options, state: self.state.part(), ..Blueprint::default() }
         })
     }
 
@@ -122,10 +166,10 @@ impl Directory {
         unwanted
     }
 
-    /// Records who has a member id now; `None` frees it.
-    pub fn assign(&mut self, id: RoomId, member: MemberId, place: Option<Place>) {
-        let Some(old) = self.rooms.get(&id).map(|entry| entry.places.get(&member)) else { return };
-        let old = old.map(|it| Place { member: it.member.clone(), ..*it });
+    /// Records who is host of a room now, and who has this member id in it.
+    pub fn follow(&mut self, id: RoomId, room: &Room, member: MemberId) {
+        let Some(entry) = self.rooms.get(&id) else { return };
+        let (old, place) = (entry.places.get(&member).cloned(), room.place(member));
         old.as_ref().inspect(|old| self.forget(id, old));
         if let Some(place) = &place {
             self.secrets.insert(place.secret, (id, member));
@@ -137,6 +181,7 @@ impl Directory {
             entry.connected = entry.connected + connected(&place) - connected(&old);
             entry.places.remove(&member);
             entry.places.extend(place.map(|place| (member, place)));
+            entry.host = room.slots.contains_key(&room.host).then_some(room.host);
             // Nobody would be left to unlock it.
             entry.locked &= !entry.places.is_empty();
         });
@@ -146,62 +191,38 @@ impl Directory {
         self.update(id, |entry| entry.locked = locked);
     }
 
-    pub fn ban(&mut self, id: RoomId, identity: Identity) -> Result<(), Denial> {
+    pub fn ban(&mut self, id: RoomId, identity: Identity) -> Result<(), RoomLimit> {
         let banned =
             self.update(id, |it| (it.bans.len() < MAX_BANS).then(|| it.bans.insert(identity)));
-        banned.flatten().map(drop).ok_or(Denial::OverLimit)
+        banned.flatten().map(drop).ok_or(RoomLimit::Bans)
     }
 
     /// Follows a write of a listed property.
     pub fn set_property(&mut self, id: RoomId, name: &str, value: Option<&[u8]>) {
-        let Some(entry) = self.rooms.get_mut(&id) else { return };
-        [false, true].into_iter().for_each(|open| self.index.set(id, entry, open, false));
-        let properties = &mut entry.blueprint.options.properties;
-        properties.retain(|(other, _)| other != name);
-        properties.extend(value.map(|value| (name.to_owned(), value.to_vec())));
-        properties.sort();
-        self.index.set(id, entry, false, true);
-        self.index.set(id, entry, true, entry.is_open());
+        self.reconfigure(id, |Options { properties, .. }| {
+            properties.retain(|(other, _)| other != name);
+            properties.extend(value.map(|value| (name.to_owned(), value.to_vec())));
+            properties.sort();
+        });
     }
 
-    pub fn page(&self, filter: Filter<'_>) -> Page {
-        let limit = if (1..PAGE_ROOMS).contains(&filter.limit) { filter.limit } else { PAGE_ROOMS };
-        let candidates = self.index.candidates(filter.properties, None, filter.open);
-        let (mut page, mut bytes, mut last) = (Page::default(), 0, filter.after);
-        for (scanned, id) in candidates.range(filter.after.saturating_add(1)..).enumerate() {
-            if scanned == MAX_SCAN || page.rooms.len() == usize::from(limit) || bytes >= PAGE_BYTES
-            {
-                page.next = Some(last);
-                break;
-            }
-            let entry = &self.rooms[id];
-            if entry.has(filter.properties) && (entry.is_open() || !filter.open) {
-                let (Blueprint { name, options, .. }, mut it) =
-                    (&entry.blueprint, Listing::default());
-                (it.name, it.properties) = (name.to_string(), options.properties.clone());
-                (it.capacity, it.free, it.locked) = (options.capacity, entry.free(), entry.locked);
-                let properties =
-                    it.properties.iter().map(|(name, value)| 2 + name.len() + value.len());
-                bytes += 9 + name.len() + properties.sum::<usize>();
-                page.rooms.push(it);
-            }
-            last = *id;
+    /// Returns the capacity that the room has from now on.
+    pub fn set_capacity(&mut self, id: RoomId, asked: u16) -> Result<u16, Denied> {
+        self.rooms.get(&id).ok_or(Denial::Forbidden)?;
+        if asked > self.config.capacity {
+            return Err(RoomLimit::Capacity.into());
         }
-        page
+        let capacity = self.capacity(asked);
+        self.reconfigure(id, |options| options.capacity = capacity);
+        Ok(capacity)
     }
 
-    pub fn room_of(&self, player: PlayerId) -> Option<Arc<str>> {
-        let reserved = || self.admissions.get(&player).map(|admission| &admission.room);
-        let entry = self.rooms.get(self.players.get(&player).or_else(reserved)?)?;
-        Some(entry.blueprint.name.clone())
-    }
-
-    pub fn occupancy(&self) -> Vec<Occupancy> {
-        let of = |entry: &Entry| {
-            let members =
-                entry.places.values().filter_map(|it| Some((it.player?, it.member.clone())));
-            (entry.blueprint.name.clone(), entry.blueprint.options.capacity, members.collect())
-        };
-        self.rooms.values().map(of).collect()
+    pub fn set_listed(&mut self, id: RoomId, listed: bool) -> Result<(), Denial> {
+        let entry = self.rooms.get(&id).ok_or(Denial::Forbidden)?;
+        if listed && (entry.is_ticketed || !entry.blueprint.code.is_empty()) {
+            return Err(Denial::Forbidden);
+        }
+        self.reconfigure(id, |options| options.listed = listed);
+        Ok(())
     }
 }

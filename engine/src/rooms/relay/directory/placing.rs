@@ -3,26 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drumfire_proto::entropy::Entropy;
 use drumfire_proto::rooms::format::{Mode, code_text};
-use drumfire_proto::time::Time;
 
-use super::super::admission::{Admission, Applicant, Claim, RoomId};
-use super::super::mailbox::Task;
-use super::entry::{Blueprint, Entry};
+use super::super::admission::{Admission, Applicant, Claim, Rejection, RoomId};
+use super::entry::{Blueprint, Entry, Namespace, Place};
 use super::{Directory, MAX_SCAN};
-use crate::PlayerId;
 use crate::rooms::{Dismissal, MemberId};
+use crate::{Join, KeptPlace, PlayerId, Refusal};
 
-/// A player whose connection ended just as it was accepted never reaches a worker.
-const RESERVATION_TIME: Duration = Duration::from_secs(10);
+/// A client that has nothing to send is heard every second. After this long it is probably lost.
+const MAX_SILENCE: Duration = Duration::from_millis(2500);
 /// A join looks at no more of its account's places than this.
 const MAX_OWN_PLACES: usize = 16;
 
 #[derive(Debug)]
 pub enum Placement {
     /// `room` is `None` for the lobby.
-    Reserved { worker: usize, room: Option<Arc<str>> },
+    Reserved { worker: usize, room: Option<Arc<str>>, kept: KeptPlace },
     /// These members have the applicant's account. Ask again once it is known whether they answer.
     InDoubt(Vec<PlayerId>),
 }
@@ -38,40 +35,76 @@ impl Directory {
     pub fn place(
         &mut self,
         player: PlayerId,
-        applicant: &Applicant,
+        (join, applicant): (&Join, &Applicant),
         probed: Probed,
-        now: Time,
-    ) -> Result<Placement, Dismissal> {
+    ) -> Result<Placement, Rejection> {
         let asked = &applicant.asked;
-        let named = || self.names.get(asked.room.as_str()).copied();
         let wanted = match asked.mode {
-            Mode::Create if named().is_some() => return Err(Dismissal::RoomExists),
-            Mode::JoinOrCreate | Mode::Existing => named(),
+            Mode::Create | Mode::JoinOrCreate | Mode::Existing => self.named(applicant)?,
             Mode::Code => self.codes.get(&asked.room).copied(),
             _ => None,
         };
+        if asked.mode == Mode::Create && wanted.is_some() {
+            return Err(Dismissal::RoomExists.into());
+        }
         let own = self.own_places(applicant, wanted)?;
         let by_secret = matches!(asked.mode, Mode::Return(_));
         let is_theirs = |claim: &Claim| {
             by_secret || claim.holder.is_none() || probed == Probed::Done(claim.holder)
         };
-        let (room, claim) = match own.iter().find(|(_, claim)| is_theirs(claim)) {
-            Some((room, claim)) => (*room, Some(*claim)),
+        let (room, claim, kept) = match own.iter().find(|(_, claim)| is_theirs(claim)) {
+            Some((room, claim)) => {
+                (*room, Some(*claim), self.rooms[room].places[&claim.member].kept.clone())
+            }
             None if !own.is_empty() && probed == Probed::NotYet && self.config.replace_silent => {
                 return Ok(Placement::InDoubt(
                     own.iter().filter_map(|(_, it)| it.holder).collect(),
                 ));
             }
-            None => (self.room_for_newcomer(applicant, wanted)?, None),
+            None => {
+                let refusal = Rejection::ByServer(join.refusal().unwrap_or(Refusal::Full));
+                let kept = join.keep_place().ok_or(refusal)?;
+                let room = match self.existing_room(applicant, wanted)? {
+                    Some(room) => room,
+                    // A draining server lets matches fill up, but starts none.
+                    None if join.refusal().is_some() => return Err(refusal),
+                    None if asked.mode == Mode::Lobby => self.next_id(),
+                    None => self.create(applicant, None)?,
+                };
+                (room, None, kept)
+            }
         };
         self.update(room, |entry| entry.reserved += 1);
-        self.admissions.insert(player, Admission { applicant: applicant.clone(), room, claim });
-        self.lapses.push_back((now + RESERVATION_TIME, player));
-        let entry = self.rooms.get(&room);
-        Ok(Placement::Reserved {
-            worker: entry.map_or_else(|| self.any_worker(), |entry| entry.worker),
-            room: entry.map(|entry| entry.blueprint.name.clone()),
-        })
+        let applicant = applicant.clone();
+        let admission = Admission { applicant, room, claim, has_ousted: false, kept: kept.clone() };
+        self.admissions.insert(player, admission);
+        let entry = self.rooms.get(&room).map(|it| (it.worker, Some(it.blueprint.name.clone())));
+        let (worker, room) = entry.unwrap_or_else(|| (self.any_worker(), None));
+        Ok(Placement::Reserved { worker, room, kept })
+    }
+
+    fn namespace(&self, applicant: &Applicant) -> Namespace {
+        match applicant.ticket_room.is_some() && !self.config.open_ticket_rooms {
+            true => Namespace::Tickets,
+            false => Namespace::Public,
+        }
+    }
+
+    /// The room that the name in a request stands for, if it exists.
+    fn named(&self, applicant: &Applicant) -> Result<Option<RoomId>, Dismissal> {
+        let (name, mode) = (Arc::<str>::from(&*applicant.asked.room), applicant.asked.mode);
+        let [public, ticketed] = [Namespace::Public, Namespace::Tickets]
+            .map(|namespace| self.names.get(&(namespace, name.clone())).copied());
+        if self.namespace(applicant) == Namespace::Public {
+            let is_stranger = public.is_none() && ticketed.is_some();
+            return if is_stranger { Err(Dismissal::NotInvited) } else { Ok(public) };
+        }
+        // A ticket can also be an invitation to a room that a player made. But anybody could have
+        // taken the name first, unless the relay chose it.
+        let is_meant = |room: &RoomId| {
+            mode == Mode::Existing || matches!(self.rooms[room].mode, Mode::Quick | Mode::Private)
+        };
+        Ok(ticketed.or(public.filter(is_meant)))
     }
 
     /// The places that the applicant's secret or account has, in rooms that the request could mean.
@@ -82,7 +115,7 @@ impl Directory {
     ) -> Result<Vec<(RoomId, Claim)>, Dismissal> {
         let claim = |room: RoomId, member: MemberId| {
             let holder = self.rooms[&room].places[&member].player;
-            (room, Claim { member, holder, ousted: false })
+            (room, Claim { member, holder })
         };
         let (first, last) = match (applicant.asked.mode, wanted) {
             (Mode::Return(secret), _) => {
@@ -107,29 +140,38 @@ impl Directory {
         Ok(places.map(|(_, room, member)| claim(*room, *member)).collect())
     }
 
-    fn room_for_newcomer(
+    /// The room for a newcomer, unless the request needs a new one.
+    fn existing_room(
         &mut self,
         applicant: &Applicant,
         wanted: Option<RoomId>,
-    ) -> Result<RoomId, Dismissal> {
-        match (applicant.asked.mode, wanted) {
-            (mode, Some(room)) => {
-                let entry = &self.rooms[&room];
-                let invited = mode == Mode::Code || applicant.ticket_room.is_some();
-                if !entry.blueprint.code.is_empty() && !invited {
-                    return Err(Dismissal::NoSuchRoom);
-                }
-                self.check(room, applicant, false)?;
-                if entry.free() == 0 { Err(Dismissal::RoomFull) } else { Ok(room) }
-            }
-            (Mode::Existing | Mode::Code, None) => Err(Dismissal::NoSuchRoom),
-            (Mode::Lobby, None) => Ok(self.next_id()),
-            (Mode::Quick, None) => match self.quick(applicant) {
-                Some(room) => Ok(room),
-                None => self.create(applicant, self.any_worker()),
-            },
-            (_, None) => self.create(applicant, self.any_worker()),
+    ) -> Result<Option<RoomId>, Dismissal> {
+        let room = match (applicant.asked.mode, wanted) {
+            (_, Some(room)) => room,
+            (Mode::Existing | Mode::Code, None) => return Err(Dismissal::NoSuchRoom),
+            (Mode::Quick, None) => return Ok(self.quick(applicant)),
+            (_, None) => return Ok(None),
+        };
+        let entry = &self.rooms[&room];
+        let invited = applicant.asked.mode == Mode::Code || applicant.ticket_room.is_some();
+        if !entry.blueprint.code.is_empty() && !invited {
+            return Err(Dismissal::NoSuchRoom);
         }
+        self.check(room, applicant, false)?;
+        if entry.free() == 0 {
+            // The first to arrive must not be able to shut out the rest of their match.
+            let needed = (entry.places.len() + entry.reserved + 1) as u16;
+            let may_grow = entry.is_ticketed && self.is_above_host(applicant);
+            if !may_grow || needed > self.capacity(applicant.asked.options.capacity) {
+                return Err(Dismissal::RoomFull);
+            }
+            self.reconfigure(room, |options| options.capacity = needed);
+        }
+        Ok(Some(room))
+    }
+
+    fn is_above_host(&self, applicant: &Applicant) -> bool {
+        applicant.ticket_room.is_some() && !self.config.host_over_tickets
     }
 
     /// Whether the host lets the applicant in. A lock does not keep out those who had a place.
@@ -139,8 +181,7 @@ impl Directory {
         applicant: &Applicant,
         had_place: bool,
     ) -> Result<(), Dismissal> {
-        let exempt = applicant.ticket_room.is_some() && !self.config.host_over_tickets;
-        match self.rooms.get(&room).filter(|_| !exempt) {
+        match self.rooms.get(&room).filter(|_| !self.is_above_host(applicant)) {
             Some(entry) if entry.bans.contains(&applicant.ban_identity()) => Err(Dismissal::Banned),
             Some(entry) if entry.locked && !had_place => Err(Dismissal::RoomLocked),
             _ => Ok(()),
@@ -158,7 +199,15 @@ impl Directory {
             entry.is_open()
                 && self.suits(entry, applicant)
                 && self.check(*room, applicant, false).is_ok()
+                && (entry.reserved > 0 || entry.places.values().any(|it| self.is_waiting(it)))
         })
+    }
+
+    /// Whether a member's game is there to meet a newcomer.
+    fn is_waiting(&self, place: &Place) -> bool {
+        let server = &self.monitor.0;
+        let entry = place.player.filter(|_| place.is_playing).and_then(|it| server.entry(it));
+        entry.is_some_and(|entry| server.clock.now() - entry.last_heard() < MAX_SILENCE)
     }
 
     fn suits(&self, entry: &Entry, applicant: &Applicant) -> bool {
@@ -167,13 +216,13 @@ impl Directory {
         options.listed && right_size && entry.has(&asked.properties)
     }
 
-    fn capacity(&self, asked: u16) -> u16 {
+    pub(super) fn capacity(&self, asked: u16) -> u16 {
         if (1..self.config.capacity).contains(&asked) { asked } else { self.config.capacity }
     }
 
     /// At random, so that nobody can crowd one worker.
-    fn any_worker(&self) -> usize {
-        fastrand::usize(..self.mailboxes.len())
+    fn any_worker(&mut self) -> usize {
+        self.entropy.u64() as usize % self.mailboxes.len()
     }
 
     fn next_id(&mut self) -> RoomId {
@@ -181,13 +230,13 @@ impl Directory {
         self.last_id
     }
 
-    fn create(&mut self, applicant: &Applicant, worker: usize) -> Result<RoomId, Dismissal> {
+    fn create(
+        &mut self,
+        applicant: &Applicant,
+        worker: Option<usize>,
+    ) -> Result<RoomId, Dismissal> {
         if self.rooms.len() >= self.config.max_rooms {
-            // Rooms that were made and left must not shut out players who are here. The newest
-            // goes, so that a flood of them pushes out its own.
-            let vacant = *self.vacant.last().ok_or(Dismissal::TooManyRooms)?;
-            self.mailboxes[self.rooms[&vacant].worker].post(Task::Evict(vacant));
-            self.remove(vacant);
+            self.evict(self.vacancies.first_for_a_room().ok_or(Dismissal::TooManyRooms)?);
         }
         let (mode, mut options) = (applicant.asked.mode, applicant.asked.options.clone());
         options.capacity = self.capacity(options.capacity);
@@ -197,20 +246,29 @@ impl Directory {
         options.properties.sort();
         options.properties.dedup_by(|a, b| a.0 == b.0);
 
-        let id = self.next_id();
+        let (id, namespace) = (self.next_id(), self.namespace(applicant));
+        let Directory { entropy, names, codes, .. } = self;
         let name: Arc<str> = match mode {
             Mode::Quick | Mode::Private => {
-                unused(|bits| format!("#{bits:016x}"), |it| self.names.contains_key(it)).into()
+                let is_taken = |name: &str| names.contains_key(&(namespace, name.into()));
+                unused(|| format!("#{:016x}", entropy.u64()), is_taken).into()
             }
             _ => applicant.asked.room.as_str().into(),
         };
-        let code =
-            (mode == Mode::Private).then(|| unused(code_text, |it| self.codes.contains_key(it)));
+        let code = (mode == Mode::Private)
+            .then(|| unused(|| code_text(entropy.u64()), |code| codes.contains_key(code)));
         tracing::debug!(room = ?name, capacity = options.capacity, "room opened");
-        self.names.insert(name.clone(), id);
-        self.codes.extend(code.clone().map(|code| (code, id)));
-        let blueprint = Blueprint { name, code: code.unwrap_or_default(), options };
-        let entry = Entry { blueprint, worker, ..Entry::default() };
+        names.insert((namespace, name.clone()), id);
+        codes.extend(code.clone().map(|code| (code, id)));
+        let (code, state) = (code.unwrap_or_default(), self.state.part());
+        let entry = Entry {
+            blueprint: Blueprint { name, code, options, state },
+            namespace,
+            mode,
+            is_ticketed: applicant.ticket_room.is_some(),
+            worker: worker.unwrap_or_else(|| self.any_worker()),
+            ..Entry::default()
+        };
         [false, true].into_iter().for_each(|open| self.index.set(id, &entry, open, true));
         self.rooms.insert(id, entry);
         Ok(id)
@@ -218,7 +276,7 @@ impl Directory {
 
     /// Gives a quick join, whose room was closed to it on its way, a new room on the same worker.
     pub fn redirect(&mut self, admission: &mut Admission, worker: usize) -> Result<(), Dismissal> {
-        let room = self.create(&admission.applicant, worker)?;
+        let room = self.create(&admission.applicant, Some(worker))?;
         self.update(room, |entry| entry.reserved += 1);
         self.release(std::mem::replace(&mut admission.room, room));
         admission.claim = None;
@@ -237,21 +295,12 @@ impl Directory {
     pub fn cancel(&mut self, player: PlayerId) {
         self.collect(player).inspect(|admission| self.release(admission.room));
     }
-
-    pub fn expire(&mut self, now: Time) {
-        while let Some(&(lapses, player)) = self.lapses.front()
-            && (lapses <= now || !self.admissions.contains_key(&player))
-        {
-            self.lapses.pop_front();
-            self.cancel(player);
-        }
-    }
 }
 
-/// Text that nobody can foresee, and that is not taken.
-fn unused(text: impl Fn(u64) -> String, is_taken: impl Fn(&str) -> bool) -> String {
+/// The first of some random texts that is not taken.
+fn unused(mut random: impl FnMut() -> String, is_taken: impl Fn(&str) -> bool) -> String {
     loop {
-        let text = text(u64::from_le_bytes(Entropy::System.bytes()));
+        let text = random();
         if !is_taken(&text) {
             return text;
         }

@@ -1,168 +1,216 @@
 //! Carries out members' commands. Each is paid for and ordered like a message on the ordered channel.
 
 use bytes::Bytes;
-use drumfire_proto::rooms::format::{MAX_LISTED_VALUE, Notice, Numbered};
-use drumfire_proto::time::Time;
+use drumfire_proto::rooms::format::{MAX_LISTED, MAX_LISTED_VALUE, Notice, Numbered};
 
 use super::super::admission::RoomId;
 use super::super::allowance::work;
+use super::super::counts::Denied;
+use super::super::delivery::{FanOut, Kind, Selection, Source};
 use super::super::directory::{MAX_SCAN, PAGE_BYTES};
 use super::super::room::Room;
+use super::super::shared::Shared;
+use super::super::store::Name;
 use super::Worker;
 use crate::PlayerId;
-use crate::rooms::{Command, Denial, Departure, Dismissal, Key, MemberId, Owner, Page, Scope};
+use crate::rooms::{
+    Command, Denial, Departure, Dismissal, Key, MemberId, Owner, Page, RoomLimit, Scope,
+};
 
-/// What a command can cost, known before it is carried out.
-#[derive(Clone, Copy, Debug)]
-pub struct Cost {
-    /// The bytes of its notices, for each receiver.
-    pub size: usize,
-    /// Whether they go to the whole room, or only to the sender.
-    pub to_all: bool,
-    /// The relay's own part, in the units of [`work`].
-    effort: usize,
-}
+/// The relay's own part in a command that changes the room, in the units of [`work`].
+const EFFORT: usize = 8;
 
-impl Cost {
-    pub fn of(command: &Numbered) -> Cost {
-        match &command.command {
-            Some(Command::Write { key, value, .. }) => {
-                let name = if let Key::Property(name) = key { name.len() } else { 0 };
-                let size = 32 + name + value.as_ref().map_or(0, Bytes::len);
-                Cost { size, to_all: true, effort: 8 }
-            }
-            Some(Command::List(_)) => {
-                Cost { size: PAGE_BYTES + 2048, to_all: false, effort: MAX_SCAN }
-            }
-            Some(Command::Subscribe(_) | Command::Unsubscribe(_)) | None => {
-                Cost { size: 8, to_all: false, effort: 1 }
-            }
-            Some(_) => Cost { size: 16, to_all: true, effort: 8 },
+/// What a command can cost in a room of so many, known before it is carried out.
+pub fn work_of(command: &Numbered, members: usize) -> usize {
+    match &command.command {
+        Some(Command::Write { value, .. }) => {
+            EFFORT + work(value.as_ref().map_or(0, Bytes::len), members)
         }
-    }
-
-    pub fn receivers(self, room: &Room, from: PlayerId) -> impl Iterator<Item = PlayerId> + Clone {
-        let all = room.everyone().take_while(move |_| self.to_all);
-        all.chain((!self.to_all).then_some(from))
-    }
-
-    pub fn work(self, receivers: usize) -> usize {
-        self.effort + work(self.size, receivers)
+        Some(Command::List(_)) => MAX_SCAN + work(PAGE_BYTES, 1),
+        Some(Command::Subscribe(_) | Command::Unsubscribe(_)) | None => 2,
+        Some(_) => EFFORT + members,
     }
 }
 
-/// Who gave a command, and when.
-#[derive(Clone, Copy)]
-struct Caller {
-    player: PlayerId,
-    room: RoomId,
-    id: MemberId,
-    now: Time,
+/// One command that is being carried out.
+struct Call<'a> {
+    shared: &'a Shared,
+    fan_out: &'a mut FanOut,
+    room_id: RoomId,
+    room: &'a mut Room,
+    /// Who gave it, and whether their ticket names a room.
+    source: &'a mut Source,
+    invited: bool,
+    number: u32,
 }
+
+/// A member whom a command removes.
+type Expulsion = (MemberId, Dismissal, Departure);
 
 impl Worker {
-    pub(super) fn execute(&mut self, player: PlayerId, numbered: Numbered, now: Time) {
-        let member = &self.members[&player];
-        let caller = Caller { player, room: member.room, id: member.id, now };
-        let origin = || self.rooms[&caller.room].origin(player, caller.id);
-        let hooks = self.shared.config.hooks.as_ref();
-        let outcome = match numbered.command {
-            None => Err(Denial::Unsupported),
-            Some(it) if hooks.is_some_and(|hooks| !hooks.vet_command(origin(), &it)) => {
-                Err(Denial::Forbidden)
-            }
-            Some(command) => self.carry_out(caller, numbered.number, command),
+    pub(super) fn execute(&mut self, player: PlayerId, Numbered { number, command }: Numbered) {
+        let Worker { shared, fan_out, members, rooms, .. } = self;
+        let member = members.get_mut(&player).expect("the sender is a member");
+        let (room_id, invited, source) = (member.room, member.invited, &mut member.source);
+        let room = rooms.get_mut(&room_id).expect("a room stays while it has members");
+        let is_vetoed = |command| {
+            let hooks = shared.config.hooks.as_ref();
+            hooks.is_some_and(|hooks| !hooks.vet_command(room.origin(player, source.id), command))
         };
-        let answer = Notice::Answer { command: numbered.number, outcome };
-        self.fan_out.notify([player].into_iter(), &answer, now);
+        let outcome = match command {
+            None => Err(Denial::Unsupported.into()),
+            Some(ref command) if is_vetoed(command) => Err(Denial::Forbidden.into()),
+            Some(command) => {
+                Call { shared, fan_out, room_id, room, source, invited, number }.carry_out(command)
+            }
+        };
+        if let Ok(Some((target, cause, departure))) = outcome {
+            let Some(expelled) = self.rooms[&room_id].player(target) else {
+                self.remove(room_id, target, (departure, Kind::Notice));
+                return self.answer(player, number, Ok(()));
+            };
+            self.dismiss(expelled, cause);
+            let ending = self.member(expelled).ending.as_mut().expect("they have been dismissed");
+            // Whatever else has ended their connection, their place is not held.
+            ending.departure = departure;
+            return ending.commands.push((player, number));
+        }
+        self.answer(player, number, outcome.map(drop));
     }
 
-    fn carry_out(&mut self, caller: Caller, number: u32, command: Command) -> Result<(), Denial> {
-        let room = self.rooms.get_mut(&caller.room).expect("a room stays while it has members");
+    pub(super) fn answer(&mut self, player: PlayerId, command: u32, outcome: Result<(), Denied>) {
+        let Some(member) = self.members.get_mut(&player) else { return };
+        let room = self.rooms.get_mut(&member.room).expect("a room stays while it has members");
+        let (outcome, limit) = match outcome.inspect_err(|denied| self.shared.counts.deny(*denied))
+        {
+            Ok(()) => (Ok(()), None),
+            Err(Denied::For(denial)) => (Err(denial), None),
+            Err(Denied::Over(limit)) => (Err(Denial::OverLimit), Some(limit)),
+        };
+        let (answer, source) = (Notice::Answer { command, outcome, limit }, &mut member.source);
+        let caller = Selection::only(source.id);
+        room.notify(&mut self.fan_out, caller, (&answer, Kind::Reply), Some(source));
+    }
+}
+
+impl Call<'_> {
+    fn carry_out(mut self, command: Command) -> Result<Option<Expulsion>, Denied> {
+        let caller = self.source.id;
         match command {
             Command::Write { scope, key, value, expected } => {
-                let owner = if scope == Scope::Me { Owner::Member(caller.id) } else { Owner::Room };
-                return self.write(caller, (owner, key), value, expected);
+                let owner = match scope {
+                    Scope::Me => Owner::Member(caller),
+                    Scope::Host => Owner::HOST,
+                    _ => Owner::Room,
+                };
+                let name = (owner, key);
+                let is_listed = self.is_listed(&name);
+                if (is_listed || scope == Scope::Host) && self.room.host != caller {
+                    return Err(Denial::NotHost.into());
+                }
+                if expected.is_some_and(|version| version != self.room.store.version_of(&name)) {
+                    return Err(Denial::Conflict.into());
+                }
+                self.write(&name, value, is_listed)?;
             }
             Command::List(query) => {
                 // A ticket that names a room opens no other, and that one is not listed.
-                let page = match self.members[&caller.player].invited {
+                let page = match self.invited {
                     true => Page::default(),
                     false => self.shared.directory().page((&query).into()),
                 };
-                let notice = Notice::Page { command: number, page };
-                self.fan_out.notify([caller.player].into_iter(), &notice, caller.now);
+                let page = (&Notice::Page { command: self.number, page }, Kind::Reply);
+                self.room.notify(self.fan_out, Selection::only(caller), page, Some(self.source));
             }
-            Command::Subscribe(group) => room.subscribe(caller.id, group, true),
-            Command::Unsubscribe(group) => room.subscribe(caller.id, group, false),
-            _ if room.host != caller.id => return Err(Denial::NotHost),
-            Command::Kick(target) => return self.expel(caller, target, false),
-            Command::Ban(target) => return self.expel(caller, target, true),
+            Command::Subscribe(group) => self.room.receivers.subscribe(caller, group, true),
+            Command::Unsubscribe(group) => self.room.receivers.subscribe(caller, group, false),
+            _ if self.room.host != caller => return Err(Denial::NotHost.into()),
+            Command::Kick(target) => return self.expel(target, false).map(Some),
+            Command::Ban(target) => return self.expel(target, true).map(Some),
             Command::Lock(locked) => {
-                room.locked = locked;
-                self.shared.directory().set_locked(caller.room, locked);
-                self.fan_out.notify(room.everyone(), &Notice::Locked(locked), caller.now);
+                self.room.locked = locked;
+                self.shared.directory().set_locked(self.room_id, locked);
+                self.announce(&Notice::Locked(locked));
             }
-            Command::HandOver(target) => {
-                room.player(target).ok_or(Denial::NoSuchMember)?;
-                room.host = target;
-                self.fan_out.notify(room.everyone(), &Notice::host(target), caller.now);
+            Command::HandOver(target) => self.hand_over(target)?,
+            Command::SetCapacity(capacity) => {
+                let capacity = self.shared.directory().set_capacity(self.room_id, capacity)?;
+                self.room.blueprint.options.capacity = capacity;
+                self.announce(&self.room.configuration());
             }
-            _ => return Err(Denial::Unsupported),
+            Command::SetListed(listed) => {
+                self.shared.directory().set_listed(self.room_id, listed)?;
+                self.room.blueprint.options.listed = listed;
+                self.announce(&self.room.configuration());
+            }
+            Command::SetListedProperty { name, value } => self.set_listed_property(name, value)?,
+            _ => return Err(Denial::Unsupported.into()),
         }
+        Ok(None)
+    }
+
+    fn announce(&mut self, notice: &Notice) {
+        self.room.announce(self.fan_out, notice, Some(self.source));
+    }
+
+    fn is_listed(&self, name: &Name) -> bool {
+        let (Owner::Room, Key::Property(name)) = name else { return false };
+        self.room.blueprint.options.properties.iter().any(|(listed, _)| listed == name)
+    }
+
+    fn write(&mut self, name: &Name, value: Option<Bytes>, is_listed: bool) -> Result<(), Denied> {
+        if let Some(value) = &value {
+            if is_listed && value.len() > MAX_LISTED_VALUE {
+                return Err(RoomLimit::ListedValue.into());
+            }
+            let limits = (&self.shared.config, self.room.blueprint.options.capacity);
+            let server_has_room = || self.shared.make_room_for_state();
+            self.room.store.check((name, value), self.source.id, limits, server_has_room)?;
+        }
+        if let (true, Key::Property(name)) = (is_listed, &name.1) {
+            self.shared.directory().set_property(self.room_id, name, value.as_deref());
+        }
+        self.room.write(self.fan_out, (name, value), self.source);
         Ok(())
     }
 
-    fn write(
-        &mut self,
-        caller: Caller,
-        (owner, key): (Owner, Key),
-        value: Option<Bytes>,
-        expected: Option<u64>,
-    ) -> Result<(), Denial> {
-        let room = self.rooms.get_mut(&caller.room).expect("a room stays while it has members");
-        let mut listed = room.blueprint.options.properties.iter().map(|(name, _)| name);
-        let listed = match &key {
-            Key::Property(name) if owner == Owner::Room => listed.find(|it| *it == name),
-            _ => None,
-        };
-        if listed.is_some() && room.host != caller.id {
-            return Err(Denial::NotHost);
+    fn set_listed_property(&mut self, name: String, value: Option<Bytes>) -> Result<(), Denied> {
+        let mut listed = self.room.blueprint.options.properties.clone();
+        listed.retain(|(other, _)| *other != name);
+        listed.extend(value.as_ref().map(|value| (name.clone(), value.to_vec())));
+        if listed.len() > MAX_LISTED {
+            return Err(RoomLimit::ListedProperties.into());
         }
-        if listed.is_some() && value.as_ref().is_some_and(|it| it.len() > MAX_LISTED_VALUE) {
-            return Err(Denial::OverLimit);
-        }
-        room.store.check((owner, &key), value.as_ref(), caller.id, expected)?;
-        listed.inspect(|name| {
-            self.shared.directory().set_property(caller.room, name, value.as_deref())
-        });
-        if let Some(change) = room.store.write(owner, key, value, caller.id) {
-            self.fan_out.notify(room.everyone(), &Notice::Changes(vec![change]), caller.now);
-        }
+        self.write(&(Owner::Room, Key::Property(name)), value, true)?;
+        self.room.blueprint.options.properties = listed;
         Ok(())
     }
 
-    fn expel(&mut self, caller: Caller, target: MemberId, bans: bool) -> Result<(), Denial> {
-        let room = &self.rooms[&caller.room];
-        let slot = room.slots.get(&target).filter(|_| target != caller.id);
+    /// A stand-in can pass on only what they have: the powers, until the rightful host is back.
+    fn hand_over(&mut self, target: MemberId) -> Result<(), Denial> {
+        if !self.room.is_playing(target) {
+            return Err(Denial::NoSuchMember);
+        }
+        if self.room.rightful_host == self.source.id {
+            self.room.rightful_host = target;
+        }
+        self.room.host = target;
+        self.shared.directory().follow(self.room_id, self.room, target);
+        self.announce(&Notice::host(target));
+        Ok(())
+    }
+
+    fn expel(&mut self, target: MemberId, bans: bool) -> Result<Expulsion, Denied> {
+        let slot = self.room.slots.get(&target).filter(|_| target != self.source.id);
         let slot = slot.ok_or(Denial::NoSuchMember)?;
-        if slot.invited && !self.shared.config.host_over_tickets {
-            return Err(Denial::Forbidden);
+        let has_ticket = slot.invited && !self.shared.config.host_over_tickets;
+        if has_ticket || target == self.room.rightful_host {
+            return Err(Denial::Forbidden.into());
         }
-        let (cause, departure) = if bans {
-            self.shared.directory().ban(caller.room, slot.identity)?;
-            (Dismissal::Banned, Departure::Banned)
-        } else {
-            (Dismissal::Kicked, Departure::Kicked)
-        };
-        match room.player(target) {
-            Some(player) => {
-                // Whatever else has ended their connection, their place is not held.
-                self.members.entry(player).and_modify(|it| it.gone = Some(departure));
-                self.fan_out.dismiss(player, cause);
-            }
-            None => self.remove(caller.room, target, departure, caller.now),
+        if !bans {
+            return Ok((target, Dismissal::Kicked, Departure::Kicked));
         }
-        Ok(())
+        self.shared.directory().ban(self.room_id, slot.identity)?;
+        Ok((target, Dismissal::Banned, Departure::Banned))
     }
 }

@@ -1,58 +1,151 @@
-//! Members who go, the places that are held for them, and the end of a room.
+//! Members who go or stop playing, the places that are held for them, and the end of a room.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use drumfire_proto::rooms::format::Notice;
-use drumfire_proto::time::Time;
 
 use super::super::admission::RoomId;
-use super::Worker;
-use crate::Reason;
-use crate::rooms::{Departure, MemberId};
+use super::super::delivery::{Kind, Selection};
+use super::super::room::nobody;
+use super::{Membership, Worker, receiver};
+use crate::rooms::{Departure, Dismissal, MemberId};
+use crate::{PlayerId, Reason};
 
 /// An empty room that somebody is on their way to is looked at again after so long.
 const AWAITED: Duration = Duration::from_secs(1);
 
-pub fn departure(reason: &Reason) -> Departure {
-    match reason {
-        Reason::ClosedByPeer { .. } | Reason::Shutdown => Departure::Quit,
-        Reason::MemoryLimit => Departure::TooSlow,
-        Reason::ProtocolViolation | Reason::Closed { .. } => Departure::Removed,
-        _ => Departure::Lost,
+/// A connection that is over. Its member stays in the room until all that the engine has confirmed
+/// to them has been passed on.
+#[derive(Debug)]
+pub struct Ending {
+    pub departure: Departure,
+    /// Whether the engine has handed over their last message.
+    has_heard_last: bool,
+    /// Set once one of their messages could not be passed on, so that none follows the gap.
+    is_muted: bool,
+    /// Those who wait to take over the place.
+    pub successors: Vec<PlayerId>,
+    /// The commands that removed the member, which are answered once the room has been told.
+    pub commands: Vec<(PlayerId, u32)>,
+}
+
+impl Membership {
+    pub(super) fn is_muted(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| ending.is_muted)
+    }
+
+    fn end(&mut self, departure: Departure) -> &mut Ending {
+        self.ending.get_or_insert_with(|| {
+            let (has_heard_last, is_muted, successors, commands) = Default::default();
+            Box::new(Ending { departure, has_heard_last, is_muted, successors, commands })
+        })
     }
 }
 
 impl Worker {
-    pub(super) fn announce_departures(&mut self, now: Time) {
-        while let Some((player, departure)) = self.fan_out.departed.pop_front() {
-            let Some(member) = self.members.get_mut(&player) else { continue };
-            let departure = *member.gone.get_or_insert(departure);
-            if member.backlog.is_some() {
-                continue;
-            }
-            let (room, id, entered) = (member.room, member.id, member.has_entered());
-            self.members.remove(&player);
-            self.fan_out.pacing.forget(player);
-            if entered {
-                self.disconnect(room, id, departure, now);
-            }
+    /// Closes a member. They get nothing later than what the engine holds for them, so they see no gap.
+    pub(super) fn dismiss(&mut self, player: PlayerId, cause: Dismissal) {
+        let receiver = receiver(&self.members, &mut self.rooms, player);
+        let backlog = receiver.and_then(|receiver| receiver.backlog.take());
+        if self.member(player).ending.is_none() {
+            tracing::debug!(%player, %cause, "dismissed");
+            self.shared.counts.dismiss(cause);
+        }
+        self.member(player).end(match cause {
+            Dismissal::TooSlow => Departure::TooSlow,
+            Dismissal::Replaced => Departure::Lost,
+            _ => Departure::Removed,
+        });
+        let sender = &mut self.fan_out.sender;
+        // The close itself may take seconds, of telling a peer that is dead.
+        sender.stop_receiving(player);
+        // Only an abort tells the member that data was left.
+        if cause == Dismissal::Replaced || backlog.is_some_and(|backlog| backlog.holds_data()) {
+            sender.abort(player, cause.code(), &cause.to_string());
+        } else {
+            sender.close(player, cause.code(), &cause.to_string());
         }
     }
 
-    fn disconnect(&mut self, room_id: RoomId, id: MemberId, departure: Departure, now: Time) {
-        let room = self.rooms.get_mut(&room_id).expect("a room stays while it has members");
-        let (hold, host) = (room.blueprint.options.hold, room.host);
-        room.disconnect(id);
+    /// Closes a member, and drops whatever else comes from them.
+    pub(super) fn mute(&mut self, player: PlayerId, cause: Dismissal) {
+        self.dismiss(player, cause);
+        self.member(player).end(Departure::Removed).is_muted = true;
+    }
+
+    /// No more will come from a player. Without a reason, it was the relay that ended it.
+    pub(super) fn hear_last(&mut self, player: PlayerId, reason: Option<&Reason>) {
+        let Some(member) = self.members.get_mut(&player) else { return };
+        let departure = match reason {
+            Some(Reason::ClosedByPeer { .. } | Reason::Shutdown) => Departure::Quit,
+            Some(Reason::MemoryLimit) => Departure::TooSlow,
+            None | Some(Reason::ProtocolViolation | Reason::Closed { .. }) => Departure::Removed,
+            Some(_) => Departure::Lost,
+        };
+        member.end(departure).has_heard_last = true;
+        self.leave_if_done(player);
+    }
+
+    /// For a relay that is ending and has read its last message. Those who have been sent all go now,
+    /// and do not wait for members on slower links. They have not left, so nobody is told.
+    pub(super) fn shut_down_those_served(&mut self) {
+        let receivers = self.rooms.values().flat_map(|room| room.receivers.iter());
+        let served = receivers.filter(|receiver| receiver.backlog.is_none());
+        // Sorted, so that a run in virtual time replays.
+        for player in served.map(|receiver| receiver.player).collect::<BTreeSet<_>>() {
+            self.fan_out.sender.shut_down(player);
+            let member = self.members.remove(&player).expect("a room's players are the worker's");
+            self.rooms.entry(member.room).and_modify(|it| it.receivers.remove(member.source.id));
+        }
+    }
+
+    pub(super) fn leave_if_done(&mut self, player: PlayerId) {
+        let is_done = self.members.get(&player).is_some_and(|member| {
+            let has_heard_last = member.ending.as_ref().is_some_and(|it| it.has_heard_last);
+            has_heard_last && member.inbound.is_none() && member.admission.is_none()
+        });
+        if !is_done {
+            return;
+        }
+        let mut member = self.members.remove(&player).expect("they were just found");
+        let ending = member.ending.take().expect("they have been heard for the last time");
+        if member.source.id != nobody() {
+            self.disconnect(&member, ending.departure);
+        }
+        ending.successors.into_iter().for_each(|successor| self.try_to_enter(successor));
+        // Only now, so that a host who reloads keeps the role without a break.
+        self.elect_host(member.room, member.source.id);
+        ending.commands.into_iter().for_each(|(host, number)| self.answer(host, number, Ok(())));
+    }
+
+    fn disconnect(&mut self, member: &Membership, departure: Departure) {
+        let room = self.rooms.get_mut(&member.room).expect("a room stays while it has members");
+        let (id, hold) = (member.source.id, room.blueprint.options.hold);
+        room.receivers.remove(id);
+        let kind = self.fan_out.fence(&mut room.receivers, &member.source);
         if departure != Departure::Lost || hold.is_zero() {
-            return self.remove(room_id, id, departure, now);
+            return self.remove(member.room, id, (departure, kind));
         }
-        room.slots.entry(id).and_modify(|slot| slot.held_until = Some(now + hold));
-        self.shared.directory().assign(room_id, id, room.place(id));
-        self.fan_out.notify(room.everyone(), &Notice::Away(id), now);
-        if room.host != host {
-            self.fan_out.notify(room.everyone(), &Notice::host(room.host), now);
+        room.slots.entry(id).and_modify(|slot| slot.held_until = Some(self.fan_out.now + hold));
+        room.notify(&mut self.fan_out, Selection::all_but(id), (&Notice::Away(id), kind), None);
+        self.schedule(member.room);
+    }
+
+    pub(super) fn set_idle(&mut self, player: PlayerId, is_idle: bool) {
+        let Some(receiver) = receiver(&self.members, &mut self.rooms, player) else { return };
+        receiver.is_idle = is_idle;
+        let id = receiver.id;
+        self.elect_host(self.members[&player].room, id);
+    }
+
+    /// Follows a change in whether a member is playing.
+    fn elect_host(&mut self, room_id: RoomId, changed: MemberId) {
+        let Some(room) = self.rooms.get_mut(&room_id) else { return };
+        if room.elect_host() {
+            room.announce(&mut self.fan_out, &Notice::host(room.host), None);
         }
-        self.schedule(room_id);
+        self.shared.directory().follow(room_id, room, changed);
     }
 
     /// Frees the place of a member who has no connection.
@@ -60,23 +153,24 @@ impl Worker {
         &mut self,
         room_id: RoomId,
         id: MemberId,
-        departure: Departure,
-        now: Time,
+        (departure, kind): (Departure, Kind),
     ) {
         let room = self.rooms.get_mut(&room_id).expect("a room stays while it has members");
-        room.slots.remove(&id);
-        room.store.forget(id);
-        self.shared.directory().assign(room_id, id, None);
+        room.remove(&self.fan_out, id);
+        room.elect_host();
+        self.shared.directory().follow(room_id, room, id);
         let notice = Notice::Left { member: id, departure, host: room.host };
-        self.fan_out.notify(room.everyone(), &notice, now);
+        room.notify(&mut self.fan_out, Selection::all_but(id), (&notice, kind), None);
         if room.slots.is_empty() {
-            (room.locked, room.ends) = (false, Some(now + room.blueprint.options.linger));
-            self.end_if_due(room_id, now);
+            room.locked = false;
+            room.ends = Some(self.fan_out.now + room.blueprint.options.linger);
+            self.end_if_due(room_id);
         }
         self.schedule(room_id);
     }
 
-    fn end_if_due(&mut self, id: RoomId, now: Time) {
+    fn end_if_due(&mut self, id: RoomId) {
+        let now = self.fan_out.now;
         let due = self.rooms.get_mut(&id).filter(|room| room.ends.is_some_and(|ends| ends <= now));
         let Some(room) = due else { return };
         room.ends = Some(now + AWAITED);
@@ -98,16 +192,18 @@ impl Worker {
         self.timers.extend(room.timer.map(|time| (time, id)));
     }
 
-    pub(super) fn run_timers(&mut self, now: Time) {
+    pub(super) fn run_timers(&mut self) {
+        let now = self.fan_out.now;
         while let Some(&(time, id)) = self.timers.first()
             && time <= now
         {
             let slots = self.rooms[&id].slots.iter();
             let late = slots.filter(|(_, slot)| slot.held_until.is_some_and(|until| until <= now));
             for member in late.map(|(member, _)| *member).collect::<Vec<_>>() {
-                self.remove(id, member, Departure::Lost, now);
+                // It follows their `Away`, which has waited for their last messages.
+                self.remove(id, member, (Departure::Lost, Kind::Notice));
             }
-            self.end_if_due(id, now);
+            self.end_if_due(id);
             self.schedule(id);
         }
     }
