@@ -1,7 +1,7 @@
-//! Random scenarios. One that fails replays with `figures swarm SEED 1`.
+//! Random scenarios. One that fails replays with `figures swarm SEED 1`, or `rooms-swarm`.
 
 use drumfire_tests::scenarios::swarm::run;
-use drumfire_tests::scenarios::{habits, pressure};
+use drumfire_tests::scenarios::{habits, pressure, rooms_swarm};
 use rayon::prelude::*;
 
 /// Those of the first `count` seeds on which the scenario panics.
@@ -25,6 +25,7 @@ fn a_run_replays_from_its_seed() {
     for seed in 0..5 {
         assert_eq!(run(seed), run(seed));
         assert_eq!(pressure::run(seed), pressure::run(seed));
+        assert_eq!(rooms_swarm::run(seed), rooms_swarm::run(seed));
     }
     assert_ne!(run(0), run(1));
 }
@@ -32,4 +33,12 @@ fn a_run_replays_from_its_seed() {
 #[test]
 fn nobody_is_disconnected_in_a_long_session_of_steady_habits() {
     assert_eq!(failing_seeds(200, habits::run), [0u64; 0]);
+}
+
+#[test]
+fn rooms_keep_their_promises_whoever_is_slow_lost_or_late() {
+    let checked: rooms_swarm::Coverage = (0..200).into_par_iter().map(rooms_swarm::run).sum();
+    let rare = [checked.members_who_skipped_writes, checked.returns, checked.refusals];
+    let common = [checked.deliveries_of_the_departed, checked.timed_deliveries];
+    assert!(rare.iter().all(|it| *it > 5) && common.iter().all(|it| *it > 1000), "{checked:?}");
 }

@@ -29,6 +29,8 @@ pub enum Target {
 #[derive(Debug)]
 pub struct Letter {
     pub from: usize,
+    /// The member that the sender is. A return keeps it.
+    sender: MemberId,
     pub channel: Channel,
     pub key: u16,
     to: Target,
@@ -40,7 +42,7 @@ pub struct Letter {
 }
 
 /// What one reliable-latest message can supersede another within, for a receiver.
-pub type Stream = (usize, Option<Option<u8>>, u16);
+pub type Stream = (MemberId, Option<Option<u8>>, u16);
 
 /// What a game knows that goes by events alone.
 #[derive(Debug, Default, PartialEq)]
@@ -63,7 +65,7 @@ pub struct Player {
     /// Each letter that came, and when.
     pub heard: HashMap<usize, Duration>,
     /// The newest letter of each sender's ordered ones, and of each stream.
-    last_ordered: HashMap<usize, usize>,
+    last_ordered: HashMap<MemberId, usize>,
     pub latest: HashMap<Stream, usize>,
     /// Whether the last change was a write, and not part of the state that they joined.
     follows_writes: bool,
@@ -103,7 +105,8 @@ impl Letter {
         };
         let meant = players.iter().filter(is_meant);
         let (owed_to, ids) = meant.map(|player| (player.number, player.id().unwrap())).unzip();
-        Letter { from, channel, key, to, ids, owed_to, confirmed: None }
+        let sender = players[from].id().unwrap();
+        Letter { from, sender, channel, key, to, ids, owed_to, confirmed: None }
     }
 
     pub fn stream(&self) -> Stream {
@@ -112,7 +115,7 @@ impl Letter {
             Target::Group(group) => Some(Some(group)),
             Target::One(_) | Target::Some(_) => None,
         };
-        (self.from, via, self.key)
+        (self.sender, via, self.key)
     }
 }
 
@@ -285,7 +288,9 @@ impl Player {
                 // A connection that ends gives up waiting for notices, and hands over what it has.
                 let is_announced = view.members.contains(&from) || !self.client.is_connected();
                 assert!(is_announced, "{from} is no member, on {channel:?}");
-                self.hear(number_of(&data) as usize, letters, now);
+                let number = number_of(&data) as usize;
+                assert_eq!(letters[number].sender, from);
+                self.hear(number, letters, now);
             }
             RoomEvent::Disconnected { reason, data_left, .. } => {
                 self.end = Some((reason, data_left))
@@ -301,7 +306,7 @@ impl Player {
             assert!(letter.ids.contains(&id), "letter {number} was for somebody else");
         }
         let before = match letter.channel {
-            Channel::ORDERED => self.last_ordered.insert(letter.from, number),
+            Channel::ORDERED => self.last_ordered.insert(letter.sender, number),
             Channel::LATEST => self.latest.insert(letter.stream(), number),
             _ => None,
         };

@@ -137,8 +137,8 @@ impl Scenario {
             (_, Some(Dismissal::PlaceGone)) => self.was_removed(player.succeeds.unwrap()),
             (_, Some(Dismissal::TooSlow)) => {
                 coverage.members_too_slow += 1;
-                self.may_have_filled_a_backlog()
-                    && (player.was_frozen || player.line != Line::Clean)
+                let has_held_up_the_end = is_cut_short && player.was_frozen;
+                has_held_up_the_end || (self.may_have_filled_a_backlog() && player.line != Line::Clean)
             }
             _ => false,
         };
