@@ -28,7 +28,9 @@ pub use crate::client::{
 pub use crate::error::Error;
 pub use crate::limits::Limits;
 #[cfg(feature = "server")]
-pub use crate::server::{ClientLeft, DrumfireServer, DrumfireServerPlugin, JoinRequest, Player};
+pub use crate::server::{
+    ClientLeft, DrumfireServer, DrumfireServerPlugin, JoinFailed, JoinRequest, Player,
+};
 
 /// The server's plugin and the client's, as far as the crate's features have them.
 #[derive(Debug)]

@@ -30,6 +30,9 @@
 // As the target of a send: every member but the sender.
 #define DRUMFIRE_OTHERS 0
 
+// As the owner of an entry: whoever is host, for DRUMFIRE_SCOPE_HOST.
+#define DRUMFIRE_HOST 4294967295
+
 // As the expected version of a write: whichever the entry has.
 #define DRUMFIRE_ANY_VERSION 9223372036854775807
 
@@ -126,7 +129,8 @@ enum DrumfireEventKind
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
     // A player asks to join a server that vets: `join`, and the join data in `data` and `size`.
-    // Answer with drumfire_server_accept or drumfire_server_reject.
+    // Answer with drumfire_server_accept or drumfire_server_reject. CONNECTED or JOIN_FAILED follows.
+    // `reason` is null, unless the server is full or draining and asks only because places are kept.
     DRUMFIRE_EVENT_KIND_JOINING = 1,
     // A player is in: `join`, and on a server the join data in `data` and `size`.
     DRUMFIRE_EVENT_KIND_CONNECTED = 2,
@@ -143,6 +147,12 @@ enum DrumfireEventKind
     // The server takes no new players, and will shut down. `age_us` is how long players may go on,
     // or UINT64_MAX if the server does not say.
     DRUMFIRE_EVENT_KIND_DRAINING = 8,
+    // A player who was JOINING is not let in, and nothing more is heard of them: `reason`.
+    DRUMFIRE_EVENT_KIND_JOIN_FAILED = 9,
+    // A player's game has not polled for 30 seconds, though its connection lives.
+    DRUMFIRE_EVENT_KIND_IDLE = 10,
+    // It polls again.
+    DRUMFIRE_EVENT_KIND_ACTIVE = 11,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -207,7 +217,8 @@ enum DrumfireRoomEventKind
     // `member` wrote a property or a retained message: `key`, `data`, `size`, and the detail. A
     // newcomer gets one for each entry.
     DRUMFIRE_ROOM_EVENT_KIND_CHANGED = 12,
-    // The relay has carried out a command, or denied it: see the detail.
+    // The relay has carried out a command, or denied it: see the detail. After a denial as over a
+    // limit, `key` is the DrumfireRoomLimit, and `data` and `size` are a sentence that names it.
     DRUMFIRE_ROOM_EVENT_KIND_ANSWERED = 13,
     // A page of the list of rooms: see the detail.
     DRUMFIRE_ROOM_EVENT_KIND_LISTED = 14,
@@ -216,6 +227,8 @@ enum DrumfireRoomEventKind
     // The server takes no new players, and will shut down. `age_us` is how long members may go on,
     // or UINT64_MAX if the server does not say.
     DRUMFIRE_ROOM_EVENT_KIND_DRAINING = 16,
+    // The room's capacity or listing has changed: see drumfire_room_info and drumfire_room_is_listed.
+    DRUMFIRE_ROOM_EVENT_KIND_RECONFIGURED = 17,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -262,15 +275,16 @@ enum DrumfireDenial
     DRUMFIRE_DENIAL_NONE = 0,
     // The relay does not know the command, or this library does not know its answer.
     DRUMFIRE_DENIAL_UNSUPPORTED = 1,
-    // The command, or the listed property, is the host's alone.
+    // The command, the scope or the listed property is the host's alone.
     DRUMFIRE_DENIAL_NOT_HOST = 2,
-    // The target is no other member, or is away and so cannot be host.
+    // The target is no other member, or is away or idle and so cannot be host.
     DRUMFIRE_DENIAL_NO_SUCH_MEMBER = 3,
     // The entry has another version than the expected one.
     DRUMFIRE_DENIAL_CONFLICT = 4,
-    // It would pass a limit on state, on a listed property's size, or on bans.
+    // It would pass a limit, which the event names.
     DRUMFIRE_DENIAL_OVER_LIMIT = 5,
-    // The target's ticket names the room, or the game's hook refused.
+    // The target's ticket names the room, or they are the host whom the sender stands in for; the
+    // room cannot be listed; or the game's hook refused.
     DRUMFIRE_DENIAL_FORBIDDEN = 6,
 };
 #ifndef __cplusplus
@@ -302,7 +316,7 @@ typedef uint32_t DrumfireLimit;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// What drumfire_server_host can run beside a server.
+// What drumfire_server_host and drumfire_relay_host can run beside a server.
 enum DrumfireService
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : uint32_t
@@ -425,6 +439,7 @@ enum DrumfireDismissal
     DRUMFIRE_DISMISSAL_REPLACED = 15,
     DRUMFIRE_DISMISSAL_TOO_MANY_GUESSES = 16,
     DRUMFIRE_DISMISSAL_REFUSED = 17,
+    DRUMFIRE_DISMISSAL_NOT_INVITED = 18,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -475,6 +490,8 @@ enum DrumfireScope
     DRUMFIRE_SCOPE_ROOM = 0,
     // The writer's own: it leaves with them.
     DRUMFIRE_SCOPE_ME = 1,
+    // The host's: only whoever is host may change it, and it stays. Its owner is DRUMFIRE_HOST.
+    DRUMFIRE_SCOPE_HOST = 2,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -502,12 +519,47 @@ enum DrumfireRoomCommand
     DRUMFIRE_ROOM_COMMAND_LOCK = 4,
     // Makes another member the host.
     DRUMFIRE_ROOM_COMMAND_HAND_OVER = 5,
+    // Changes the most members that the room takes; 0 is the server's limit. Nobody is removed.
+    DRUMFIRE_ROOM_COMMAND_SET_CAPACITY = 6,
+    // With 1, puts the room on the public list; with 0, takes it off.
+    DRUMFIRE_ROOM_COMMAND_SET_LISTED = 7,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
 typedef enum DrumfireRoomCommand DrumfireRoomCommand;
 #else
 typedef uint32_t DrumfireRoomCommand;
+#endif // __STDC_VERSION__ >= 202311L
+#endif // __cplusplus
+
+// The limit behind DRUMFIRE_DENIAL_OVER_LIMIT.
+enum DrumfireRoomLimit
+#if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+  : uint32_t
+#endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
+ {
+    // There was none, or the relay does not say.
+    DRUMFIRE_ROOM_LIMIT_NONE = 0,
+    // "rooms.member_state".
+    DRUMFIRE_ROOM_LIMIT_MEMBER_STATE = 1,
+    // "rooms.state".
+    DRUMFIRE_ROOM_LIMIT_ROOM_STATE = 2,
+    // The state of all rooms: a quarter of "limits.memory".
+    DRUMFIRE_ROOM_LIMIT_SERVER_STATE = 3,
+    // 64 bytes for a listed property.
+    DRUMFIRE_ROOM_LIMIT_LISTED_VALUE = 4,
+    // Eight listed properties.
+    DRUMFIRE_ROOM_LIMIT_LISTED_PROPERTIES = 5,
+    // 256 bans.
+    DRUMFIRE_ROOM_LIMIT_BANS = 6,
+    // "rooms.capacity".
+    DRUMFIRE_ROOM_LIMIT_CAPACITY = 7,
+};
+#ifndef __cplusplus
+#if __STDC_VERSION__ >= 202311L
+typedef enum DrumfireRoomLimit DrumfireRoomLimit;
+#else
+typedef uint32_t DrumfireRoomLimit;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
@@ -637,7 +689,7 @@ typedef struct {
     char room[64];
     char name[64];
     bool has_account;
-    // Whether a write is of the room's state, and not the member's own.
+    // Whether a write is of the room's or the host's state, and not the member's own.
     bool for_room;
 } DrumfireVetting;
 
@@ -727,7 +779,7 @@ typedef struct {
     uint32_t command;
     // ANSWERED: how it went.
     DrumfireDenial denial;
-    // CHANGED: the member who owns the entry, or 0 for the room.
+    // CHANGED: the member who owns the entry, 0 for the room, or DRUMFIRE_HOST.
     uint32_t owner;
     // MESSAGE: the group that it was sent to, if `has_group`.
     uint32_t group;
@@ -923,6 +975,20 @@ DrumfireStatus drumfire_relay_bind(const char *address,
                                    void *context,
                                    DrumfireRelay **relay);
 
+// Starts a relay as drumfire_server_host starts a server. Its metrics and its admin socket also
+// show the rooms. `hook` is as for drumfire_relay_bind. Ask drumfire_relay_is_over after each step.
+DrumfireStatus drumfire_relay_host(DrumfireConfig *config,
+                                   uint32_t services,
+                                   DrumfireHook hook,
+                                   void *context,
+                                   DrumfireRelay **relay);
+
+// As drumfire_server_is_over. A drain also waits for the places that rooms hold.
+DrumfireStatus drumfire_relay_is_over(const DrumfireRelay *relay, bool *over);
+
+// As drumfire_server_metrics_port.
+DrumfireStatus drumfire_relay_metrics_port(const DrumfireRelay *relay, uint32_t *port);
+
 // Frees a relay, which may be null. It passes on what it holds, and then blocks as
 // drumfire_server_free does.
 void drumfire_relay_free(DrumfireRelay *relay);
@@ -1039,8 +1105,24 @@ DrumfireStatus drumfire_room_remove(DrumfireRoom *room,
                                     uint64_t expected,
                                     uint32_t *command);
 
-// An entry as of the last poll, named as for drumfire_room_set. `owner` is a member, or 0 for the
-// room.
+// For the host: sets a property of the room, of up to 64 bytes, and makes it one of the eight that
+// the list shows. `command` is as for drumfire_room_set.
+DrumfireStatus drumfire_room_set_listed_property(DrumfireRoom *room,
+                                                 const char *name,
+                                                 const uint8_t *data,
+                                                 size_t size,
+                                                 uint32_t *command);
+
+// For the host: removes a listed property, and frees its place among the eight.
+DrumfireStatus drumfire_room_remove_listed_property(DrumfireRoom *room,
+                                                    const char *name,
+                                                    uint32_t *command);
+
+// Whether the room is on the public list, as of the last poll.
+DrumfireStatus drumfire_room_is_listed(DrumfireRoom *room, bool *listed);
+
+// An entry as of the last poll, named as for drumfire_room_set. `owner` is a member, 0 for the
+// room, or DRUMFIRE_HOST.
 DrumfireStatus drumfire_room_get(DrumfireRoom *room,
                                  uint32_t owner,
                                  const char *name,
@@ -1058,7 +1140,7 @@ DrumfireStatus drumfire_room_list(DrumfireRoom *room,
                                   uint64_t after,
                                   uint32_t *command);
 
-// Queues a DrumfireRoomCommand, with its group, member or flag. `command` is as for
+// Queues a DrumfireRoomCommand, with its group, member, number or flag. `command` is as for
 // drumfire_room_set.
 DrumfireStatus drumfire_room_command(DrumfireRoom *room,
                                      uint32_t kind,
@@ -1080,7 +1162,7 @@ DrumfireStatus drumfire_room_send_group(DrumfireRoom *room,
                                         const uint8_t *data,
                                         size_t size);
 
-// Like drumfire_room_send, for up to 255 members. For superseding, all lists are one target.
+// Like drumfire_room_send, for up to 255 members. On a sequenced channel, all lists are one target.
 DrumfireStatus drumfire_room_send_many(DrumfireRoom *room,
                                        const uint32_t *members,
                                        size_t member_count,
@@ -1106,7 +1188,7 @@ DrumfireStatus drumfire_server_host(DrumfireConfig *config,
                                     DrumfireServer **server);
 
 // Acts on signals and on the fleet, and says whether it is time to free a hosted server: a drain has
-// begun, and its last player has left or "serve.drain_deadline" has passed. The first call tells
+// begun, and its last player has left and no place is kept, or "serve.drain_deadline" has passed. The first call tells
 // the fleet that players can join.
 DrumfireStatus drumfire_server_is_over(DrumfireServer *server,
                                        bool *over);
@@ -1232,6 +1314,20 @@ DrumfireStatus drumfire_server_stop_receiving(DrumfireServer *server);
 // Flushes, stops receiving and begins to close every player, without waiting. Polls then lend the
 // last messages, receipts and disconnections, and after those return STOPPED.
 DrumfireStatus drumfire_server_shutdown(DrumfireServer *server);
+
+// Keeps the place of a player who is JOINING or CONNECTED in the last poll, under that player's id.
+// Until it is released it counts toward "limits.max_players" even if they have gone, and a drain
+// waits for it. It returns NOT_CONNECTED if they have no place.
+DrumfireStatus drumfire_server_keep_place(DrumfireServer *server, uint64_t player);
+
+// Lets a player who is JOINING into a kept place, even if the server is full or draining. The place
+// stays kept. Close any earlier connection that has it.
+DrumfireStatus drumfire_server_accept_into(DrumfireServer *server,
+                                           uint64_t player,
+                                           uint64_t place);
+
+// Stops keeping a place. It does nothing for one that is not kept.
+DrumfireStatus drumfire_server_release_place(DrumfireServer *server, uint64_t place);
 
 // What the last failed call on this thread had to say; empty if none has failed. It lasts until
 // the next failure on this thread.

@@ -1,11 +1,12 @@
 //! A frame as a C array. It is lent until the handle's next poll, and messages are not copied.
 
+use std::collections::HashMap;
 use std::ffi::c_char;
 use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use drumfire::{Error, Event, Frame, Join, PlayerId};
+use drumfire::{Error, Event, Frame, Join, PlayerId, Reason};
 
 use crate::link::micros;
 use crate::reason::DrumfireReason;
@@ -41,7 +42,8 @@ pub struct DrumfireEvent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DrumfireEventKind {
     /// A player asks to join a server that vets: `join`, and the join data in `data` and `size`.
-    /// Answer with drumfire_server_accept or drumfire_server_reject.
+    /// Answer with drumfire_server_accept or drumfire_server_reject. CONNECTED or JOIN_FAILED follows.
+    /// `reason` is null, unless the server is full or draining and asks only because places are kept.
     Joining = 1,
     /// A player is in: `join`, and on a server the join data in `data` and `size`.
     Connected = 2,
@@ -58,6 +60,12 @@ pub enum DrumfireEventKind {
     /// The server takes no new players, and will shut down. `age_us` is how long players may go on,
     /// or UINT64_MAX if the server does not say.
     Draining = 8,
+    /// A player who was JOINING is not let in, and nothing more is heard of them: `reason`.
+    JoinFailed = 9,
+    /// A player's game has not polled for 30 seconds, though its connection lives.
+    Idle = 10,
+    /// It polls again.
+    Active = 11,
 }
 
 /// Where a player joined from, and what their ticket says.
@@ -85,6 +93,13 @@ impl Details {
         Arc::as_ptr(&detail)
     }
 
+    /// Moving a vector does not move its items.
+    pub fn keep_array<T: 'static>(&mut self, items: Vec<T>) -> *const T {
+        let start = items.as_ptr();
+        self.keep(items);
+        start
+    }
+
     pub fn clear(&mut self) {
         self.0.clear();
     }
@@ -96,6 +111,8 @@ pub struct Events {
     list: Vec<DrumfireEvent>,
     details: Details,
     frame: Option<Frame>,
+    /// What those who are joining or have just connected brought.
+    pub joins: HashMap<PlayerId, Join>,
 }
 
 impl Events {
@@ -107,10 +124,18 @@ impl Events {
     ) -> Result<&[DrumfireEvent], Error> {
         self.list.clear();
         self.details.clear();
+        self.joins.clear();
         self.frame = None;
         let frame = self.frame.insert(wait(Duration::from_millis(timeout_ms.into()))?);
         let now = Instant::now();
-        self.list.extend(frame.iter().filter_map(|event| convert(event, now, &mut self.details)));
+        for event in &*frame {
+            if let Event::Joining { player, join, .. } | Event::Connected { player, join, .. } =
+                event
+            {
+                self.joins.insert(player, join.clone());
+            }
+            self.list.extend(convert(event, now, &mut self.details));
+        }
         Ok(&self.list)
     }
 }
@@ -122,7 +147,19 @@ fn convert(event: Event<'_>, now: Instant, details: &mut Details) -> Option<Drum
         ..DrumfireEvent::new(kind, player, join.data())
     };
     Some(match event {
-        Event::Joining { player, join, .. } => joined(Kind::Joining, player, join),
+        Event::Joining { player, join, .. } => {
+            let joining = joined(Kind::Joining, player, join);
+            let refusal =
+                join.refusal().map(|refusal| DrumfireReason::from(&Reason::Refused(refusal)));
+            DrumfireEvent { reason: refusal.map_or(ptr::null(), |it| details.keep(it)), ..joining }
+        }
+        Event::JoinFailed { player, reason, .. } => DrumfireEvent {
+            reason: details.keep(reason.into()),
+            ..DrumfireEvent::new(Kind::JoinFailed, player, &[])
+        },
+        Event::Idle { player, idle, .. } => {
+            DrumfireEvent::new(if idle { Kind::Idle } else { Kind::Active }, player, &[])
+        }
         Event::Connected { player, join, .. } => joined(Kind::Connected, player, join),
         Event::Message { player, channel, data, arrived, .. } => DrumfireEvent {
             channel: channel.id().into(),

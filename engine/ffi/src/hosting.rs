@@ -3,13 +3,14 @@
 use drumfire::admin::Admin;
 use drumfire::hosting::{AdminService, Drain, FleetMember, serve_admin, serve_metrics};
 use drumfire::metrics::{Endpoint, Metrics};
+use drumfire::rooms::RelayHandle;
 use drumfire::settings::Settings;
 use drumfire::{Error, Server};
 
 use crate::log;
 use crate::status::Failure;
 
-/// What drumfire_server_host can run beside a server.
+/// What drumfire_server_host and drumfire_relay_host can run beside a server.
 #[repr(u32)]
 #[derive(Clone, Copy)]
 pub enum DrumfireService {
@@ -28,6 +29,7 @@ pub enum DrumfireService {
 /// Dropping it leaves the fleet.
 #[derive(Default)]
 pub struct Hosting {
+    services: u32,
     drain: Option<Drain>,
     metrics: Option<Endpoint>,
     admin: Option<AdminService>,
@@ -35,30 +37,49 @@ pub struct Hosting {
 }
 
 impl Hosting {
-    pub fn start(mut settings: Settings, services: u32) -> Result<(Server, Hosting), Failure> {
-        use DrumfireService as Service;
-        if services > Service::All as u32 {
+    /// Comes before the bind, since a fleet may say where to listen.
+    pub fn new(settings: &mut Settings, services: u32) -> Result<Hosting, Failure> {
+        if services > DrumfireService::All as u32 {
             return Err(Failure::argument(format_args!("services {services} is out of range")));
         }
-        let wants = |service: Service| services & service as u32 != 0;
-        let fleet = wants(Service::Fleet).then(|| FleetMember::join(&mut settings)).transpose()?;
-        let mut server = settings.bind()?;
-        let admin = wants(Service::Admin)
-            .then(|| serve_admin(Admin::new(&mut server), &settings))
-            .transpose()?;
-        let metrics = wants(Service::Metrics)
-            .then(|| serve_metrics(Metrics::new().with_server(server.monitor()), &settings))
-            .transpose()?
-            .flatten();
-        let drain = match wants(Service::Signals) {
-            true => Drain::on_signal(&server, &settings).map_err(Error::Io)?,
-            false => Drain::new(&server, &settings),
-        };
-        Ok((server, Hosting { drain: Some(drain), metrics, admin, fleet }))
+        let mut hosting = Hosting::default();
+        hosting.services = services;
+        if hosting.wants(DrumfireService::Fleet) {
+            hosting.fleet = Some(FleetMember::join(settings)?);
+        }
+        Ok(hosting)
+    }
+
+    fn wants(&self, service: DrumfireService) -> bool {
+        self.services & service as u32 != 0
+    }
+
+    pub fn start(
+        &mut self,
+        server: &mut Server,
+        relay: Option<RelayHandle>,
+        settings: &Settings,
+    ) -> Result<(), Failure> {
+        if self.wants(DrumfireService::Admin) {
+            let admin = relay.iter().cloned().fold(Admin::new(server), Admin::with_rooms);
+            self.admin = Some(serve_admin(admin, settings)?);
+        }
+        if self.wants(DrumfireService::Metrics) {
+            let metrics = Metrics::new().with_server(server.monitor());
+            self.metrics =
+                serve_metrics(relay.into_iter().fold(metrics, Metrics::with_relay), settings)?;
+        }
+        self.drain = Some(match self.wants(DrumfireService::Signals) {
+            true => Drain::on_signal(server, settings).map_err(Error::Io)?,
+            false => Drain::new(server, settings),
+        });
+        Ok(())
     }
 
     pub fn is_over(&mut self, server: &Server) -> Result<bool, Failure> {
-        let unhosted = || Failure::argument("the server was not started by drumfire_server_host");
+        let unhosted = || {
+            Failure::argument("it was not started by drumfire_server_host or drumfire_relay_host")
+        };
         let drain = self.drain.as_mut().ok_or_else(unhosted)?;
         self.fleet.iter_mut().for_each(|fleet| fleet.follow(server));
         Ok(drain.is_over(server))

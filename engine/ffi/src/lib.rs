@@ -20,9 +20,11 @@ mod relay;
 mod room;
 mod room_commands;
 mod room_detail;
+mod room_events;
 mod room_request;
 mod server;
 mod server_flow;
+mod server_places;
 mod status;
 #[cfg(test)]
 mod tests;

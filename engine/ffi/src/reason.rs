@@ -105,6 +105,7 @@ pub enum DrumfireDismissal {
     Replaced = 15,
     TooManyGuesses = 16,
     Refused = 17,
+    NotInvited = 18,
 }
 
 impl From<&Reason> for DrumfireReason {

@@ -6,12 +6,14 @@ use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use drumfire::rooms::{Command, Key, Origin, Relay, RelayHooks, Scope};
+use drumfire::rooms::{Command, Key, Origin, Relay, RelayConfig, RelayHooks, Scope};
+use drumfire::settings::Settings;
 use drumfire::{Channel, Join, Server};
 
 use crate::arguments::{new_handle, required, string};
 use crate::config::{self, DrumfireConfig};
 use crate::events::start;
+use crate::hosting::Hosting;
 use crate::server::DrumfireServerInfo;
 use crate::status::{DrumfireStatus, Failure, call, free, lock};
 use crate::text::c_text;
@@ -35,7 +37,7 @@ pub struct DrumfireVetting {
     pub room: [c_char; 64],
     pub name: [c_char; 64],
     pub has_account: bool,
-    /// Whether a write is of the room's state, and not the member's own.
+    /// Whether a write is of the room's or the host's state, and not the member's own.
     pub for_room: bool,
 }
 
@@ -61,6 +63,8 @@ pub type DrumfireHook =
 struct State {
     relay: Option<Relay>,
     server: Server,
+    /// After the server, so that a fleet hears of the end once the players are gone.
+    hosting: Hosting,
 }
 
 impl Drop for State {
@@ -129,7 +133,7 @@ impl RelayHooks for Hooks {
         let Command::Write { scope, key, value, .. } = command else { return true };
         let data = value.as_deref().unwrap_or_default();
         let mut it = DrumfireVetting::sent(DrumfireVettingKind::Property, from, data);
-        it.for_room = *scope == Scope::Room;
+        it.for_room = *scope != Scope::Me;
         match key {
             Key::Property(name) => it.name = c_text(name),
             Key::Retained(key) => (it.kind, it.key) = (DrumfireVettingKind::Retained, *key),
@@ -143,7 +147,7 @@ fn with(
     act: impl FnOnce(&mut Relay, &mut Server) -> Result<(), Failure>,
 ) -> DrumfireStatus {
     call(|| {
-        let State { relay, server } = &mut *lock(&required("relay", relay)?.0)?;
+        let State { relay, server, .. } = &mut *lock(&required("relay", relay)?.0)?;
         act(relay.as_mut().expect("only the free takes it"), server)
     })
 }
@@ -161,14 +165,75 @@ pub unsafe extern "C" fn drumfire_relay_bind(
 ) -> DrumfireStatus {
     call(|| {
         let (out, settings) = (new_handle("relay", relay)?, config::copy_settings(config)?);
-        let (mut rooms, context) = (settings.program.relay_config(), context.expose_provenance());
-        rooms.workers = 0;
-        rooms.hooks = hook.map(|hook| Arc::new(Hooks { hook, context }) as _);
+        let rooms = relay_config(&settings, hook, context);
         // SAFETY: the header's rule for text.
         let address = unsafe { string("address", address) }?;
         let mut server = Server::bind(address, rooms.apply(settings.engine))?;
-        let relay = Some(Relay::start(&mut server, rooms)?);
-        *out = Box::into_raw(Box::new(DrumfireRelay(Mutex::new(State { relay, server }))));
+        *out = handle(Relay::start(&mut server, rooms)?, server, Hosting::default());
+        Ok(())
+    })
+}
+
+fn relay_config(settings: &Settings, hook: DrumfireHook, context: *mut c_void) -> RelayConfig {
+    let (mut rooms, context) = (settings.program.relay_config(), context.expose_provenance());
+    rooms.workers = 0;
+    rooms.hooks = hook.map(|hook| Arc::new(Hooks { hook, context }) as _);
+    rooms
+}
+
+fn handle(relay: Relay, server: Server, hosting: Hosting) -> *mut DrumfireRelay {
+    Box::into_raw(Box::new(DrumfireRelay(Mutex::new(State {
+        relay: Some(relay),
+        server,
+        hosting,
+    }))))
+}
+
+/// Starts a relay as drumfire_server_host starts a server. Its metrics and its admin socket also
+/// show the rooms. `hook` is as for drumfire_relay_bind. Ask drumfire_relay_is_over after each step.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_relay_host(
+    config: Option<&DrumfireConfig>,
+    services: u32,
+    hook: DrumfireHook,
+    context: *mut c_void,
+    relay: Option<&mut MaybeUninit<*mut DrumfireRelay>>,
+) -> DrumfireStatus {
+    call(|| {
+        let (out, mut settings) = (new_handle("relay", relay)?, config::copy_settings(config)?);
+        let mut hosting = Hosting::new(&mut settings, services)?;
+        let rooms = relay_config(&settings, hook, context);
+        settings.engine = rooms.apply(settings.engine);
+        let mut server = settings.bind()?;
+        let relay = Relay::start(&mut server, rooms)?;
+        hosting.start(&mut server, Some(relay.handle()), &settings)?;
+        *out = handle(relay, server, hosting);
+        Ok(())
+    })
+}
+
+/// As drumfire_server_is_over. A drain also waits for the places that rooms hold.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_relay_is_over(
+    relay: Option<&DrumfireRelay>,
+    over: Option<&mut MaybeUninit<bool>>,
+) -> DrumfireStatus {
+    call(|| {
+        let State { server, hosting, .. } = &mut *lock(&required("relay", relay)?.0)?;
+        required("over", over)?.write(hosting.is_over(server)?);
+        Ok(())
+    })
+}
+
+/// As drumfire_server_metrics_port.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_relay_metrics_port(
+    relay: Option<&DrumfireRelay>,
+    port: Option<&mut MaybeUninit<u32>>,
+) -> DrumfireStatus {
+    call(|| {
+        let state = lock(&required("relay", relay)?.0)?;
+        required("port", port)?.write(state.hosting.metrics_port().into());
         Ok(())
     })
 }

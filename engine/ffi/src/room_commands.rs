@@ -7,7 +7,7 @@ use drumfire::rooms::{Command, Key, MemberId, Owner, Query, Scope, To};
 
 use crate::arguments::{self, array, narrow, required, string};
 use crate::events::start;
-use crate::room::{DrumfireRoom, with};
+use crate::room::{DRUMFIRE_HOST, DrumfireRoom, with};
 use crate::room_request::{self, DrumfireProperty};
 use crate::status::{DrumfireStatus, Failure};
 use crate::text::c_text;
@@ -22,6 +22,8 @@ pub enum DrumfireScope {
     Room = 0,
     /// The writer's own: it leaves with them.
     Me = 1,
+    /// The host's: only whoever is host may change it, and it stays. Its owner is DRUMFIRE_HOST.
+    Host = 2,
 }
 
 /// The commands of drumfire_room_command. All but the first two are for the host.
@@ -40,6 +42,10 @@ pub enum DrumfireRoomCommand {
     Lock = 4,
     /// Makes another member the host.
     HandOver = 5,
+    /// Changes the most members that the room takes; 0 is the server's limit. Nobody is removed.
+    SetCapacity = 6,
+    /// With 1, puts the room on the public list; with 0, takes it off.
+    SetListed = 7,
 }
 
 /// A property or a retained message.
@@ -88,6 +94,7 @@ fn write(scope: u32, key: Key, value: Option<&[u8]>, expected: u64) -> Result<Co
     let scope = match scope {
         it if it == DrumfireScope::Room as u32 => Scope::Room,
         it if it == DrumfireScope::Me as u32 => Scope::Me,
+        it if it == DrumfireScope::Host as u32 => Scope::Host,
         _ => return Err(Failure::argument(format_args!("there is no scope {scope}"))),
     };
     let expected = (expected != DRUMFIRE_ANY_VERSION).then_some(expected);
@@ -130,8 +137,53 @@ pub unsafe extern "C" fn drumfire_room_remove(
     queue(room, command, || write(scope, unsafe { key(name, retained) }?, None, expected))
 }
 
-/// An entry as of the last poll, named as for drumfire_room_set. `owner` is a member, or 0 for the
-/// room.
+/// For the host: sets a property of the room, of up to 64 bytes, and makes it one of the eight that
+/// the list shows. `command` is as for drumfire_room_set.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn drumfire_room_set_listed_property(
+    room: Option<&DrumfireRoom>,
+    name: *const c_char,
+    data: *const u8,
+    size: usize,
+    command: Option<&mut MaybeUninit<u32>>,
+) -> DrumfireStatus {
+    queue(room, command, || {
+        // SAFETY: the header's rules for text and data.
+        let (name, value) = unsafe { (string("name", name)?, array("data", data, size)?) };
+        Ok(Command::SetListedProperty { name: name.into(), value: Some(value.to_vec().into()) })
+    })
+}
+
+/// For the host: removes a listed property, and frees its place among the eight.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn drumfire_room_remove_listed_property(
+    room: Option<&DrumfireRoom>,
+    name: *const c_char,
+    command: Option<&mut MaybeUninit<u32>>,
+) -> DrumfireStatus {
+    queue(room, command, || {
+        // SAFETY: the header's rule for text.
+        Ok(Command::SetListedProperty {
+            name: unsafe { string("name", name) }?.into(),
+            value: None,
+        })
+    })
+}
+
+/// Whether the room is on the public list, as of the last poll.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_room_is_listed(
+    room: Option<&DrumfireRoom>,
+    listed: Option<&mut MaybeUninit<bool>>,
+) -> DrumfireStatus {
+    with(room, |client| {
+        required("listed", listed)?.write(client.room().is_listed());
+        Ok(())
+    })
+}
+
+/// An entry as of the last poll, named as for drumfire_room_set. `owner` is a member, 0 for the
+/// room, or DRUMFIRE_HOST.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn drumfire_room_get(
     room: Option<&DrumfireRoom>,
@@ -141,8 +193,11 @@ pub unsafe extern "C" fn drumfire_room_get(
     entry: Option<&mut MaybeUninit<DrumfireEntry>>,
 ) -> DrumfireStatus {
     with(room, |client| {
-        let owner =
-            if owner == 0 { Owner::Room } else { Owner::Member(MemberId::from_bits(owner)) };
+        let owner = match owner {
+            0 => Owner::Room,
+            DRUMFIRE_HOST => Owner::HOST,
+            member => Owner::Member(MemberId::from_bits(member)),
+        };
         // SAFETY: the header's rule for text.
         let found = client.room().get(owner, unsafe { key(name, retained) }?);
         let (version, value, by) =
@@ -180,7 +235,7 @@ pub unsafe extern "C" fn drumfire_room_list(
     })
 }
 
-/// Queues a DrumfireRoomCommand, with its group, member or flag. `command` is as for
+/// Queues a DrumfireRoomCommand, with its group, member, number or flag. `command` is as for
 /// drumfire_room_set.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_room_command(
@@ -190,8 +245,8 @@ pub extern "C" fn drumfire_room_command(
     command: Option<&mut MaybeUninit<u32>>,
 ) -> DrumfireStatus {
     use DrumfireRoomCommand::*;
-    let (kinds, member) =
-        ([Subscribe, Unsubscribe, Kick, Ban, Lock, HandOver], MemberId::from_bits(argument));
+    let kinds = [Subscribe, Unsubscribe, Kick, Ban, Lock, HandOver, SetCapacity, SetListed];
+    let member = MemberId::from_bits(argument);
     queue(room, command, || match kinds.into_iter().find(|it| *it as u32 == kind) {
         Some(Subscribe) => Ok(Command::Subscribe(narrow("group", argument)?)),
         Some(Unsubscribe) => Ok(Command::Unsubscribe(narrow("group", argument)?)),
@@ -199,6 +254,8 @@ pub extern "C" fn drumfire_room_command(
         Some(Ban) => Ok(Command::Ban(member)),
         Some(Lock) => Ok(Command::Lock(argument != 0)),
         Some(HandOver) => Ok(Command::HandOver(member)),
+        Some(SetCapacity) => Ok(Command::SetCapacity(narrow("capacity", argument)?)),
+        Some(SetListed) => Ok(Command::SetListed(argument != 0)),
         None => Err(Failure::argument(format_args!("there is no command {kind}"))),
     })
 }
@@ -237,7 +294,7 @@ pub unsafe extern "C" fn drumfire_room_send_group(
     })
 }
 
-/// Like drumfire_room_send, for up to 255 members. For superseding, all lists are one target.
+/// Like drumfire_room_send, for up to 255 members. On a sequenced channel, all lists are one target.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn drumfire_room_send_many(
     room: Option<&DrumfireRoom>,

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::ptr;
 
-use drumfire::rooms::{Denial, Key, Listing, Owner, RoomEvent};
+use drumfire::rooms::{Denial, Key, Listing, Owner, RoomEvent, RoomLimit};
 
 use crate::events::{Details, start};
 use crate::room_request::DrumfireProperty;
@@ -23,7 +23,7 @@ pub struct DrumfireRoomDetail {
     pub command: u32,
     /// ANSWERED: how it went.
     pub denial: DrumfireDenial,
-    /// CHANGED: the member who owns the entry, or 0 for the room.
+    /// CHANGED: the member who owns the entry, 0 for the room, or DRUMFIRE_HOST.
     pub owner: u32,
     /// MESSAGE: the group that it was sent to, if `has_group`.
     pub group: u32,
@@ -46,16 +46,53 @@ pub enum DrumfireDenial {
     None = 0,
     /// The relay does not know the command, or this library does not know its answer.
     Unsupported = 1,
-    /// The command, or the listed property, is the host's alone.
+    /// The command, the scope or the listed property is the host's alone.
     NotHost = 2,
-    /// The target is no other member, or is away and so cannot be host.
+    /// The target is no other member, or is away or idle and so cannot be host.
     NoSuchMember = 3,
     /// The entry has another version than the expected one.
     Conflict = 4,
-    /// It would pass a limit on state, on a listed property's size, or on bans.
+    /// It would pass a limit, which the event names.
     OverLimit = 5,
-    /// The target's ticket names the room, or the game's hook refused.
+    /// The target's ticket names the room, or they are the host whom the sender stands in for; the
+    /// room cannot be listed; or the game's hook refused.
     Forbidden = 6,
+}
+
+/// The limit behind DRUMFIRE_DENIAL_OVER_LIMIT.
+#[repr(u32)]
+pub enum DrumfireRoomLimit {
+    /// There was none, or the relay does not say.
+    None = 0,
+    /// "rooms.member_state".
+    MemberState = 1,
+    /// "rooms.state".
+    RoomState = 2,
+    /// The state of all rooms: a quarter of "limits.memory".
+    ServerState = 3,
+    /// 64 bytes for a listed property.
+    ListedValue = 4,
+    /// Eight listed properties.
+    ListedProperties = 5,
+    /// 256 bans.
+    Bans = 6,
+    /// "rooms.capacity".
+    Capacity = 7,
+}
+
+impl From<RoomLimit> for DrumfireRoomLimit {
+    fn from(limit: RoomLimit) -> DrumfireRoomLimit {
+        match limit {
+            RoomLimit::MemberState => DrumfireRoomLimit::MemberState,
+            RoomLimit::RoomState => DrumfireRoomLimit::RoomState,
+            RoomLimit::ServerState => DrumfireRoomLimit::ServerState,
+            RoomLimit::ListedValue => DrumfireRoomLimit::ListedValue,
+            RoomLimit::ListedProperties => DrumfireRoomLimit::ListedProperties,
+            RoomLimit::Bans => DrumfireRoomLimit::Bans,
+            RoomLimit::Capacity => DrumfireRoomLimit::Capacity,
+            _ => DrumfireRoomLimit::None,
+        }
+    }
 }
 
 /// A room on the public list. Its name and properties are other players' unchecked bytes.
@@ -104,7 +141,7 @@ impl DrumfireRoomDetail {
             RoomEvent::Listed { command, page, .. } => {
                 let rooms: Vec<_> = page.rooms.iter().map(|room| listing(room, details)).collect();
                 (it.command, it.next) = (*command, page.next.unwrap_or(0));
-                (it.room_count, it.rooms) = (rooms.len(), keep_array(rooms, details));
+                (it.room_count, it.rooms) = (rooms.len(), details.keep_array(rooms));
             }
             RoomEvent::Disconnected { data_left, .. } => it.data_left = *data_left,
             _ => {}
@@ -133,17 +170,10 @@ fn listing(room: &Listing, details: &mut Details) -> DrumfireListing {
     let properties: Vec<_> = room.properties.iter().map(property).collect();
     DrumfireListing {
         property_count: properties.len(),
-        properties: keep_array(properties, details),
+        properties: details.keep_array(properties),
         capacity: room.capacity.into(),
         free_places: room.free.into(),
         name: c_text(&room.name),
         locked: room.locked,
     }
-}
-
-/// Moving a vector does not move its items.
-fn keep_array<T: 'static>(items: Vec<T>, details: &mut Details) -> *const T {
-    let start = items.as_ptr();
-    details.keep(items);
-    start
 }

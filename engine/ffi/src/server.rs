@@ -1,10 +1,11 @@
 //! A server with one inbox and one send handle.
 
+use std::collections::HashMap;
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
-use drumfire::{Message, PlayerId, Server};
+use drumfire::{KeptPlace, Message, PlayerId, Server};
 
 use crate::arguments::{Loan, array, message, new_handle, required, string};
 use crate::config::{self, DrumfireConfig};
@@ -27,8 +28,10 @@ pub struct DrumfireServerInfo {
 }
 
 pub struct State {
-    events: Events,
+    pub events: Events,
     refused: Vec<u64>,
+    /// By the id of the player whom each was kept for.
+    pub places: HashMap<u64, KeptPlace>,
     pub server: Server,
     /// After the server, so that a fleet hears of the end once the players are gone.
     pub hosting: Hosting,
@@ -84,7 +87,8 @@ pub unsafe extern "C" fn drumfire_server_bind(
 }
 
 fn handle(server: Server, hosting: Hosting) -> *mut DrumfireServer {
-    let state = State { events: Events::default(), refused: Vec::new(), server, hosting };
+    let (events, refused, places) = Default::default();
+    let state = State { events, refused, places, server, hosting };
     Box::into_raw(Box::new(DrumfireServer(Mutex::new(state))))
 }
 
@@ -99,14 +103,17 @@ pub extern "C" fn drumfire_server_host(
 ) -> DrumfireStatus {
     call(|| {
         let out = new_handle("server", server)?;
-        let (server, hosting) = Hosting::start(config::copy_settings(config)?, services)?;
+        let mut settings = config::copy_settings(config)?;
+        let mut hosting = Hosting::new(&mut settings, services)?;
+        let mut server = settings.bind()?;
+        hosting.start(&mut server, None, &settings)?;
         *out = handle(server, hosting);
         Ok(())
     })
 }
 
 /// Acts on signals and on the fleet, and says whether it is time to free a hosted server: a drain has
-/// begun, and its last player has left or "serve.drain_deadline" has passed. The first call tells
+/// begun, and its last player has left and no place is kept, or "serve.drain_deadline" has passed. The first call tells
 /// the fleet that players can join.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_server_is_over(

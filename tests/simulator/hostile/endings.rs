@@ -119,6 +119,45 @@ fn a_game_that_stops_polling_during_a_drain_loses_no_player() {
 }
 
 #[test]
+fn however_long_a_draining_game_does_not_poll_nothing_is_confirmed_that_it_never_gets() {
+    for seconds in [1, 5, 30] {
+        let (mut sim, path) = start(&Config::default());
+        let ((client, _), mut told) = (sim.join(path, &Config::default()), Told::default());
+        sim.server.drain();
+        sim.run(TICK);
+        for number in 0..30 * seconds {
+            send_with_receipt(&mut sim, client, Channel::ORDERED, number);
+            sim.run(TICK);
+        }
+        assert_eq!(told.update(&mut sim, client).data_left, None);
+        sim.drop_server();
+        sim.run(20 * SECOND);
+        told.update(&mut sim, client);
+        assert_eq!((told.confirmed.len(), told.data_left), (0, Some(true)), "{seconds}");
+    }
+}
+
+#[test]
+fn an_upload_keeps_its_pace_in_a_drain() {
+    let [usual, draining] = [false, true].map(|drains| {
+        let (mut sim, _) = start(&Config::default());
+        let path = sim.network.add_path("rtt=20ms,rate=50Mbit");
+        let (client, _) = sim.join(path, &Config::default());
+        if drains {
+            sim.server.drain();
+        }
+        let mut received = 0;
+        for _ in 0..90 {
+            while sim.client_send(client, Channel::ORDERED, &numbered(0, 10_000)).is_ok() {}
+            sim.run(TICK);
+            received += numbers(&poll(&mut sim), Channel::ORDERED).len();
+        }
+        received
+    });
+    assert!(draining * 10 > usual * 9, "{draining} against {usual}");
+}
+
+#[test]
 fn whoever_drops_unpolled_reliable_data_tells_its_sender() {
     for (polled, by_inbox) in [(false, false), (true, false), (false, true), (true, true)] {
         let (mut sim, path) = start(&Config::default());

@@ -157,3 +157,15 @@ fn an_onlooker_cannot_burn_a_ticket() {
     sim.run(2 * SECOND);
     assert_eq!(outcome(&mut sim, owner), Ok(()));
 }
+
+#[test]
+fn a_server_with_ticket_keys_wants_tickets_unless_it_is_told_otherwise() {
+    let keyed = Config::default().with_ticket_key(TicketKey::generate());
+    let required = Err(Reason::Refused(Refusal::TicketRequired));
+    let optional = keyed.clone().with("tickets.required", "false").unwrap();
+    for (server, expected) in [(keyed, required), (optional, Ok(())), (Config::default(), Ok(()))] {
+        let (mut sim, path) = start(&server);
+        let client = sim.add_client(path, &Config::default());
+        assert_eq!(outcome(&mut sim, client), expected);
+    }
+}

@@ -124,3 +124,33 @@ fn a_private_room_opens_to_its_code_alone_and_guessing_is_limited() {
     world.run(5 * SECOND);
     world.join_as(1, None, &right).unwrap();
 }
+
+#[test]
+fn those_who_keep_trying_dead_codes_have_nobody_else_refused() {
+    let mut world = World::with(1, LAN, Config::default(), |relay| relay.capacity = 600);
+    let [host] = world.party(&Request::private());
+    let (path, right) = (world.rooms.sim.network.add_path(LAN), world.room(host).code().unwrap());
+    let right = Request::by_code(right);
+    for round in 0..21 {
+        for account in 0..300 {
+            // Some retry one code, and some never try the same again.
+            let dead =
+                Request::by_code(&format!("{:09}", account * (1 + account % 2 * round * 1000)));
+            let config = dead.apply(world.ticket(account, None)).unwrap();
+            world.rooms.sim.add_client(path, &config);
+        }
+        world.run(10 * STEP);
+    }
+    let others = Vec::from_iter((1000..1200).map(|it| world.start(&right, world.ticket(it, None))));
+    assert_eq!(others.into_iter().filter(|who| world.outcome(*who).is_err()).count(), 0);
+    // Nor are they shut out themselves, once they have the right one.
+    world.join_as(0, None, &right).unwrap();
+}
+
+#[test]
+fn a_mistyped_code_is_an_ordinary_refusal() {
+    let mut world = World::new(LAN);
+    for typed in ["", "oops", "12345678U", "привет123", &"9".repeat(1000)] {
+        assert_eq!(world.join(&Request::by_code(typed)), Err(Dismissal::NoSuchRoom));
+    }
+}

@@ -1,11 +1,17 @@
 //! The relay's features, on virtual time.
 
+mod behind;
 mod cost;
 mod finding;
 mod host;
+mod places;
 mod returning;
+mod roles;
+mod settings;
+mod sizes;
 mod state;
 mod story;
+mod tickets;
 mod views;
 mod world;
 

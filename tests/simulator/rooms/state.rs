@@ -109,3 +109,25 @@ fn a_command_of_a_later_version_is_denied_and_a_broken_or_unordered_one_closes_i
     let bad = Some(Some(Dismissal::BadMessage));
     assert_eq!(party.map(|who| world.players[who].end), [None, bad, bad]);
 }
+
+#[test]
+fn anybody_can_update_what_somebody_else_has_written_whether_or_not_they_are_still_there() {
+    for leaves in [true, false] {
+        let mut world = World::new(LAN);
+        let [a, b] = world.party(&Request::new("den"));
+        let write_all = |world: &mut World, who, keys: std::ops::Range<u32>| {
+            keys.for_each(|key| {
+                _ = world.send(who, &Command::set(Scope::Room, key, &[who as u8; 16]))
+            });
+            world.run(SECOND);
+        };
+        write_all(&mut world, a, 0..1500);
+        write_all(&mut world, b, 1500..3000);
+        if leaves {
+            world.leave(a);
+        }
+        write_all(&mut world, b, 0..1500);
+        let updated = world.room(b).entries().filter(|(_, _, entry)| entry.by == world.id(b));
+        assert_eq!(updated.count(), 3000);
+    }
+}

@@ -4,10 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use drumfire::rooms::{
     Command, Denial, Dismissal, Key, MemberId, Owner, Page, Query, RelayConfig, Request, Room,
-    RoomEvent, To,
+    RoomEvent, Scope, To,
 };
 use drumfire::simulator::ClientId;
-use drumfire::{Channel, Config, Ticket, TicketKey};
+use drumfire::{Channel, Config, Event, Reason, Ticket, TicketKey};
 use drumfire_tests::scenarios::relay::Rooms;
 
 pub const STEP: Duration = Duration::from_millis(10);
@@ -17,7 +17,8 @@ pub const LAN: &str = "rtt=2ms";
 pub struct World {
     pub rooms: Rooms,
     pub players: Vec<Player>,
-    link: &'static str,
+    /// That of those who join from now on.
+    pub link: &'static str,
     key: TicketKey,
 }
 
@@ -28,6 +29,10 @@ pub struct Player {
     /// Set once the connection has ended.
     pub end: Option<Option<Dismissal>>,
     pub crashed: bool,
+    /// Whether their game has stopped polling, while their connection goes on.
+    pub is_frozen: bool,
+    /// How many of their messages have a delivered receipt.
+    pub receipts: usize,
 }
 
 impl World {
@@ -48,6 +53,11 @@ impl World {
         World { rooms, players: Vec::new(), link, key }
     }
 
+    /// With room for one member to write all of a room's state.
+    pub fn roomy(config: Config) -> World {
+        World::with(1, LAN, config, |relay| relay.member_state = relay.state)
+    }
+
     pub fn ticket(&self, account: u64, room: Option<&str>) -> Config {
         let ticket = Ticket::new(account, "", SystemTime::now() + 3600 * SECOND);
         let ticket = room.iter().fold(ticket, |ticket, room| ticket.with_room(room));
@@ -58,8 +68,8 @@ impl World {
     pub fn start(&mut self, request: &Request, config: Config) -> usize {
         let path = self.rooms.sim.network.add_path(self.link);
         let client = self.rooms.sim.add_client(path, &request.apply(config).unwrap());
-        let (room, events, end, crashed) = Default::default();
-        self.players.push(Player { client, room, events, end, crashed });
+        let (room, events, end, crashed, is_frozen, receipts) = Default::default();
+        self.players.push(Player { client, room, events, end, crashed, is_frozen, receipts });
         self.players.len() - 1
     }
 
@@ -109,8 +119,10 @@ impl World {
             self.rooms.sim.client(player.client).flush(now);
         }
         self.rooms.step(STEP);
-        for player in self.players.iter_mut().filter(|it| it.is_running()) {
+        for player in self.players.iter_mut().filter(|it| it.is_running() && !it.is_frozen) {
             for event in &self.rooms.sim.client(player.client).poll() {
+                player.receipts +=
+                    usize::from(matches!(event, Event::Receipt { delivered: true, .. }));
                 player.events.extend(player.room.handle(event));
             }
             if let Some(RoomEvent::Disconnected { reason, .. }) = player.events.last() {
@@ -143,9 +155,41 @@ impl World {
     }
 
     pub fn say(&mut self, who: usize, to: To, data: &[u8]) {
+        self.say_on(who, to, (Channel::ORDERED, 0), data);
+    }
+
+    pub fn say_on(&mut self, who: usize, to: To, (channel, key): (Channel, u16), data: &[u8]) {
         let player = &mut self.players[who];
-        let message = player.room.message(to, Channel::ORDERED, 0, data).unwrap();
-        self.rooms.sim.client(player.client).send_message(message).unwrap();
+        let message = player.room.message(to, channel, key, data).unwrap();
+        self.rooms.sim.client(player.client).send_message(message.receipt(0)).unwrap();
+    }
+
+    /// The present, in a form that [`age`](Self::age) reads.
+    pub fn stamp(&self) -> [u8; 8] {
+        (self.rooms.sim.elapsed().as_micros() as u64).to_le_bytes()
+    }
+
+    pub fn age(&self, stamped: &[u8]) -> Duration {
+        let micros = u64::from_le_bytes(*stamped.first_chunk().unwrap());
+        self.rooms.sim.elapsed() - Duration::from_micros(micros)
+    }
+
+    /// Has a member add so many entries of the largest size to the room's state.
+    pub fn furnish(&mut self, who: usize, entries: u32) {
+        let first = 1000 * (who as u32 + 1);
+        let write = |key| self.send(who, &Command::set(Scope::Room, key, &[0; 16_000])).unwrap();
+        let last = (first..first + entries).map(write).last().unwrap();
+        self.answer(who, last).unwrap();
+    }
+
+    /// How a join ends, if the relay or the server turns it down.
+    pub fn refusal(&mut self, request: &Request) -> Option<Reason> {
+        let who = self.start(request, Config::default());
+        self.until(|it| it.room(who).me().is_some() || it.players[who].end.is_some());
+        match self.players[who].events.last() {
+            Some(RoomEvent::Disconnected { reason, .. }) => Some(reason.clone()),
+            _ => None,
+        }
     }
 
     /// Queues a command, if there is room, and returns its number.

@@ -137,3 +137,27 @@ fn a_client_knows_the_servers_tick_and_the_one_that_its_input_will_reach() {
     let count = |range: std::ops::Range<i64>| spare.iter().filter(|it| range.contains(it)).count();
     assert!(count(i64::MIN..0) <= 6 && count(0..3) >= 540, "{spare:?}");
 }
+
+#[test]
+fn a_game_that_loads_for_long_at_any_moment_of_its_join_stays_connected() {
+    for polls in 1..12 {
+        let (world, rooms) = (World::new(polls), RelayConfig::default());
+        let mut server = bind(rooms.apply(Config::default()));
+        world.spawn(move || {
+            let mut relay = Relay::start(&mut server, rooms).unwrap();
+            while relay.step(&mut server, SECOND).is_ok() {}
+        });
+        world.link("rtt=100ms,down.rate=40kbit");
+        let request = Request::new("den").with_profile(&[0; 255]);
+        let mut client = RoomClient::begin_join(ADDRESS, Config::default(), &request).unwrap();
+        for _ in 0..polls {
+            world.sleep(Duration::from_millis(60));
+            client.poll().unwrap();
+        }
+        world.sleep(6 * SECOND);
+        client.poll().unwrap();
+        world.sleep(SECOND);
+        assert_eq!(client.poll().unwrap(), []);
+        assert!(client.room().me().is_some() && client.connection().is_connected(), "{polls}");
+    }
+}

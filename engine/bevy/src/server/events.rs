@@ -27,6 +27,16 @@ pub struct JoinRequest {
     pub join: Join,
 }
 
+/// Triggered when the player of a [`JoinRequest`] gives up, is lost or is turned down.
+#[derive(Event, Clone, Debug)]
+#[non_exhaustive]
+pub struct JoinFailed {
+    /// Who.
+    pub player: PlayerId,
+    /// Why.
+    pub reason: Reason,
+}
+
 /// Triggered just before a client's entity is despawned, unless the game despawned it.
 #[derive(EntityEvent, Clone, Debug)]
 #[non_exhaustive]

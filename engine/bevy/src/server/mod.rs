@@ -14,7 +14,7 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::RepliconChannels;
 use drumfire::{Config, PlayerId, Server};
 
-pub use self::events::{ClientLeft, JoinRequest, Player};
+pub use self::events::{ClientLeft, JoinFailed, JoinRequest, Player};
 pub use self::plugin::DrumfireServerPlugin;
 use self::session::Session;
 use crate::channels::ChannelMap;
@@ -81,6 +81,12 @@ impl DrumfireServer {
     /// Lets in the player of a [`JoinRequest`].
     pub fn accept(&mut self, player: PlayerId) {
         self.engine.get().sender().accept(player);
+    }
+
+    /// Lets the player of a [`JoinRequest`] into a [kept place](drumfire::Join::keep_place), even if
+    /// the server is full or draining.
+    pub fn accept_into(&mut self, player: PlayerId, place: &drumfire::KeptPlace) {
+        self.engine.get().sender().accept_into(player, place);
     }
 
     /// Turns down the player of a [`JoinRequest`]. They are told the code and the first 255 bytes of

@@ -9,7 +9,7 @@ use bevy_replicon::server::server_tick::ServerTick;
 use bevy_replicon::shared::backend::connected_client::NetworkId;
 use drumfire::{Frame, Join, PlayerId, Reason};
 
-use super::events::{JoinRequest, Player, remove_client};
+use super::events::{JoinFailed, JoinRequest, Player, remove_client};
 use super::session::{Session, TICK_PATIENCE};
 use super::{DrumfireServer, Phase};
 use crate::code::{self, Close};
@@ -182,6 +182,9 @@ impl DrumfireServer {
             match event {
                 drumfire::Event::Joining { player, join, .. } => {
                     commands.trigger(JoinRequest { player, join: join.clone() });
+                }
+                drumfire::Event::JoinFailed { player, reason, .. } => {
+                    commands.trigger(JoinFailed { player, reason: reason.clone() });
                 }
                 drumfire::Event::Connected { player, join, .. } => {
                     self.spawn(commands, player, join)

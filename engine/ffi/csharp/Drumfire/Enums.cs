@@ -29,7 +29,7 @@ namespace Drumfire
         ServerMemory = 2,
     }
 
-    /// <summary>What Server.Host can run beside a server.</summary>
+    /// <summary>What Server.Host and Relay.Host can run beside a server.</summary>
     [System.Flags]
     public enum Service : uint
     {
@@ -72,6 +72,9 @@ namespace Drumfire
         Disconnected = 6,
         Announcement = 7,
         Draining = 8,
+        JoinFailed = 9,
+        Idle = 10,
+        Active = 11,
     }
 
     /// <summary>The kinds of reason.</summary>
@@ -132,6 +135,7 @@ namespace Drumfire
         Replaced = 15,
         TooManyGuesses = 16,
         Refused = 17,
+        NotInvited = 18,
     }
 
     /// <summary>The kinds of room event.</summary>
@@ -153,6 +157,7 @@ namespace Drumfire
         Listed = 14,
         Announcement = 15,
         Draining = 16,
+        Reconfigured = 17,
     }
 
     /// <summary>Which room a request leads to.</summary>
@@ -168,11 +173,12 @@ namespace Drumfire
         Returning = 7,
     }
 
-    /// <summary>Whose state a member writes: the room's, which stays, or their own, which leaves with them.</summary>
+    /// <summary>Whose state a member writes: the room's, their own, which leaves with them, or the host's.</summary>
     public enum Scope : uint
     {
         Room = 0,
         Me = 1,
+        Host = 2,
     }
 
     /// <summary>What Room.Command does. All but the first two are for the host.</summary>
@@ -184,6 +190,8 @@ namespace Drumfire
         Ban = 3,
         Lock = 4,
         HandOver = 5,
+        SetCapacity = 6,
+        SetListed = 7,
     }
 
     /// <summary>Why the relay did not carry out a command.</summary>
@@ -196,6 +204,19 @@ namespace Drumfire
         Conflict = 4,
         OverLimit = 5,
         Forbidden = 6,
+    }
+
+    /// <summary>The limit behind Denial.OverLimit.</summary>
+    public enum RoomLimit : uint
+    {
+        None = 0,
+        MemberState = 1,
+        RoomState = 2,
+        ServerState = 3,
+        ListedValue = 4,
+        ListedProperties = 5,
+        Bans = 6,
+        Capacity = 7,
     }
 
     /// <summary>What a relay's hook is asked about.</summary>

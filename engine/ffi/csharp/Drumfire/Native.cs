@@ -160,6 +160,12 @@ namespace Drumfire
         [DllImport(Library, CallingConvention = C)]
         public static extern Status drumfire_server_limit_met(Handle server, out Limit limit);
         [DllImport(Library, CallingConvention = C)]
+        public static extern Status drumfire_server_keep_place(Handle server, ulong player);
+        [DllImport(Library, CallingConvention = C)]
+        public static extern Status drumfire_server_accept_into(Handle server, ulong player, ulong place);
+        [DllImport(Library, CallingConvention = C)]
+        public static extern Status drumfire_server_release_place(Handle server, ulong place);
+        [DllImport(Library, CallingConvention = C)]
         public static extern Status drumfire_server_pause(Handle server, ulong player);
         [DllImport(Library, CallingConvention = C)]
         public static extern Status drumfire_server_resume(Handle server, ulong player);

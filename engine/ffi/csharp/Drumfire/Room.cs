@@ -8,6 +8,9 @@ namespace Drumfire
         /// <summary>As the target of a send: every member but the sender.</summary>
         public const uint Others = 0;
 
+        /// <summary>As the owner of an entry: whoever is host, for Scope.Host.</summary>
+        public const uint HostOwner = uint.MaxValue;
+
         readonly Handle handle;
         string name = "";
 

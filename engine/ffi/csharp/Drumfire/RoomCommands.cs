@@ -34,6 +34,16 @@ namespace Drumfire
         /// <summary>Whether the host has closed the room to newcomers, as of the last poll.</summary>
         public bool Locked => Standing().Locked != 0;
 
+        /// <summary>Whether the room is on the public list, as of the last poll.</summary>
+        public bool Listed
+        {
+            get
+            {
+                Native.Check(Native.drumfire_room_is_listed(handle, out byte listed));
+                return listed != 0;
+            }
+        }
+
         /// <summary>Like Join, for any request.</summary>
         public static Room Enter(string address, RoomRequest request, Config config = null)
         {
@@ -77,7 +87,17 @@ namespace Drumfire
                 handle, scope, key.NativeName, key.Retained, expected ?? AnyVersion, out uint command),
             command);
 
-        /// <summary>A copy of an entry as of the last poll, or null. The owner is a member, or 0 for the room.</summary>
+        /// <summary>For the host: sets a property of the room, and makes it one of the eight that the list shows.</summary>
+        public uint? SetListedProperty(string name, byte[] value) => Numbered(
+            Native.drumfire_room_set_listed_property(
+                handle, Native.Utf8(name), value, Native.Size(value), out uint command),
+            command);
+
+        /// <summary>For the host: removes a listed property, and frees its place among the eight.</summary>
+        public uint? RemoveListedProperty(string name) =>
+            Numbered(Native.drumfire_room_remove_listed_property(handle, Native.Utf8(name), out uint command), command);
+
+        /// <summary>A copy of an entry as of the last poll, or null. The owner is a member, 0 for the room, or HostOwner.</summary>
         public RoomEntry Get(uint owner, StateKey key)
         {
             NativeEntry it;
@@ -101,7 +121,7 @@ namespace Drumfire
             }
         }
 
-        /// <summary>Subscribes to a group, or uses one of the host's powers. Lock takes 1 or 0.</summary>
+        /// <summary>Subscribes to a group, or uses one of the host's powers. Lock and SetListed take 1 or 0.</summary>
         public uint? Command(RoomCommand kind, uint argument) =>
             Numbered(Native.drumfire_room_command(handle, kind, argument, out uint command), command);
 

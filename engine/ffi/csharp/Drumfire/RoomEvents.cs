@@ -110,6 +110,9 @@ namespace Drumfire
         /// <summary>Why a command that was Answered was not carried out; or else None.</summary>
         public Denial Denial => Detail().Denial;
 
+        /// <summary>The limit that a denied command would have passed; or else None. Data names it in a sentence.</summary>
+        public RoomLimit Limit => Kind == RoomEventKind.Answered ? (RoomLimit)native.Key : RoomLimit.None;
+
         /// <summary>A copy of the entry that Changed; or else null.</summary>
         public RoomEntry ReadEntry()
         {

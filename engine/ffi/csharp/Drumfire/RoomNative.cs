@@ -48,12 +48,26 @@ namespace Drumfire
             Handle room, uint* members, UIntPtr memberCount, Channel channel, uint key, byte* data, UIntPtr size);
         [DllImport(Library, CallingConvention = C)]
         public static extern Status drumfire_room_standing(Handle room, NativeRoomStanding* standing);
+        [DllImport(Library, CallingConvention = C)]
+        public static extern Status drumfire_room_set_listed_property(
+            Handle room, byte[] name, byte[] data, UIntPtr size, out uint command);
+        [DllImport(Library, CallingConvention = C)]
+        public static extern Status drumfire_room_remove_listed_property(Handle room, byte[] name, out uint command);
+        [DllImport(Library, CallingConvention = C)]
+        public static extern Status drumfire_room_is_listed(Handle room, out byte listed);
 
         [DllImport(Library, CallingConvention = C)]
         public static extern Status drumfire_relay_bind(
             byte[] address, Handle config, Hook hook, IntPtr context, out IntPtr relay);
         [DllImport(Library, CallingConvention = C)]
         public static extern void drumfire_relay_free(IntPtr relay);
+        [DllImport(Library, CallingConvention = C)]
+        public static extern Status drumfire_relay_host(
+            Handle config, Service services, Hook hook, IntPtr context, out IntPtr relay);
+        [DllImport(Library, CallingConvention = C)]
+        public static extern Status drumfire_relay_is_over(Handle relay, out byte over);
+        [DllImport(Library, CallingConvention = C)]
+        public static extern Status drumfire_relay_metrics_port(Handle relay, out uint port);
         [DllImport(Library, CallingConvention = C)]
         public static extern Status drumfire_relay_step(Handle relay, uint timeoutMs);
         [DllImport(Library, CallingConvention = C)]

@@ -20,6 +20,8 @@ namespace Drumfire
             public ExceptionDispatchInfo Thrown;
         }
 
+        delegate Status Start(Native.Hook hook, IntPtr context, out IntPtr relay);
+
         static readonly Native.Hook Callback = Ask;
 
         readonly Handle handle;
@@ -31,24 +33,56 @@ namespace Drumfire
         /// refusal, and Step throws the same.
         /// </summary>
         public Relay(string address, Config config = null, Func<Vetting, bool> vet = null)
+            : this(Bind(Native.Utf8(address), Config.HandleOf(config)), vet, null)
         {
-            byte[] text = Native.Utf8(address);
+        }
+
+        Relay(Start start, Func<Vetting, bool> vet, Action freed)
+        {
             hooks = new Hooks { Vet = vet };
             GCHandle context = GCHandle.Alloc(hooks, GCHandleType.Weak);
-            Status status = Native.drumfire_relay_bind(
-                text, Config.HandleOf(config), vet == null ? null : Callback, (IntPtr)context,
-                out IntPtr relay);
-            if (status != Status.Ok) context.Free();
-            Native.Check(status);
+            IntPtr relay;
+            try
+            {
+                Native.Check(start(vet == null ? null : Callback, (IntPtr)context, out relay));
+            }
+            catch
+            {
+                context.Free();
+                freed?.Invoke();
+                throw;
+            }
             handle = new Handle(relay, it =>
             {
                 Native.drumfire_relay_free(it);
                 context.Free();
+                freed?.Invoke();
             });
             NativeServerInfo info;
             Native.Check(Native.drumfire_relay_info(handle, &info));
             Port = (int)info.Port;
             PublicKey = Native.Text(info.PublicKey);
+        }
+
+        /// <summary>
+        /// Starts a relay as Server.Host starts a server. Its metrics and its admin socket also show the
+        /// rooms. Ask IsOver after each Step.
+        /// </summary>
+        public static Relay Host(Config config = null, Service services = Service.All, Func<Vetting, bool> vet = null)
+        {
+            Start start = (Native.Hook hook, IntPtr context, out IntPtr relay) =>
+                Native.drumfire_relay_host(Config.HandleOf(config), services, hook, context, out relay);
+            return new Relay(start, vet, (services & Service.Signals) != 0 ? RuntimeSignals.Suspend() : null);
+        }
+
+        /// <summary>The port of /metrics, /healthz and /readyz, or 0 if they are not served.</summary>
+        public int MetricsPort
+        {
+            get
+            {
+                Native.Check(Native.drumfire_relay_metrics_port(handle, out uint port));
+                return (int)port;
+            }
         }
 
         /// <summary>The port, also when it was left to the system.</summary>
@@ -66,6 +100,13 @@ namespace Drumfire
             thrown?.Throw();
         }
 
+        /// <summary>After Host: acts on signals and the fleet, and says whether a drain has begun and is over.</summary>
+        public bool IsOver()
+        {
+            Native.Check(Native.drumfire_relay_is_over(handle, out byte over));
+            return over != 0;
+        }
+
         /// <summary>Sends the text to every member.</summary>
         public void Announce(string text) => Native.Check(Native.drumfire_relay_announce(handle, Native.Utf8(text)));
 
@@ -75,6 +116,9 @@ namespace Drumfire
             handle.Dispose();
             GC.KeepAlive(hooks);
         }
+
+        static Start Bind(byte[] address, Handle config) => (Native.Hook hook, IntPtr context, out IntPtr relay) =>
+            Native.drumfire_relay_bind(address, config, hook, context, out relay);
 
         [MonoPInvokeCallback(typeof(Native.Hook))]
         static byte Ask(IntPtr context, NativeVetting* vetting)
@@ -130,7 +174,7 @@ namespace Drumfire
         /// <summary>A Property's name.</summary>
         public string Name { get; }
 
-        /// <summary>Whose state a write is of.</summary>
+        /// <summary>Whose state a write is of. The host's counts as the room's.</summary>
         public Scope Scope { get; }
 
         /// <summary>The profile, the message or the value.</summary>

@@ -55,7 +55,7 @@ namespace Drumfire
     /// <summary>A copy of a property or a retained message.</summary>
     public sealed class RoomEntry
     {
-        /// <summary>The member whom it leaves with, or 0 for the room.</summary>
+        /// <summary>The member whom it leaves with, 0 for the room, or Room.HostOwner.</summary>
         public uint Owner { get; internal set; }
 
         /// <summary>Which it is.</summary>

@@ -138,6 +138,19 @@ namespace Drumfire
         /// <summary>Lets in a player who is Joining.</summary>
         public void Accept(ulong player) => Native.Check(Native.drumfire_server_accept(handle, player));
 
+        /// <summary>
+        /// Keeps the place of a player who is Joining or Connected in the last Poll, under their id, through
+        /// a full server and a drain. Returns false if they have no place.
+        /// </summary>
+        public bool KeepPlace(ulong player) => Native.CheckConnected(Native.drumfire_server_keep_place(handle, player));
+
+        /// <summary>Lets a player who is Joining into a kept place, even if the server is full or draining.</summary>
+        public void AcceptInto(ulong player, ulong place) =>
+            Native.Check(Native.drumfire_server_accept_into(handle, player, place));
+
+        /// <summary>Stops keeping a place.</summary>
+        public void ReleasePlace(ulong place) => Native.Check(Native.drumfire_server_release_place(handle, place));
+
         /// <summary>Turns down a player who is Joining.</summary>
         public void Reject(ulong player, uint code, string text) =>
             Native.Check(Native.drumfire_server_reject(handle, player, code, Native.Utf8(text)));

@@ -22,7 +22,10 @@ static partial class Tests
         ATickMakesNoGarbage();
         MembersMeetInARoom(relay, key);
         ARoomIsFoundSharedAndReturnedTo(relay);
+        TheHostHasStateOfItsOwnAndChangesTheListing(relay);
         AnEmbeddedRelayAsksItsHook();
+        AHostedRelayShowsItsRooms();
+        AKeptPlaceOutlastsAFullServer();
         RegionsAreRanked(arguments[3]);
         AConnectOrJoinDoesNotBlockAndCanBeCancelled(relay);
         AnAwaitedConnectKeepsItsFirstEvents();

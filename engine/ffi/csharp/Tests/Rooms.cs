@@ -85,6 +85,75 @@ static partial class Tests
         }
     }
 
+    static void TheHostHasStateOfItsOwnAndChangesTheListing(string relay)
+    {
+        using (Room host = Room.Join(relay, "reign"), guest = Room.Join(relay, "reign"))
+        {
+            Equal(Denial.NotHost, Answer(guest, guest.Set(Scope.Host, "turn", Hello)));
+            Equal(Denial.None, Answer(host, host.Set(Scope.Host, "turn", Hello)));
+            Equal(Room.HostOwner, Next(guest, RoomEventKind.Changed).ReadEntry().Owner);
+            Equal(Denial.None, Answer(host, host.Command(RoomCommand.SetCapacity, 5)));
+            Next(guest, RoomEventKind.Reconfigured);
+            Equal(Denial.None, Answer(host, host.SetListedProperty("mode", Hello)));
+            Equal(Denial.None, Answer(host, host.Command(RoomCommand.SetListed, 1)));
+            guest.List(new Dictionary<string, byte[]> { ["mode"] = Hello });
+            guest.Flush();
+            Equal("reign", Next(guest, RoomEventKind.Listed).ReadPage().Rooms.Single().Name);
+            Equal("5 True", $"{guest.Capacity} {guest.Listed}");
+            Equal(Denial.None, Answer(host, host.RemoveListedProperty("mode")));
+            Equal(true, host.Get(0, "mode") == null);
+
+            host.Command(RoomCommand.SetCapacity, 65);
+            host.Flush();
+            RoomEvent denied = Next(host, RoomEventKind.Answered);
+            Equal("OverLimit Capacity True", $"{denied.Denial} {denied.Limit} {Text(denied.Data).Contains("rooms.capacity")}");
+            host.Leave();
+            Next(guest, RoomEventKind.Left);
+            Equal(5, guest.Get(Room.HostOwner, "turn").Value.Length);
+        }
+    }
+
+    static void AHostedRelayShowsItsRooms()
+    {
+        using (Config config = new Config().Set("serve.listen", "127.0.0.1:0").Set("metrics.listen", "127.0.0.1:0"))
+        using (Relay relay = Relay.Host(config, Service.Metrics))
+        {
+            Task<Room> join = Task.Run(() => Room.Join($"127.0.0.1:{relay.Port}", "den"));
+            while (!join.IsCompleted) relay.Step(Moment);
+            using (join.Result)
+            {
+                Equal(false, relay.IsOver());
+                Equal(true, Get(relay.MetricsPort, "/metrics").Contains("\ndrumfire_room_members 1\n"));
+            }
+        }
+    }
+
+    static void AKeptPlaceOutlastsAFullServer()
+    {
+        using (Config config = new Config().Set("limits.max_players", "1").EnableVetting())
+        using (var server = new Server("127.0.0.1:0", config))
+        {
+            string address = $"127.0.0.1:{server.Port}";
+            ulong place;
+            using (Client first = Client.BeginConnect(address))
+            {
+                place = Next(server.Poll, EventKind.Joining).Player;
+                Equal(true, server.KeepPlace(place));
+            }
+            Equal(place, Next(server.Poll, EventKind.JoinFailed).Player);
+            using (Client back = Client.BeginConnect(address))
+            {
+                NetEvent joining = Next(server.Poll, EventKind.Joining);
+                Equal((uint)Refusal.Full, joining.ReadReason().Code);
+                Equal(false, server.KeepPlace(joining.Player));
+                server.AcceptInto(joining.Player, place);
+                server.Flush();
+                Next(back.Poll, EventKind.Connected);
+                server.ReleasePlace(place);
+            }
+        }
+    }
+
     static void AnEmbeddedRelayAsksItsHook()
     {
         var seen = new List<string>();

@@ -24,7 +24,8 @@ pub trait RelayHooks: Send + Sync {
     }
 
     /// Sees each command, and so each write of state, in order with its sender's ordered messages.
-    /// Returning false denies it as [`Forbidden`](crate::rooms::Denial::Forbidden).
+    /// Returning false denies it as [`Forbidden`](crate::rooms::Denial::Forbidden). A
+    /// `SetListedProperty` is shown a second time, as the `Write` that it makes.
     fn vet_command(&self, from: Origin<'_>, command: &Command) -> bool {
         let _ = (from, command);
         true

@@ -174,14 +174,17 @@ impl Store {
     /// Offers a snapshot's next notices until `take` declines one. Returns whether that was all.
     pub fn read(&self, snapshot: &mut Snapshot, mut take: impl FnMut(&Bytes) -> bool) -> bool {
         let start = snapshot.last_read.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
-        let mut last_read: Option<&Name> = None;
-        for (name, record) in self.records.range((start, Bound::Unbounded)) {
-            if record.version <= snapshot.version && !take(&record.notice) {
-                snapshot.last_read = last_read.cloned().or(snapshot.last_read.take());
-                return false;
-            }
+        let mut records = self.records.range((start, Bound::Unbounded)).peekable();
+        let mut last_read = None;
+        while let Some((name, _)) =
+            records.next_if(|(_, record)| record.version > snapshot.version || take(&record.notice))
+        {
             last_read = Some(name);
         }
-        true
+        let is_done = records.peek().is_none();
+        if let Some(name) = last_read {
+            snapshot.last_read = Some(name.clone());
+        }
+        is_done
     }
 }

@@ -11,9 +11,11 @@ import { Session } from "./wasm/drumfire.js";
  */
 const MAX_UNREAD_BYTES = 64 << 20;
 
+/** @typedef {{kind: Types.Denial, message: string, limit?: Types.RoomLimit}} Denied */
+
 /**
  * The module's events that settle a command's promise.
- * @typedef {{type: "answered", command: number, denial?: {kind: Types.Denial, message: string}}
+ * @typedef {{type: "answered", command: number, denial?: Denied}
  *   | {type: "listed", command: number, page: Types.Page}} Answer
  */
 
@@ -145,6 +147,36 @@ export class RoomClient extends Connection {
     await this.#command("handOver", id);
   }
 
+  /**
+   * For the host: changes the most members that the room takes. Nobody is removed to meet it.
+   * @param {number} capacity 0 is the server's limit.
+   */
+  async setCapacity(capacity) {
+    await this.#command("setCapacity", capacity);
+  }
+
+  /** For the host: puts the room on the public list, or takes it off. */
+  async setListed(listed = true) {
+    await this.#command("setListed", listed);
+  }
+
+  /**
+   * For the host: sets a property of the room, and makes it one of the eight that the list shows.
+   * @param {string} name
+   * @param {Types.Data} value At most 64 bytes.
+   */
+  async setListedProperty(name, value) {
+    await this.#command("setListedProperty", name, value);
+  }
+
+  /**
+   * For the host: removes a listed property, and frees its place among the eight.
+   * @param {string} name
+   */
+  async removeListedProperty(name) {
+    await this.#command("removeListedProperty", name);
+  }
+
   /** The room's name. */
   get name() {
     return this.#summary.name;
@@ -178,6 +210,11 @@ export class RoomClient extends Connection {
   /** Whether the host has closed the room to newcomers. */
   get isLocked() {
     return this.#session.is_locked();
+  }
+
+  /** Whether the room is on the public list. */
+  get isListed() {
+    return this.#summary.listed;
   }
 
   /** Everyone, this player and those who are away included, in the order of joining. */
@@ -216,7 +253,10 @@ export class RoomClient extends Connection {
   }
 
   get #summary() {
-    /** @typedef {{name: string, capacity: number, code?: string, secret?: string}} Summary */
+    /**
+     * @typedef {{name: string, capacity: number, listed: boolean, code?: string, secret?: string}}
+     *   Summary
+     */
     return /** @type {Summary} */ (this.#session.summary());
   }
 
@@ -255,7 +295,10 @@ export class RoomClient extends Connection {
       this.#commands.delete(event.command);
       if (event.type === "listed") command?.resolve(event.page);
       else if (!event.denial) command?.resolve();
-      else command?.reject(new DrumfireError(event.denial.kind, event.denial.message));
+      else {
+        const { kind, message, limit } = event.denial;
+        command?.reject(new DrumfireError(kind, message, undefined, limit));
+      }
       return false;
     }
     if (event.type === "disconnected") {

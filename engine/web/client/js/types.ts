@@ -150,9 +150,12 @@ export type ClientEvent =
 export type MemberId = number;
 /** All the others, the host, one member, up to 255 members, or a group's subscribers. */
 export type To = "others" | "host" | MemberId | MemberId[] | { group: number };
-/** Whose state to write: the room's, or the writer's own, which leaves with them. */
-export type Scope = "room" | "me";
-export type Owner = "room" | MemberId;
+/**
+ * Whose state to write: the room's; the writer's own, which leaves with them; or the host's, which
+ * only whoever is host may change, and which stays.
+ */
+export type Scope = "room" | "me" | "host";
+export type Owner = "room" | "host" | MemberId;
 /** A property's name, or a retained message's 32-bit number. */
 export type Key = string | number;
 
@@ -257,6 +260,7 @@ export type RoomEvent =
   | { type: "back"; id: MemberId }
   | { type: "hostChanged"; host: MemberId }
   | { type: "locked"; locked: boolean }
+  | { type: "reconfigured"; capacity: number; listed: boolean }
   /** An entry was written, or removed if it has no value. */
   | ({ type: "changed"; value: Bytes | undefined } & Omit<Entry, "value">)
   | RoomMessage
@@ -267,6 +271,16 @@ export type Departure = "quit" | "lost" | "tooSlow" | "removed" | "kicked" | "ba
 /** Why the relay did not carry out a command. */
 export type Denial =
   "unsupported" | "notHost" | "noSuchMember" | "conflict" | "overLimit" | "forbidden";
+
+/** The limit behind `overLimit`. */
+export type RoomLimit =
+  | "memberState"
+  | "roomState"
+  | "serverState"
+  | "listedValue"
+  | "listedProperties"
+  | "bans"
+  | "capacity";
 
 /** Why the relay did not let a player in, or put them out. */
 export type Dismissal =
@@ -286,4 +300,5 @@ export type Dismissal =
   | "placeGone"
   | "replaced"
   | "tooManyGuesses"
-  | "refused";
+  | "refused"
+  | "notInvited";

@@ -57,6 +57,7 @@ impl Client {
     }
 
     /// Has the event loop call this whenever events wait, for a game that does not poll on a tick.
+    /// It is also called after ten seconds without a poll.
     pub fn on_events(&self, callback: impl Fn() + 'static) {
         self.0.act(|driver, _| driver.on_events = Some(Rc::new(callback)));
     }

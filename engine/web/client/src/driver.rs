@@ -114,8 +114,12 @@ impl Driver {
             Some(mut datagram) => self.endpoint.receive(&mut datagram, self.now()),
             None => self.follow_link(),
         }
-        let delay = self.transmit(self.now());
-        let on_events = self.on_events.clone().filter(|_| self.endpoint.has_events());
+        self.endpoint.is_suspended = self.link.is_hidden();
+        let now = self.now();
+        let delay = self.transmit(now);
+        // A game that waits for events must poll now and then, or the server takes it for idle.
+        let should_poll = self.endpoint.has_events() || self.endpoint.is_poll_due(now);
+        let on_events = self.on_events.clone().filter(|_| should_poll);
         match delay {
             Some(delay) => self.wake_in(delay),
             None => {

@@ -75,6 +75,11 @@ export class Link {
     return this.#carrier?.maxDatagram;
   }
 
+  /** Whether the page is in a hidden tab, where its game gets no animation frames. */
+  get isHidden() {
+    return typeof document !== "undefined" && document.hidden;
+  }
+
   get isFull() {
     return (this.#carrier?.buffered() ?? 0) >= MAX_BUFFERED;
   }

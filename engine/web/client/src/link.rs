@@ -49,6 +49,9 @@ extern "C" {
     #[wasm_bindgen(method, getter, js_name = isFull)]
     pub fn is_full(this: &Link) -> bool;
 
+    #[wasm_bindgen(method, getter, js_name = isHidden)]
+    pub fn is_hidden(this: &Link) -> bool;
+
     #[wasm_bindgen(method, getter, js_name = isLost)]
     pub fn is_lost(this: &Link) -> bool;
 

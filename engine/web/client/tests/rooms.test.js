@@ -183,6 +183,59 @@ test("the host locks, kicks, hands over and bans", async (t) => {
   ]);
 });
 
+test("the host has state of its own, and changes the listing and the capacity", async (t) => {
+  const page = await open(t, (await serve(t, "rooms")).url);
+  const story = await page.evaluate(async () => {
+    const join = () => RoomClient.join("/", { name: "harbour" });
+    const [ada, bob] = [await join(), await join()];
+    const story = [(await failure(() => bob.set("host", "turn", "mine"))).kind];
+    await ada.set("host", "turn", "1");
+    story.push((await next(bob, "changed")).owner);
+    await Promise.all([ada.setCapacity(5), ada.setListed(), ada.setListedProperty("map", "bay")]);
+    story.push((await next(bob, "reconfigured")).capacity);
+    const { rooms } = await bob.list({ properties: { map: "bay" } });
+    story.push(rooms.length, bob.capacity, bob.isListed);
+    await ada.removeListedProperty("map");
+    story.push((await ada.setCapacity(65).catch((error) => error)).limit, ada.entries().length);
+    await ada.leave();
+    await next(bob, "left");
+    return [...story, text(bob.get("host", "turn").value)];
+  });
+  assert.deepEqual(story, ["notHost", "host", 5, 1, 5, true, "capacity", 1, "1"]);
+});
+
+test("a mistyped code is an ordinary refusal", async (t) => {
+  const page = await open(t, (await serve(t, "rooms")).url);
+  const dismissal = await page.evaluate(
+    async () => (await failure(() => RoomClient.join("/", { code: "oops" }))).reason.dismissal,
+  );
+  assert.equal(dismissal, "noSuchRoom");
+});
+
+test("a host in a hidden tab gives way, and one who only waits for events does not", async (t) => {
+  const { url } = await serve(t, "rooms");
+  const [hidden, shown] = [await open(t, url), await open(t, url)];
+  await hidden.evaluate(async () => {
+    // Headless Chromium shows every page.
+    Object.defineProperty(document, "hidden", { value: true, configurable: true });
+    const room = await RoomClient.join("/", { name: "harbour" });
+    void next(room, "disconnected");
+  });
+  const hosts = await shown.evaluate(async () => {
+    const join = (name) => RoomClient.join("/", { name });
+    const [waiter, guest, heir] = [await join("attic"), await join("attic"), await join("harbour")];
+    void next(waiter, "disconnected");
+    void next(guest, "disconnected");
+    const { host } = await next(heir, "hostChanged");
+    await new Promise((resolve) => setTimeout(resolve, 3000));
+    globalThis.heir = heir;
+    return [host, guest.host];
+  });
+  assert.deepEqual(hosts, [2, 1]);
+  await hidden.evaluate(() => delete document.hidden);
+  assert.equal(await shown.evaluate(async () => (await next(globalThis.heir, "hostChanged")).host), 1);
+});
+
 test("a command can be awaited inside the loop over the events", async (t) => {
   const page = await open(t, (await serve(t, "rooms")).url);
   const types = await page.evaluate(async () => {

@@ -138,7 +138,8 @@ impl Scenario {
             (_, Some(Dismissal::TooSlow)) => {
                 coverage.members_too_slow += 1;
                 let has_held_up_the_end = is_cut_short && player.was_frozen;
-                has_held_up_the_end || (self.may_have_filled_a_backlog() && player.line != Line::Clean)
+                has_held_up_the_end
+                    || (self.may_have_filled_a_backlog() && player.line != Line::Clean)
             }
             _ => false,
         };

@@ -16,6 +16,9 @@ use crate::{Channel, Message};
 /// In the order of service.
 pub const CHANNELS: [Channel; 3] = [Channel::ORDERED, Channel::RELIABLE, Channel::LATEST];
 
+/// Other traffic may share a newcomer's link once no more of their state than this is on its way.
+const NEARLY_LOADED: usize = 8 << 10;
+
 #[derive(Debug)]
 pub struct Backlog {
     /// Until the member has been sent the room's state, nothing else goes.
@@ -94,12 +97,18 @@ impl Backlog {
         self.queues.iter_mut().map(|queue| std::mem::take(&mut queue.superseded)).sum()
     }
 
-    /// Offers each channel's next messages, until `send` declines one or none may go yet.
-    pub fn drain(&mut self, store: &Store, now: Time, mut send: impl FnMut(Message<'_>) -> bool) {
+    /// Offers each channel's next messages, until `send` declines one or none may go yet. The engine
+    /// still holds `in_flight` bytes of what it was offered before.
+    pub fn drain(
+        &mut self,
+        store: &Store,
+        (in_flight, now): (usize, Time),
+        mut send: impl FnMut(Message<'_>) -> bool,
+    ) {
         if let Some(Loading { queue, snapshot }) = &mut self.loading {
             queue.pop_while(now, |item| send(item.message()));
             let send_entry = |notice: &_| send(Message::shared(Channel::ORDERED, notice));
-            if !queue.is_empty() || !store.read(snapshot, send_entry) {
+            if !queue.is_empty() || !store.read(snapshot, send_entry) || in_flight > NEARLY_LOADED {
                 return;
             }
             self.loading = None;

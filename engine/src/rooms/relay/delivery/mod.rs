@@ -208,7 +208,7 @@ impl FanOut {
         };
         backlog.progress.observe(queued, now);
         let (mut done, mut is_too_large) = (0, false);
-        backlog.drain(store, now, |message| {
+        backlog.drain(store, (queued, now), |message| {
             let MessageParts { channel, data, .. } = MessageParts::of(message);
             if done >= budget || self.is_window_open(player, channel) != Some(true) {
                 return false;

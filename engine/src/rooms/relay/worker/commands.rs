@@ -8,6 +8,7 @@ use super::super::allowance::work;
 use super::super::counts::Denied;
 use super::super::delivery::{FanOut, Kind, Selection, Source};
 use super::super::directory::{MAX_SCAN, PAGE_BYTES};
+use super::super::hooks::{Origin, RelayHooks};
 use super::super::room::Room;
 use super::super::shared::Shared;
 use super::super::store::Name;
@@ -30,6 +31,16 @@ pub fn work_of(command: &Numbered, members: usize) -> usize {
         Some(Command::Subscribe(_) | Command::Unsubscribe(_)) | None => 2,
         Some(_) => EFFORT + members,
     }
+}
+
+/// A hook that vets writes must see every one, whichever command makes it.
+fn allows(hooks: &dyn RelayHooks, from: Origin<'_>, command: &Command) -> bool {
+    let Command::SetListedProperty { name, value } = command else {
+        return hooks.vet_command(from, command);
+    };
+    let (key, value) = (name.as_str().into(), value.clone());
+    let write = Command::Write { scope: Scope::Room, key, value, expected: None };
+    hooks.vet_command(from, command) && hooks.vet_command(from, &write)
 }
 
 /// One command that is being carried out.
@@ -55,7 +66,7 @@ impl Worker {
         let room = rooms.get_mut(&room_id).expect("a room stays while it has members");
         let is_vetoed = |command| {
             let hooks = shared.config.hooks.as_ref();
-            hooks.is_some_and(|hooks| !hooks.vet_command(room.origin(player, source.id), command))
+            hooks.is_some_and(|hooks| !allows(&**hooks, room.origin(player, source.id), command))
         };
         let outcome = match command {
             None => Err(Denial::Unsupported.into()),

@@ -46,6 +46,9 @@ pub fn of_room(event: RoomEvent, client: &Client) -> Option<JsValue> {
             object! { type: "hostChanged", host: host.to_bits() }
         }
         RoomEvent::Locked { locked, .. } => object! { type: "locked", locked: locked },
+        RoomEvent::Reconfigured { capacity, listed, .. } => {
+            object! { type: "reconfigured", capacity: capacity, listed: listed }
+        }
         RoomEvent::Message { from, direct, group, channel, key, data, arrived, .. } => object! {
             type: "message",
             from: from.to_bits(),
@@ -64,10 +67,14 @@ pub fn of_room(event: RoomEvent, client: &Client) -> Option<JsValue> {
             by: by.to_bits(),
             version: version,
         },
-        RoomEvent::Answered { command, outcome, .. } => object! {
+        RoomEvent::Answered { command, outcome, limit, .. } => object! {
             type: "answered",
             command: command,
-            denial: outcome.err().map(|it| object! { kind: kind(&it), message: it.to_string() }),
+            denial: outcome.err().map(|denial| object! {
+                kind: kind(&denial),
+                message: limit.map_or_else(|| denial.to_string(), |limit| limit.to_string()),
+                limit: limit.map(|limit| kind(&limit)),
+            }),
         },
         RoomEvent::Listed { command, page, .. } => object! {
             type: "listed",
@@ -159,6 +166,7 @@ fn listing(room: &Listing) -> JsValue {
 fn owner(owner: Owner) -> JsValue {
     match owner {
         Owner::Room => "room".into(),
+        Owner::HOST => "host".into(),
         Owner::Member(id) => id.to_bits().into(),
     }
 }

@@ -88,12 +88,12 @@ impl Input<'_> {
     }
 
     pub fn scope(&self) -> Thrown<Scope> {
-        self.one_of(&[("room", Scope::Room), ("me", Scope::Me)])
+        self.one_of(&[("room", Scope::Room), ("me", Scope::Me), ("host", Scope::Host)])
     }
 
     pub fn owner(&self) -> Thrown<Owner> {
         match self.1.is_string() {
-            true => self.one_of(&[("room", Owner::Room)]),
+            true => self.one_of(&[("room", Owner::Room), ("host", Owner::HOST)]),
             false => self.member().map(Owner::Member),
         }
     }

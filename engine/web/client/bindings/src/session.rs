@@ -200,6 +200,13 @@ impl Session {
             "ban" => Command::Ban(argument(0, "id").member()?),
             "lock" => Command::Lock(argument(0, "locked").flag()?),
             "handOver" => Command::HandOver(argument(0, "id").member()?),
+            "setCapacity" => Command::SetCapacity(argument(0, "capacity").whole()?),
+            "setListed" => Command::SetListed(argument(0, "listed").flag()?),
+            "setListedProperty" | "removeListedProperty" => {
+                let value = (name == "setListedProperty").then(|| argument(1, "value").bytes());
+                let (name, value) = (argument(0, "name").text()?, value.transpose()?);
+                Command::SetListedProperty { name, value: value.map(Into::into) }
+            }
             _ => return Err(type_error("no such command")),
         };
         Ok(self.in_room()?.command(&command).map_or_else(refused, JsValue::from))
@@ -209,12 +216,13 @@ impl Session {
         self.in_room().map(RoomClient::leave)
     }
 
-    /// What never changes after the welcome.
+    /// What seldom changes after the welcome.
     pub fn summary(&mut self) -> Thrown<JsValue> {
         let room = self.in_room()?.room();
         Ok(object! {
             name: room.name(),
             capacity: room.capacity(),
+            listed: room.is_listed(),
             code: room.code(),
             secret: room.secret().map(|secret| secret.to_string()),
         })

@@ -1,0 +1,143 @@
+//! Who gets a place, and what gives way, when the relay is at a limit.
+
+use std::time::Duration;
+
+use drumfire::rooms::{Command, Dismissal, Request, Scope};
+use drumfire::{Config, Reason, Refusal};
+use drumfire_tests::scenarios::config;
+
+use super::world::*;
+
+const HOLD: Duration = Duration::from_secs(200);
+
+/// Leaves a room with 240 kB of state and nobody connected, and returns who was in it.
+fn abandon(world: &mut World, request: &Request) -> usize {
+    let who = world.join(request).unwrap();
+    world.furnish(who, 15);
+    world.crash(who);
+    who
+}
+
+fn names(world: &World) -> Vec<String> {
+    world.rooms.relay.handle().rooms().into_iter().map(|room| room.name).collect()
+}
+
+#[test]
+fn for_state_lingering_rooms_give_way_first_and_held_places_last() {
+    let mut world = World::with(1, LAN, config(&[("limits.memory", "4MiB")]), |relay| {
+        relay.member_state = relay.state;
+    });
+    let live = world.join(&Request::new("live")).unwrap();
+    world.furnish(live, 1);
+    abandon(&mut world, &Request::new("a held").with_hold(HOLD));
+    (0..3).for_each(|n| _ = abandon(&mut world, &Request::new(&n.to_string()).with_linger(HOLD)));
+    world.run(12 * SECOND);
+    let mut counts = Vec::new();
+    for key in 0..60 {
+        world.ask(live, Command::set(Scope::Room, key, &[0; 16_000])).unwrap();
+        let names = names(&world);
+        assert!(names.len() == 1 || names.contains(&"a held".into()), "{names:?}");
+        counts.push(names.len());
+    }
+    counts.dedup();
+    assert_eq!(counts, [5, 4, 3, 2, 1]);
+}
+
+#[test]
+fn for_a_new_room_too_a_held_place_goes_last() {
+    let mut world = World::with(1, LAN, Config::default(), |relay| relay.max_rooms = 2);
+    abandon(&mut world, &Request::new("lingering").with_linger(HOLD));
+    let held = abandon(&mut world, &Request::new("held").with_hold(HOLD));
+    world.run(12 * SECOND);
+    world.join(&Request::new("new")).unwrap();
+    world.join(&Request::returning(world.room(held).secret().unwrap())).unwrap();
+}
+
+#[test]
+fn a_held_place_is_its_members_on_a_full_server_whether_or_not_they_are_missed_yet() {
+    for absence in [Duration::ZERO, 12 * SECOND] {
+        let mut world = World::with(1, LAN, config(&[("limits.max_players", "3")]), |_| {});
+        let den = Request::new("den").with_hold(HOLD);
+        let [by_secret, by_account, other] =
+            [1, 2, 3].map(|it| world.join_as(it, None, &den).unwrap());
+        [by_secret, by_account].into_iter().for_each(|who| world.crash(who));
+        world.run(absence);
+        assert_eq!(world.refusal(&Request::new("attic")), Some(Reason::Refused(Refusal::Full)));
+        let secret = Request::returning(world.room(by_secret).secret().unwrap());
+        for (account, request) in [(1, &secret), (2, &den)] {
+            let back = world.join_as(account, None, request).unwrap();
+            assert_eq!(world.id(back).to_bits(), account as u32);
+        }
+        assert_eq!(world.refusal(&den), Some(Reason::Refused(Refusal::Full)));
+        world.leave(other);
+        world.run(SECOND);
+        assert_eq!(world.refusal(&den), None);
+    }
+}
+
+#[test]
+fn a_ticket_that_finds_the_server_full_is_not_spent() {
+    let mut world = World::with(1, LAN, config(&[("limits.max_players", "1")]), |_| {});
+    let ([first], ticket) = (world.party(&Request::new("den")), world.ticket(7, None));
+    let refused = world.start(&Request::new("den"), ticket.clone());
+    world.until(|it| it.players[refused].end.is_some());
+    world.leave(first);
+    world.run(SECOND);
+    let again = world.start(&Request::new("den"), ticket);
+    world.outcome(again).unwrap();
+}
+
+#[test]
+fn a_draining_relay_refuses_only_new_rooms() {
+    let mut world = World::new(LAN);
+    let alone = abandon(&mut world, &Request::new("den").with_hold(HOLD));
+    world.run(12 * SECOND);
+    world.rooms.sim.server.drain();
+    for request in [Request::new("attic"), Request::quick(), Request::private(), Request::lobby()] {
+        assert_eq!(world.refusal(&request), Some(Reason::Refused(Refusal::Draining)));
+    }
+    let back = world.join(&Request::returning(world.room(alone).secret().unwrap())).unwrap();
+    assert_eq!(world.room(back).entries().count(), 15);
+    let friend = world.join(&Request::new("den")).unwrap();
+    world.run(SECOND);
+    for who in [back, friend] {
+        assert!(format!("{:?}", world.players[who].events).contains("Draining"));
+    }
+}
+
+#[test]
+fn quick_join_seats_people_only_where_a_game_is_waiting() {
+    type Absence = fn(&mut World, usize);
+    let absences: [(Absence, u32); 4] = [
+        (World::crash, 3),
+        (World::crash, 15),
+        (World::leave, 1),
+        (|world, who| world.players[who].is_frozen = true, 40),
+    ];
+    for (go, seconds) in absences {
+        let mut world = World::new(LAN);
+        let duel = Request::quick().with_capacity(2).with_hold(HOLD).with_linger(HOLD);
+        let [first] = world.party(&duel);
+        go(&mut world, first);
+        world.run(seconds * SECOND);
+        let [a, b] = world.party(&duel);
+        assert_eq!(world.room(a).name(), world.room(b).name(), "{seconds}");
+        assert_ne!(world.room(a).name(), world.room(first).name(), "{seconds}");
+    }
+}
+
+#[test]
+fn a_join_that_is_cancelled_at_any_moment_blocks_no_place() {
+    for millis in 0..40 {
+        let mut world = World::new("rtt=10ms");
+        let pair = Request::new("den").with_capacity(2);
+        world.join(&pair).unwrap();
+        let quitter = world.start(&pair, Config::default());
+        // The relay does not run meanwhile, so it finds the join and the cancel in one frame.
+        world.rooms.sim.run(Duration::from_millis(millis));
+        world.leave(quitter);
+        world.rooms.sim.run(Duration::from_millis(millis % 2 * 20));
+        world.run(3 * STEP);
+        assert_ne!(world.join(&pair), Err(Dismissal::RoomFull), "after {millis} ms");
+    }
+}
