@@ -10,11 +10,17 @@
 //! `overload GENERATOR SERVER PLAYERS PLOT.svg` runs on real sockets, on Linux, for about three minutes.
 //! `GENERATOR` and `SERVER` are paths of `drumfire`; the server may be of any release. The status is 1 if it
 //! misses a criterion, and 2 if there could be no measurement.
+//!
+//! `joiners SERVER PLAYERS ENTRY_BYTES` has players on 500 kbit/s enter rooms with 1 MB of state, likewise.
 
+#[cfg(target_os = "linux")]
+mod joiners;
 mod links;
 #[cfg(target_os = "linux")]
 mod overload;
 mod plots;
+#[cfg(target_os = "linux")]
+mod process;
 #[cfg(target_os = "linux")]
 mod ration;
 
@@ -50,21 +56,32 @@ fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         ["overload", generator, server, players, plot] if number(players) > Some(1) => {
             let players = number(players).unwrap();
-            match (overload::Benchmark { generator, server, players }).run(plot.as_ref()) {
-                Ok(held) => return ExitCode::from(u8::from(!held)),
-                Err(error) => eprintln!("error: {error}"),
-            }
-            return ExitCode::from(2);
+            return verdict(
+                (overload::Benchmark { generator, server, players }).run(plot.as_ref()),
+            );
+        }
+        #[cfg(target_os = "linux")]
+        ["joiners", server, players, size] if number(players).min(number(size)) > Some(0) => {
+            let [players, size] = [players, size].map(|text| number(text).unwrap() as usize);
+            return verdict(joiners::run(server, players, size));
         }
         _ => {
             eprintln!("usage: figures congestion | sorting | plots DIR | swarm FIRST COUNT");
-            eprintln!("       figures rooms-swarm FIRST COUNT");
+            eprintln!(
+                "       figures rooms-swarm FIRST COUNT | joiners SERVER PLAYERS ENTRY_BYTES"
+            );
             eprintln!("       figures real-links | mixed LINK... | seeded-links COUNT");
             eprintln!("       figures overload GENERATOR SERVER PLAYERS PLOT.svg");
             return ExitCode::from(2);
         }
     }
     ExitCode::SUCCESS
+}
+
+#[cfg(target_os = "linux")]
+fn verdict(outcome: process::Result<bool>) -> ExitCode {
+    let status = outcome.inspect_err(|error| eprintln!("error: {error}"));
+    ExitCode::from(status.map_or(2, |held| u8::from(!held)))
 }
 
 /// Prints the seeds on which a scenario panics, and returns the outcomes of the others.

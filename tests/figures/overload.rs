@@ -4,19 +4,16 @@
 //! same, and the server's CPU time is rationed: at load 3 it gets a third of what it used in a run
 //! without a ration. Each run has a server of its own, on loopback.
 
-use std::error::Error;
-use std::io::{BufRead, BufReader};
+use std::io::BufReader;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
 use std::time::{Duration, SystemTime};
 
 use plotters::prelude::*;
 use serde::Deserialize;
 
 use crate::plots::{BLUE, Line, ORANGE, panel};
+use crate::process::{Process, Result};
 use crate::ration::ration;
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const SCENARIOS: [(&str, RGBColor); 2] = [("arena", BLUE), ("rooms", ORANGE)];
 const LOADS: [f64; 5] = [0.5, 1.0, 2.0, 3.0, 5.0];
@@ -142,16 +139,7 @@ impl Benchmark<'_> {
     }
 
     fn play(&self, scenario: &str, cores: Option<f64>) -> Result<Run> {
-        // With `--watch-parent` the server ends when its stdin closes, however this process does.
-        let serve = format!(
-            "serve --watch-parent --game {scenario} --listen 127.0.0.1:0 --set metrics.listen=off \
-             --set serve.beacon=off --set log.level=error"
-        );
-        let mut server = Process::start(self.server, &serve)?;
-        let mut lines = BufReader::new(server.0.stdout.take().expect("it is piped")).lines();
-        let address =
-            lines.find_map(|line| Some(line.ok()?.strip_prefix("listening on ")?.to_owned()));
-        let address = address.ok_or("the server did not start")?;
+        let (server, address) = Process::serve(self.server, &format!("--game {scenario}"))?;
         let (players, seconds) = (self.players, PLAY.as_secs());
         let load = format!(
             "load {address} --scenario {scenario} --players {players} --seconds {seconds} --json"
@@ -266,23 +254,6 @@ impl Point {
         ];
         let failed = criteria.into_iter().filter(|(held, _)| !held).map(|(_, failure)| failure);
         failed.chain(report.faults.iter().cloned()).collect()
-    }
-}
-
-/// A child process that is killed when this is dropped, even if it is stopped.
-struct Process(Child);
-
-impl Process {
-    fn start(program: &str, arguments: &str) -> Result<Process> {
-        let mut command = Command::new(program);
-        command.args(arguments.split(' ')).env_clear().stdin(Stdio::piped()).stdout(Stdio::piped());
-        Ok(Process(command.spawn().map_err(|error| format!("cannot run {program}: {error}"))?))
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }
 

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use drumfire::rooms::{Request, RoomEvent};
+use drumfire::rooms::{Command, Request, RoomEvent};
 use drumfire::{Channel, Client, Config, Event, Reason, ThreadlessClient, Ticket, TicketKey};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -258,6 +258,30 @@ fn what_players_write_stays_text_in_listings_and_in_the_log() {
         assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
         assert!(!text.lines().any(|line| line.starts_with("INFO forged")), "{text:?}");
     }
+}
+
+#[test]
+fn a_room_is_listed_with_its_code_host_lock_properties_and_absent_members() {
+    let site = Site::new();
+    let (_server, address) = site.serve("--set connection.timeout=1s --set serve.drain_deadline=0");
+    let request = Request::private().with_property("map", b"bay").with_profile(b"Ada");
+    let mut host = Guest::with(address, patient(), &request.with_hold(Duration::from_secs(60)));
+    let code = host.client.room().code().unwrap().to_owned();
+    // Nobody answers for a threadless client that is no longer driven.
+    let guest = Request::by_code(&code).with_profile(b"Bo").apply(patient()).unwrap();
+    let _silent = dial_and_vanish(address, guest);
+    host.client.command(&Command::Lock(true)).unwrap();
+    host.client.flush();
+    while !matches!(host.next(), RoomEvent::Away { .. }) {}
+
+    let room = &site.list("rooms")[0];
+    let shown = ["code", "host", "locked", "listed", "properties", "absent"].map(|key| &room[key]);
+    let absent = json!([{"member": 2, "account": null, "profile": "Bo"}]);
+    assert_eq!(json!(shown), json!([code, 1, true, false, {"map": "bay"}, absent]));
+    let table = site.order("rooms");
+    let host = format!("{} \"Ada\"", room["members"][0]["id"]);
+    let row = format!("2/64 {code} locked {host} \"map\"=\"bay\" #2 \"Bo\" {host}");
+    assert!(Vec::from_iter(table.split_whitespace()).join(" ").ends_with(&row), "{table}");
 }
 
 #[test]

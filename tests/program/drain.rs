@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use drumfire::rooms::{RoomEvent, To};
+use drumfire::rooms::{Request, RoomEvent, To};
 use drumfire::{Channel, Client, Event, Reason, Refusal};
 use rustix::process::Signal;
 
@@ -15,7 +15,9 @@ const GAMES: [&str; 3] = ["rooms", "arena", "echo"];
 fn begin_drain(server: &Running, signal: Signal, address: SocketAddr) {
     server.signal(signal);
     wait_for("the drain", || server.stderr().contains("draining"));
-    assert_eq!(refusal(Client::connect(address, patient())), Reason::Refused(Refusal::Draining));
+    // A relay would still let a player into a room that exists.
+    let newcomer = Request::new("another").apply(patient()).unwrap();
+    assert_eq!(refusal(Client::connect(address, newcomer)), Reason::Refused(Refusal::Draining));
 }
 
 /// Waits for the first event of which `pick` makes something.

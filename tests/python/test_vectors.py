@@ -181,6 +181,8 @@ class Vectors(unittest.TestCase):
             plaintext = self.vector(f"item.{name}") + self.vector("item.message")
             self.assertEqual(list(items.parse(plaintext)), [Message(1, b"hi")], name)
 
+        self.assertEqual(list(items.parse(self.vector("idleness"))), [])
+
         # This client does not list announcements, so it skips them like any extension.
         self.check("announcement.capability", bytes([4, 0]))
         for name in "text", "draining", "deadline", "later":

@@ -116,6 +116,7 @@ fn carry(seed: u64, count: usize) -> usize {
             sim.inject(sim.address(client), &datagram);
         }
         sim.run(ms(5));
+        sim.client(client).poll();
         for event in &sim.server.poll().unwrap() {
             let Event::Message { data, .. } = event else { panic!("{event:?}") };
             assert!(delivered.insert(number_of(data) as usize));

@@ -163,10 +163,8 @@ pub unsafe extern "C" fn drumfire_room_remove_listed_property(
 ) -> DrumfireStatus {
     queue(room, command, || {
         // SAFETY: the header's rule for text.
-        Ok(Command::SetListedProperty {
-            name: unsafe { string("name", name) }?.into(),
-            value: None,
-        })
+        let name = unsafe { string("name", name) }?;
+        Ok(Command::SetListedProperty { name: name.into(), value: None })
     })
 }
 

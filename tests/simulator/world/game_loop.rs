@@ -161,3 +161,54 @@ fn a_game_that_loads_for_long_at_any_moment_of_its_join_stays_connected() {
         assert!(client.room().me().is_some() && client.connection().is_connected(), "{polls}");
     }
 }
+
+#[test]
+fn a_game_is_idle_while_it_does_not_poll_and_not_while_it_waits() {
+    let world = World::new(1);
+    let mut server = bind(Config::default());
+    world.link("rtt=50ms,loss=20%");
+    let mut client = Client::connect(ADDRESS, Config::default()).unwrap();
+    let mut changes = || {
+        let frame = server.poll().unwrap();
+        let idle = |event| if let Event::Idle { idle, .. } = event { Some(idle) } else { None };
+        frame.iter().filter_map(idle).collect::<Vec<_>>()
+    };
+    client.poll().unwrap();
+    assert!(client.wait(200 * SECOND).unwrap().is_empty());
+    world.sleep(29 * SECOND);
+    assert_eq!(changes(), [false; 0]);
+    world.sleep(10 * SECOND);
+    assert_eq!(changes(), [true]);
+    client.wait(10 * SECOND).unwrap();
+    assert_eq!(changes(), [false]);
+}
+
+#[test]
+fn every_joining_ends_in_one_event_whenever_the_player_gives_up_and_whatever_the_game_says() {
+    let mut failures = 0;
+    for (millis, answer) in (100..500).step_by(10).zip((0..3).cycle()) {
+        let world = World::new(millis);
+        let mut server = bind(Config::default().with_vetting());
+        world.link("rtt=100ms");
+        let mut client = Client::begin_connect(ADDRESS, Config::default()).unwrap();
+        let (mut open, began) = (0, world.elapsed());
+        while world.elapsed() < began + 15 * SECOND {
+            for event in &server.wait(Duration::from_millis(10)).unwrap() {
+                match (event, answer) {
+                    (Event::Joining { player, .. }, 0) => server.sender().accept(player),
+                    (Event::Joining { player, .. }, 1) => server.sender().reject(player, 0, ""),
+                    (Event::Connected { .. } | Event::JoinFailed { .. }, _) => open -= 1,
+                    _ => {}
+                }
+                open += i32::from(matches!(event, Event::Joining { .. }));
+                failures += usize::from(matches!(event, Event::JoinFailed { .. }));
+            }
+            server.flush();
+            if world.elapsed() > began + Duration::from_millis(millis) {
+                client.close(0, "");
+            }
+        }
+        assert_eq!(open, 0, "after {millis} ms");
+    }
+    assert!(failures > 10, "{failures}");
+}

@@ -111,6 +111,7 @@ fn every_vector_in_the_wire_document_is_what_the_engine_does() {
     checks(page);
     reset(page);
     announcements(page);
+    page.expect("idleness", &written(|out| Item::Idleness(3).write(out)));
     sealing(page, &open);
     talk(page, &open, &[1, 2, 3, 4, 5, 6]);
     talk(page, &open, &[6, 5, 4, 3, 2, 1]);
