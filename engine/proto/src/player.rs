@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Weak;
 
 use super::credentials::ticket::Ticket;
-use super::handshake::places::{KeptPlace, Place};
+use super::places::{KeptPlace, Place};
 use super::reason::Refusal;
 
 /// Names one player's connection. A server never uses an id twice.

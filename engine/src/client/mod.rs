@@ -121,13 +121,15 @@ impl Client {
             timeout = timeout.saturating_sub(began.elapsed());
         }
         loop {
-            let part = timeout.min(POLL_INTERVAL);
-            self.driver.wait_for_events(part);
-            timeout -= part;
             let frame = self.poll()?;
             if timeout.is_zero() || !frame.is_empty() {
                 return Ok(frame);
             }
+            drop(frame);
+            // Only a poll shows the server that the game is not idle.
+            let part = timeout.min(POLL_INTERVAL);
+            self.driver.wait_for_events(part);
+            timeout -= part;
         }
     }
 

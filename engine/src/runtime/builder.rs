@@ -13,9 +13,9 @@ use drumfire_proto::context::ProtocolConfig;
 use drumfire_proto::entropy::Entropy;
 use drumfire_proto::handshake::cookie::CookieKey;
 use drumfire_proto::handshake::listener::ListenerConfig;
-use drumfire_proto::handshake::places::Places;
 use drumfire_proto::handshake::reset::Resets;
 use drumfire_proto::keys::Secret;
+use drumfire_proto::places::Places;
 use drumfire_udp::Socket;
 
 use super::Stage;

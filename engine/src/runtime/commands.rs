@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use drumfire_proto::handshake::places::Place;
 use drumfire_proto::message::SendCost;
+use drumfire_proto::places::Place;
 use drumfire_proto::{Channel, Reason, command_batch};
 
 use super::inbox::InboxShared;

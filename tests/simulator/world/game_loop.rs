@@ -141,22 +141,25 @@ fn a_client_knows_the_servers_tick_and_the_one_that_its_input_will_reach() {
 #[test]
 fn a_game_that_loads_for_long_at_any_moment_of_its_join_stays_connected() {
     for polls in 1..12 {
-        let (world, rooms) = (World::new(polls), RelayConfig::default());
+        let (world, mut rooms) = (World::new(polls), RelayConfig::default());
+        rooms.workers = 0;
         let mut server = bind(rooms.apply(Config::default()));
-        world.spawn(move || {
-            let mut relay = Relay::start(&mut server, rooms).unwrap();
-            while relay.step(&mut server, SECOND).is_ok() {}
-        });
-        world.link("rtt=100ms,down.rate=40kbit");
-        let request = Request::new("den").with_profile(&[0; 255]);
+        let mut relay = Relay::start(&mut server, rooms).unwrap();
+        // A relay on a slow tick leaves time between the connection and the welcome.
+        let mut pass = |ticks| {
+            for _ in 0..ticks {
+                relay.step(&mut server, Duration::ZERO).unwrap();
+                world.sleep(Duration::from_millis(60));
+            }
+        };
+        world.link("rtt=100ms");
+        let request = Request::new("den");
         let mut client = RoomClient::begin_join(ADDRESS, Config::default(), &request).unwrap();
-        for _ in 0..polls {
-            world.sleep(Duration::from_millis(60));
+        for ticks in std::iter::repeat_n(1, polls as usize).chain([100]) {
+            pass(ticks);
             client.poll().unwrap();
         }
-        world.sleep(6 * SECOND);
-        client.poll().unwrap();
-        world.sleep(SECOND);
+        pass(10);
         assert_eq!(client.poll().unwrap(), []);
         assert!(client.room().me().is_some() && client.connection().is_connected(), "{polls}");
     }

@@ -4,7 +4,6 @@ pub mod cookie;
 pub mod dialer;
 pub mod listener;
 mod noise;
-pub mod places;
 mod queue;
 pub mod reset;
 

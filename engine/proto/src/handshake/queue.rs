@@ -2,7 +2,9 @@
 //! but a few hosts cannot fill it.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
+
+use crate::places::host;
 
 /// A host may hold this many places for each that is free. So one host alone, which may be a whole
 /// campus, has four fifths of the queue, and it takes hundreds of hosts to leave no place.
@@ -41,14 +43,6 @@ impl<T> HandshakeQueue<T> {
             self.held.insert(host, held - 1);
         }
         Some(entry)
-    }
-}
-
-/// One IPv6 host commonly has every address of a /64.
-pub fn host(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        v4 => v4,
     }
 }
 

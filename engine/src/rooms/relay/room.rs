@@ -7,9 +7,9 @@ use bytes::Bytes;
 use drumfire_proto::rooms::format::{self, Audience, Notice, Standing, Submission, Welcome};
 use drumfire_proto::time::Time;
 
-use super::admission::Identity;
+use super::admission::{Identity, RoomId};
 use super::delivery::{FanOut, Kind, Receivers, Selection, Source};
-use super::directory::{Blueprint, Place};
+use super::directory::{Blueprint, Directory, Place};
 use super::group_routes::GroupRoutes;
 use super::hooks::Origin;
 use super::store::{Name, Store};
@@ -113,17 +113,21 @@ impl Room {
         self.receivers.find(id).map(|receiver| receiver.player)
     }
 
-    /// A slot, as the directory keeps it.
-    pub fn place(&self, id: MemberId) -> Option<Place> {
-        let Slot { member, secret, kept, .. } = self.slots.get(&id)?;
-        let (player, is_playing) = (self.player(id), self.is_playing(id));
-        Some(Place {
-            player,
-            is_playing,
-            member: member.clone(),
-            secret: *secret,
-            kept: kept.clone(),
-        })
+    /// Tells the directory who is host, and what has become of one member.
+    pub fn report(&self, directory: &mut Directory, room_id: RoomId, id: MemberId) {
+        let place = self.slots.get(&id).map(|slot| Place {
+            player: self.player(id),
+            is_playing: self.is_playing(id),
+            member: slot.member.clone(),
+            secret: slot.secret,
+            kept: slot.kept.clone(),
+        });
+        directory.assign(
+            room_id,
+            self.slots.contains_key(&self.host).then_some(self.host),
+            id,
+            place,
+        );
     }
 
     pub fn origin(&self, player: PlayerId, id: MemberId) -> Origin<'_> {
@@ -168,13 +172,15 @@ impl Room {
         (name, value): (&Name, Option<Bytes>),
         source: &mut Source,
     ) {
+        let removes = value.is_none();
         let Some(written) = self.store.write(name, value, source.id) else { return };
         if let Some(replaced) = &written.replaced {
             fan_out.keep_for_newcomers(&mut self.receivers, name, replaced);
         }
         let (everyone, message) =
             (Selection::all_but(nobody()), Message::shared(Channel::ORDERED, &written.notice));
-        fan_out.send_reliable(&mut self.receivers, everyone, (message, written.kind), Some(source));
+        let kind = Kind::Change { entry: written.created, version: written.version, removes };
+        fan_out.send_reliable(&mut self.receivers, everyone, (message, kind), Some(source));
     }
 
     /// Frees the place of a member who has no connection, with all that they own.

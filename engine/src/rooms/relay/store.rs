@@ -11,7 +11,6 @@ use bytes::Bytes;
 use drumfire_proto::rooms::format::{Change, Notice, State};
 
 use super::config::RelayConfig;
-use super::delivery::Kind;
 use crate::rooms::{Key, MemberId, Owner, RoomLimit};
 use crate::runtime::usage::Usage;
 
@@ -53,7 +52,9 @@ pub struct Snapshot {
 #[derive(Debug)]
 pub struct Written {
     pub notice: Bytes,
-    pub kind: Kind,
+    pub version: u64,
+    /// The version that created the entry.
+    pub created: u64,
     pub replaced: Option<Record>,
 }
 
@@ -143,8 +144,7 @@ impl Store {
             self.records.insert(name.clone(), record);
         }
         self.usage.set(self.weight);
-        let kind = Kind::Change { entry: created, version, removes: weight.is_none() };
-        Some(Written { notice, kind, replaced })
+        Some(Written { notice, version, created, replaced })
     }
 
     fn remove(&mut self, name: &Name) -> Option<Record> {

@@ -9,12 +9,13 @@ mod leaving;
 mod messages;
 mod turns;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use drumfire_proto::entropy::Entropy;
 use drumfire_proto::time::Time;
+use rustc_hash::FxHashMap;
 
 use self::leaving::Ending;
 use super::admission::{Admission, RoomId};
@@ -34,10 +35,11 @@ const IDLE_WAIT: Duration = Duration::from_secs(60);
 pub struct Worker {
     number: usize,
     shared: Arc<Shared>,
-    rooms: HashMap<RoomId, Room>,
+    /// The server chooses the keys of this and of `members`, so a fast hash is safe.
+    rooms: FxHashMap<RoomId, Room>,
     /// When each room that holds a place, or is empty, must next be looked at.
     timers: BTreeSet<(Time, RoomId)>,
-    members: HashMap<PlayerId, Membership>,
+    members: FxHashMap<PlayerId, Membership>,
     fan_out: FanOut,
     /// This worker's part of the count of members who have a backlog.
     members_behind: Arc<Usage>,
@@ -71,9 +73,9 @@ impl Worker {
     pub fn new(number: usize, sender: Sender, shared: Arc<Shared>) -> Worker {
         Worker {
             number,
-            rooms: HashMap::new(),
+            rooms: FxHashMap::default(),
             timers: BTreeSet::new(),
-            members: HashMap::new(),
+            members: FxHashMap::default(),
             fan_out: FanOut::new(sender, shared.clone()),
             members_behind: shared.usage.members_behind.part(),
             turns: VecDeque::new(),
@@ -159,8 +161,8 @@ impl Worker {
 
 /// `None` unless the player is in their room.
 fn receiver<'a>(
-    members: &HashMap<PlayerId, Membership>,
-    rooms: &'a mut HashMap<RoomId, Room>,
+    members: &FxHashMap<PlayerId, Membership>,
+    rooms: &'a mut FxHashMap<RoomId, Room>,
     player: PlayerId,
 ) -> Option<&'a mut Receiver> {
     let member = members.get(&player)?;

@@ -13,7 +13,7 @@ use drumfire_proto::credentials::ticket::Ticket;
 use drumfire_proto::handshake::listener::{
     Conditions, Listener, ListenerConfig, Reaction, SpentTicket,
 };
-use drumfire_proto::handshake::places::Place;
+use drumfire_proto::places::Place;
 use drumfire_proto::player::{PlayerId, Route, Standing};
 use drumfire_proto::reason::{Reason, Refusal};
 use drumfire_proto::time::Time;

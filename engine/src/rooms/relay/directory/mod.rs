@@ -24,7 +24,6 @@ use super::admission::{Admission, Identity, RoomId};
 use super::config::RelayConfig;
 use super::counts::Denied;
 use super::mailbox::{Mailbox, Task};
-use super::room::Room;
 use crate::rooms::{Denial, MemberId, RoomLimit, Secret};
 use crate::runtime::usage::Usage;
 use crate::{Monitor, PlayerId, virtual_time};
@@ -166,10 +165,16 @@ impl Directory {
         unwanted
     }
 
-    /// Records who is host of a room now, and who has this member id in it.
-    pub fn follow(&mut self, id: RoomId, room: &Room, member: MemberId) {
+    /// Records who is host of a room now, and who has this member id in it. `None` frees it.
+    pub fn assign(
+        &mut self,
+        id: RoomId,
+        host: Option<MemberId>,
+        member: MemberId,
+        place: Option<Place>,
+    ) {
         let Some(entry) = self.rooms.get(&id) else { return };
-        let (old, place) = (entry.places.get(&member).cloned(), room.place(member));
+        let old = entry.places.get(&member).cloned();
         old.as_ref().inspect(|old| self.forget(id, old));
         if let Some(place) = &place {
             self.secrets.insert(place.secret, (id, member));
@@ -181,7 +186,7 @@ impl Directory {
             entry.connected = entry.connected + connected(&place) - connected(&old);
             entry.places.remove(&member);
             entry.places.extend(place.map(|place| (member, place)));
-            entry.host = room.slots.contains_key(&room.host).then_some(room.host);
+            entry.host = host;
             // Nobody would be left to unlock it.
             entry.locked &= !entry.places.is_empty();
         });

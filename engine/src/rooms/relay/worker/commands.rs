@@ -206,7 +206,7 @@ impl Call<'_> {
             self.room.rightful_host = target;
         }
         self.room.host = target;
-        self.shared.directory().follow(self.room_id, self.room, target);
+        self.room.report(&mut self.shared.directory(), self.room_id, target);
         self.announce(&Notice::host(target));
         Ok(())
     }

@@ -74,7 +74,7 @@ impl Worker {
         let mut directory = self.shared.directory();
         // Under one lock, so that no join sees the player counted both ways.
         if let Ok(id) = outcome {
-            directory.follow(admission.room, &self.rooms[&admission.room], id);
+            self.rooms[&admission.room].report(&mut directory, admission.room, id);
         }
         directory.release(admission.room);
         drop(directory);

@@ -145,7 +145,7 @@ impl Worker {
         if room.elect_host() {
             room.announce(&mut self.fan_out, &Notice::host(room.host), None);
         }
-        self.shared.directory().follow(room_id, room, changed);
+        room.report(&mut self.shared.directory(), room_id, changed);
     }
 
     /// Frees the place of a member who has no connection.
@@ -158,7 +158,7 @@ impl Worker {
         let room = self.rooms.get_mut(&room_id).expect("a room stays while it has members");
         room.remove(&self.fan_out, id);
         room.elect_host();
-        self.shared.directory().follow(room_id, room, id);
+        room.report(&mut self.shared.directory(), room_id, id);
         let notice = Notice::Left { member: id, departure, host: room.host };
         room.notify(&mut self.fan_out, Selection::all_but(id), (&notice, kind), None);
         if room.slots.is_empty() {

@@ -4,12 +4,10 @@
 //! nearly full.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
-use super::queue::host;
 
 #[derive(Debug)]
 pub struct Places {
@@ -112,5 +110,13 @@ impl Clone for KeptPlace {
 impl Drop for KeptPlace {
     fn drop(&mut self) {
         self.0.places.kept.fetch_sub(1, Relaxed);
+    }
+}
+
+/// One IPv6 host commonly has every address of a /64.
+pub fn host(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        v4 => v4,
     }
 }
