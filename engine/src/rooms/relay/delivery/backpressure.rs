@@ -28,9 +28,10 @@ pub struct Source {
     pub has_used: [bool; 3],
     /// The full backlog that their next reliable message must wait for.
     waits_for: Option<(MemberId, Channel)>,
-    last_wait: Option<Time>,
-    /// When they last sent to a member who keeps up, while they were waiting for another.
-    last_delayed_others: Option<Time>,
+    /// Until when it is remembered that they had to wait.
+    has_waited_until: Time,
+    /// Until when it is remembered that they sent to a member who keeps up, while waiting for another.
+    delays_others_until: Time,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -41,14 +42,10 @@ pub enum Verdict {
     Close(PlayerId),
 }
 
-fn is_recent(time: Option<Time>, now: Time) -> bool {
-    time.is_some_and(|time| now - time < RECENT)
-}
-
 impl Source {
     pub fn new(id: MemberId, usage: Arc<Usage>) -> Source {
-        let (has_used, waits_for, last_wait, last_delayed_others) = Default::default();
-        Source { id, usage, has_used, waits_for, last_wait, last_delayed_others }
+        let (has_used, waits_for, has_waited_until, delays_others_until) = Default::default();
+        Source { id, usage, has_used, waits_for, has_waited_until, delays_others_until }
     }
 
     pub fn must_wait(&self) -> bool {
@@ -79,7 +76,7 @@ impl FanOut {
         channel: Channel,
         now: Time,
     ) {
-        if self.queued.is_empty() && !is_recent(source.last_wait, now) {
+        if self.queued.is_empty() && now >= source.has_waited_until {
             return;
         }
         let limit = self.backlog_limit();
@@ -91,12 +88,12 @@ impl FanOut {
             && source.holds_much(limit, receivers.len())
         {
             source.waits_for = Some((fullest, channel));
-            source.last_wait = Some(now);
+            source.has_waited_until = now + RECENT;
             self.shared.counts.sender_waits.add(1);
         }
         let mut others = backlogs.filter(|(_, id)| *id != source.id);
-        if is_recent(source.last_wait, now) && others.any(|(bytes, _)| bytes <= limit / 8) {
-            source.last_delayed_others = Some(now);
+        if now < source.has_waited_until && others.any(|(bytes, _)| bytes <= limit / 8) {
+            source.delays_others_until = now + RECENT;
         }
     }
 
@@ -110,7 +107,7 @@ impl FanOut {
             && source.holds_much(limit, receivers.len())
         {
             // A transfer to slow members alone may take as long as it needs.
-            let delays_others = is_recent(source.last_delayed_others, now);
+            let delays_others = now < source.delays_others_until;
             return match delays_others && backlog.progress.is_far_behind(backlog.bytes(channel)) {
                 true => Verdict::Close(receiver.player),
                 false => Verdict::Wait,

@@ -19,8 +19,9 @@ pub struct Receiver {
     /// Whether their game has stopped polling.
     pub is_idle: bool,
     pub backlog: Option<Box<Backlog>>,
-    /// A bit for each group that they subscribe to.
-    groups: [u64; 4],
+    /// A bit for each group that they subscribe to. It is kept apart, so that two receivers fit in a
+    /// cache line.
+    groups: Option<Box<[u64; 4]>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +44,7 @@ impl Selection<'_> {
         match self.to {
             Audience::To(To::Others) => receiver.id != self.from,
             Audience::To(To::Group(group)) => {
-                let word = receiver.groups[usize::from(group / 64)];
+                let word = receiver.groups.as_ref().map_or(0, |bits| bits[usize::from(group / 64)]);
                 receiver.id != self.from && word >> (group % 64) & 1 == 1
             }
             Audience::To(to) => to == To::Member(receiver.id),
@@ -55,7 +56,7 @@ impl Selection<'_> {
 impl Receivers {
     pub fn insert(&mut self, id: MemberId, player: PlayerId) {
         let index = self.partition_point(|receiver| receiver.id < id);
-        let receiver = Receiver { id, player, is_idle: false, backlog: None, groups: [0; 4] };
+        let receiver = Receiver { id, player, is_idle: false, backlog: None, groups: None };
         self.0.insert(index, receiver);
     }
 
@@ -78,7 +79,8 @@ impl Receivers {
 
     pub fn subscribe(&mut self, id: MemberId, group: u8, subscribes: bool) {
         let Some(receiver) = self.find_mut(id) else { return };
-        let (word, bit) = (&mut receiver.groups[usize::from(group / 64)], group % 64);
+        let groups = receiver.groups.get_or_insert_default();
+        let (word, bit) = (&mut groups[usize::from(group / 64)], group % 64);
         *word = *word & !(1 << bit) | u64::from(subscribes) << bit;
     }
 
