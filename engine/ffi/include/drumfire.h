@@ -691,6 +691,8 @@ typedef struct {
     bool has_account;
     // Whether a write is of the room's or the host's state, and not the member's own.
     bool for_room;
+    // Whether it is of the host's.
+    bool for_host;
 } DrumfireVetting;
 
 // Returns whether to allow it. It must not call the relay, throw, or jump out.

@@ -39,6 +39,8 @@ pub struct DrumfireVetting {
     pub has_account: bool,
     /// Whether a write is of the room's or the host's state, and not the member's own.
     pub for_room: bool,
+    /// Whether it is of the host's.
+    pub for_host: bool,
 }
 
 /// What a hook is asked about. Allow kinds that you do not know.
@@ -105,6 +107,7 @@ impl DrumfireVetting {
             name: [0; 64],
             has_account: account.is_some(),
             for_room: false,
+            for_host: false,
         }
     }
 
@@ -134,6 +137,7 @@ impl RelayHooks for Hooks {
         let data = value.as_deref().unwrap_or_default();
         let mut it = DrumfireVetting::sent(DrumfireVettingKind::Property, from, data);
         it.for_room = *scope != Scope::Me;
+        it.for_host = *scope == Scope::Host;
         match key {
             Key::Property(name) => it.name = c_text(name),
             Key::Retained(key) => (it.kind, it.key) = (DrumfireVettingKind::Retained, *key),

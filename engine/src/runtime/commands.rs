@@ -21,6 +21,7 @@ pub enum Control {
     StopReceiving,
     /// Whether the player's reliable messages are to wait.
     Pause(bool),
+    PauseChannel(Channel, bool),
     Close(Box<Reason>),
     /// A close that flushes nothing.
     Abort(Box<Reason>),

@@ -308,6 +308,11 @@ impl Sender {
         self.command(player, Control::Pause(false));
     }
 
+    /// Pauses or resumes one channel, on which the player has sent before.
+    pub(crate) fn set_channel_paused(&mut self, player: PlayerId, channel: Channel, paused: bool) {
+        self.command(player, Control::PauseChannel(channel, paused));
+    }
+
     /// Takes no more of a player's messages, from the flush on. Those that were acknowledged still
     /// come, paused or not, and then [`ReceivingStopped`](crate::Event::ReceivingStopped) or
     /// `Disconnected`. Call it before a close, to learn early that the player's last has come.

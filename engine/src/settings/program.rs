@@ -81,7 +81,7 @@ settings_table! {
         "rooms.capacity" room_capacity: usize = "64", Count(1, 4096),
             "The most members of a room. Its creator may ask for fewer.";
         "rooms.max_rooms" max_rooms: usize = "16384", Count(1, 2_000_000),
-            "Requests for further rooms are refused.";
+            "The most rooms. For a further one, a room to which nobody is connected is ended, or the request is refused.";
         "rooms.gather" room_gather: Duration = "20ms", Span(0, 1000),
             "The least time between two of the relay's sends to a member, and so the most that it delays a message.";
         "rooms.backlog" room_backlog: usize = "16MiB", Size(16 << 10, 512 << 20),

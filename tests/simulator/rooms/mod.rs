@@ -3,6 +3,7 @@
 mod behind;
 mod cost;
 mod finding;
+mod full;
 mod host;
 mod places;
 mod returning;

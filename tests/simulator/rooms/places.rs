@@ -108,7 +108,8 @@ fn a_draining_relay_refuses_only_new_rooms() {
 #[test]
 fn quick_join_seats_people_only_where_a_game_is_waiting() {
     type Absence = fn(&mut World, usize);
-    let absences: [(Absence, u32); 4] = [
+    let absences: [(Absence, u32); 5] = [
+        (World::crash, 1),
         (World::crash, 3),
         (World::crash, 15),
         (World::leave, 1),
@@ -140,4 +141,69 @@ fn a_join_that_is_cancelled_at_any_moment_blocks_no_place() {
         world.run(3 * STEP);
         assert_ne!(world.join(&pair), Err(Dismissal::RoomFull), "after {millis} ms");
     }
+}
+
+#[test]
+fn a_return_that_is_cancelled_before_its_welcome_leaves_the_place_held() {
+    for steps in 0..14 {
+        let mut world = World::new("rtt=20ms");
+        let [lost, _] = world.party(&Request::new("den").with_hold(HOLD));
+        world.furnish(lost, 3);
+        world.crash(lost);
+        let back = Request::returning(world.room(lost).secret().unwrap());
+        let quitter = world.start(&back, Config::default());
+        world.run(steps * STEP);
+        if world.room(quitter).me().is_none() {
+            world.leave(quitter);
+            world.run(SECOND);
+            assert!(world.join(&back).is_ok(), "after {steps} steps");
+        }
+    }
+}
+
+#[test]
+fn one_place_admits_one_player_however_many_claim_it_at_once() {
+    for (hold, by_secret) in [(HOLD, false), (HOLD, true), (Duration::ZERO, true)] {
+        let mut world = World::with(1, LAN, config(&[("limits.max_players", "2")]), |_| {});
+        let den = Request::new("den").with_hold(hold);
+        let [first, other] = [1, 2].map(|account| world.join_as(account, None, &den).unwrap());
+        world.crash(first);
+        let secret = Request::returning(world.room(first).secret().unwrap());
+        let request = if by_secret { &secret } else { &den };
+        world.run(if by_secret { STEP } else { 12 * SECOND });
+        let claimants = [(); 6].map(|()| world.start(request, world.ticket(1, None)));
+        world.run(15 * SECOND);
+        assert_eq!(claimants.iter().filter(|who| world.players[**who].is_running()).count(), 1);
+        assert_eq!(world.room(other).members().len(), 2);
+    }
+}
+
+#[test]
+fn rooms_that_fill_the_servers_state_take_nothing_from_small_ones() {
+    let mut world = World::with(1, LAN, config(&[("limits.memory", "16MiB")]), |_| {});
+    let [live] = world.party(&Request::new("live"));
+    world.furnish(live, 1);
+    let [held] = world.party(&Request::new("held").with_hold(HOLD));
+    world.furnish(held, 1);
+    world.crash(held);
+    world.run(12 * SECOND);
+    let fill = |name: u8| {
+        let who = world.join(&Request::new(&name.to_string())).unwrap();
+        let write =
+            |key: &u32| world.ask(who, Command::set(Scope::Host, *key, &[0; 16_000])).is_ok();
+        (0..60).filter(write).count()
+    };
+    let written: Vec<_> = (0..6).map(fill).collect();
+    assert!(written[0] == 60 && written[5] < 10, "{written:?}");
+    world.ask(live, Command::set(Scope::Room, "turn", b"1")).unwrap();
+    world.join(&Request::returning(world.room(held).secret().unwrap())).unwrap();
+}
+
+#[test]
+fn guests_who_fill_a_rooms_state_leave_the_host_a_share() {
+    let mut world = World::roomy(Config::default());
+    let [host, guest] = world.party(&Request::new("den"));
+    world.furnish(guest, 65);
+    let write = |key: &u32| world.ask(host, Command::set(Scope::Host, *key, &[0; 16_000])).is_ok();
+    assert_eq!((0..20).filter(write).count(), 16);
 }

@@ -1,5 +1,6 @@
 //! The host's role goes by who is really playing, and comes back to its owner.
 
+use drumfire::Config;
 use drumfire::rooms::{Command, Denial, Request};
 
 use super::world::*;
@@ -53,4 +54,20 @@ fn a_stand_in_inherits_the_role_when_the_hold_runs_out() {
     world.until(|it| it.room(third).host() == Some(it.id(third)));
     let back = world.join(&Request::returning(world.room(second).secret().unwrap())).unwrap();
     assert_eq!(world.room(back).host(), Some(world.id(back)));
+}
+
+#[test]
+fn a_host_who_comes_back_to_much_state_has_the_role_once_they_have_loaded_it() {
+    let mut world = World::roomy(Config::default());
+    let [host, guest] = world.party(&Request::new("den").with_hold(60 * SECOND));
+    world.furnish(host, 20);
+    world.crash(host);
+    world.link = "rtt=40ms,rate=500kbit";
+    let request = Request::returning(world.room(host).secret().unwrap());
+    let back = world.start(&request, Config::default());
+    world.run(2 * SECOND);
+    assert_eq!((world.room(back).me(), world.room(guest).host()), (None, Some(world.id(guest))));
+    world.outcome(back).unwrap();
+    world.run(SECOND);
+    assert_eq!([guest, back].map(|who| world.room(who).host()), [Some(world.id(host)); 2]);
 }

@@ -57,10 +57,11 @@ fn all_rooms_together_keep_to_their_share_of_memory() {
     let [hoarder, other] = ["den", "attic"].map(|name| world.join(&Request::new(name)).unwrap());
     let write = |n| Command::set(Scope::Room, n, &[0; 16_256]);
     assert_eq!((0..200).take_while(|n| world.ask(hoarder, write(*n)).is_ok()).count(), 128);
-    assert_eq!(fill(&mut world, other, Scope::Room), 4);
+    // Each of the two rooms has 128 KiB as its fair share.
+    assert_eq!(fill(&mut world, other, Scope::Room), 131);
     world.leave(hoarder);
     world.run(SECOND);
-    world.ask(other, write(0)).unwrap();
+    world.ask(other, write(1000)).unwrap();
 }
 
 #[test]

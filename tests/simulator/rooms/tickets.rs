@@ -14,20 +14,19 @@ fn a_stranger_who_knows_the_name_neither_enters_nor_takes_it_first() {
         world.until(|it| it.players[with_account].end.is_some());
     }
     let squatter = world.join(&Request::new("final")).unwrap();
+    assert_eq!(world.join_as(4, Some("final"), &Request::existing("")), Err(Dismissal::NoSuchRoom));
     let invited = world.join_as(3, Some("final"), &Request::new("")).unwrap();
     world.run(SECOND);
     assert_eq!([squatter, invited].map(|who| world.room(who).members().len()), [1, 1]);
 }
 
 #[test]
-fn a_ticket_can_invite_to_a_room_that_a_player_made() {
+fn a_ticket_can_invite_to_a_room_whose_name_the_relay_chose() {
     let mut world = World::new(LAN);
-    for (made, asked) in
-        [(Request::private(), Request::new("")), (Request::new("den"), Request::existing(""))]
-    {
+    for made in [Request::private(), Request::quick()] {
         let host = world.join(&made).unwrap();
         let name = world.room(host).name().to_owned();
-        let guest = world.join_as(1, Some(&name), &asked).unwrap();
+        let guest = world.join_as(1, Some(&name), &Request::new("")).unwrap();
         assert_eq!(world.room(guest).members().len(), 2);
     }
 }

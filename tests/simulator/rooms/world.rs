@@ -158,10 +158,21 @@ impl World {
         self.say_on(who, to, (Channel::ORDERED, 0), data);
     }
 
-    pub fn say_on(&mut self, who: usize, to: To, (channel, key): (Channel, u16), data: &[u8]) {
+    pub fn say_on(&mut self, who: usize, to: To, channel: (Channel, u16), data: &[u8]) {
+        assert!(self.try_say(who, to, channel, data), "the client refused it");
+    }
+
+    pub fn try_say(
+        &mut self,
+        who: usize,
+        to: To,
+        (channel, key): (Channel, u16),
+        data: &[u8],
+    ) -> bool {
         let player = &mut self.players[who];
-        let message = player.room.message(to, channel, key, data).unwrap();
-        self.rooms.sim.client(player.client).send_message(message.receipt(0)).unwrap();
+        let client = self.rooms.sim.client(player.client);
+        let message = player.room.message(to, channel, key, data);
+        message.and_then(|message| client.send_message(message.receipt(0))).is_ok()
     }
 
     /// The present, in a form that [`age`](Self::age) reads.

@@ -149,7 +149,7 @@ namespace Drumfire
             Channel = native->Channel;
             Key = native->Key;
             Name = Native.Text(native->Name);
-            Scope = native->ForRoom != 0 ? Scope.Room : Scope.Me;
+            Scope = native->ForHost != 0 ? Scope.Host : native->ForRoom != 0 ? Scope.Room : Scope.Me;
             Data = Native.Copy(native->Data, native->Size);
         }
 
@@ -174,7 +174,7 @@ namespace Drumfire
         /// <summary>A Property's name.</summary>
         public string Name { get; }
 
-        /// <summary>Whose state a write is of. The host's counts as the room's.</summary>
+        /// <summary>Whose state a write is of.</summary>
         public Scope Scope { get; }
 
         /// <summary>The profile, the message or the value.</summary>

@@ -34,6 +34,7 @@ use self::rate_limiter::RateLimiter;
 use self::redundancy::Redundancy;
 use self::timers::Timers;
 use super::ack_tracker::AckTracker;
+use super::channel::Channel;
 use super::congestion::pacer::Pacer;
 use super::congestion::rate_estimator::RateEstimator;
 use super::congestion::rtt::Rtt;
@@ -276,6 +277,11 @@ impl Connection {
     /// While paused, the peer's reliable messages wait here and earn it no credit.
     pub fn set_paused(&mut self, paused: bool) {
         self.incoming.set_paused(paused);
+    }
+
+    /// The same for one channel, on which the peer has sent before.
+    pub fn set_channel_paused(&mut self, channel: Channel, paused: bool) {
+        self.incoming.set_channel_paused(channel, paused);
     }
 
     /// The bytes of reliable data that have arrived and not gone to the game.

@@ -366,13 +366,21 @@ impl Incoming {
         if let Some(stream) = self.streams.iter_mut().find(|it| it.channel == credit.channel) {
             stream.polled(credit, window);
             self.owes_credit |= stream.owes_credit;
-            self.release_due |= !self.paused && stream.is_held_back();
+            self.release_due |= !stream.paused && stream.is_held_back();
         }
     }
 
     pub fn set_paused(&mut self, paused: bool) {
         (self.paused, self.release_due) = (paused, !paused);
         self.streams.iter_mut().for_each(|stream| stream.paused = paused);
+    }
+
+    /// Only for a channel on which something has arrived.
+    pub fn set_channel_paused(&mut self, channel: Channel, paused: bool) {
+        if let Some(stream) = self.streams.iter_mut().find(|stream| stream.channel == channel) {
+            stream.paused = paused;
+            self.release_due |= !paused;
+        }
     }
 
     pub fn is_release_due(&self) -> bool {

@@ -33,10 +33,10 @@ pub struct Admission {
     pub applicant: Applicant,
     pub room: RoomId,
     pub claim: Option<Claim>,
-    /// Set once they have ended the connection that held the claimed place.
-    pub has_ousted: bool,
-    /// Their place on the server.
-    pub kept: KeptPlace,
+    /// The place on the server of the connection that they have ended, in a room without a hold.
+    pub inherited: Option<KeptPlace>,
+    /// One for a new member. A player who claims a place on a full server has none.
+    pub own_place: Option<KeptPlace>,
 }
 
 /// Why a join is turned down.

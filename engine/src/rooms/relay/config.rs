@@ -20,7 +20,7 @@ const RELIABLE_CHANNELS: [(Channel, Delivery); 3] = [
 pub struct RelayConfig {
     /// The most members of a room.
     pub capacity: u16,
-    /// Requests for further rooms are refused.
+    /// The most rooms. For a further one, a vacant room is ended, or the request is refused.
     pub max_rooms: usize,
     /// The least time between two of a worker's sends to a member.
     pub gather: Duration,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use drumfire_proto::time::Time;
 
+use super::delivery::CHANNELS;
 use crate::Channel;
 use crate::runtime::usage::Usage;
 
@@ -16,10 +17,9 @@ const UNRELIABLE_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub struct Inbound {
-    pub reliable: Queue,
-    pub unreliable: Queue,
-    /// Whether the engine has been told to take no more of the member's reliable messages.
-    pub is_paused: bool,
+    /// By [`CHANNELS`], so that a wait on one delays no other.
+    pub reliable: [Queue; 3],
+    unreliable: Queue,
     usage: Arc<Usage>,
 }
 
@@ -27,6 +27,8 @@ pub struct Inbound {
 pub struct Queue {
     messages: VecDeque<Held>,
     bytes: usize,
+    /// Whether the engine has been told to take no more of the member's messages on this channel.
+    pub is_paused: bool,
 }
 
 #[derive(Debug)]
@@ -39,16 +41,25 @@ pub struct Held {
 
 impl Inbound {
     pub fn new(usage: Arc<Usage>) -> Inbound {
-        let (reliable, unreliable) = Default::default();
-        Inbound { reliable, unreliable, is_paused: false, usage }
+        Inbound { reliable: Default::default(), unreliable: Queue::default(), usage }
     }
 
-    pub fn queue(&mut self, reliable: bool) -> &mut Queue {
-        if reliable { &mut self.reliable } else { &mut self.unreliable }
+    pub fn queue(&mut self, channel: Channel) -> &mut Queue {
+        match CHANNELS.iter().position(|reliable| *reliable == channel) {
+            Some(index) => &mut self.reliable[index],
+            None => &mut self.unreliable,
+        }
     }
 
     pub fn bytes(&self) -> usize {
-        self.reliable.bytes + self.unreliable.bytes
+        self.reliable.iter().map(|queue| queue.bytes).sum::<usize>() + self.unreliable.bytes
+    }
+
+    pub fn clear(&mut self) {
+        for queue in self.reliable.iter_mut().chain([&mut self.unreliable]) {
+            queue.messages.clear();
+            queue.bytes = 0;
+        }
     }
 
     /// Drops the oldest unreliable messages as far as needed, and returns how many. It also brings

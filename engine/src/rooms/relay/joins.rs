@@ -9,15 +9,12 @@ use drumfire_proto::rooms::format::{Mode, Notice};
 use drumfire_proto::time::Time;
 
 use super::admission::{Applicant, Rejection};
-use super::directory::{Placement, Probed};
+use super::directory::{PROBE_TIME, Placement, Probed};
 use super::guesses::Guesses;
 use super::shared::Shared;
 use crate::rooms::Dismissal;
 use crate::{Channel, Event, Frame, Join, PlayerId, Sender};
 
-/// A member who acknowledges nothing for so long, though asked, no longer answers. With the
-/// newcomer's handshake, that stays under two seconds.
-const PROBE_TIME: Duration = Duration::from_millis(1250);
 /// An acknowledgement raises no event, so the links are looked at this often.
 const PROBE_POLL: Duration = Duration::from_millis(10);
 
@@ -28,7 +25,7 @@ pub struct Joins {
     probes: Vec<Probe>,
 }
 
-/// A join that waits to learn whether the members with its account still answer.
+/// A join that waits to learn whether some members still answer.
 #[derive(Debug)]
 struct Probe {
     player: PlayerId,

@@ -1,20 +1,24 @@
 //! One room, owned by its worker thread: its members, its host and its state.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use drumfire_proto::rooms::format::{self, Audience, Notice, Standing, Submission, Welcome};
 use drumfire_proto::time::Time;
 
 use super::admission::{Identity, RoomId};
-use super::delivery::{FanOut, Kind, Receivers, Selection, Source};
+use super::delivery::{FanOut, Kind, Lacking, Receivers, Selection, Source};
 use super::directory::{Blueprint, Directory, Place};
 use super::group_routes::GroupRoutes;
 use super::hooks::Origin;
 use super::store::{Name, Store};
 use crate::rooms::{Key, Member, MemberId, Owner, Secret, To};
+use crate::runtime::usage::Usage;
 use crate::{Channel, KeptPlace, Message, PlayerId};
+
+/// State of up to so many bytes arrives with the welcome, even on a slow link.
+const LITTLE_STATE: usize = 16 << 10;
 
 /// No member has this id.
 pub fn nobody() -> MemberId {
@@ -40,6 +44,8 @@ pub struct Room {
     /// Its entry among the worker's timers.
     pub timer: Option<Time>,
     last_id: u32,
+    /// What those who have gone still have in backlogs. It is theirs again if they come back.
+    left_behind: HashMap<Identity, Weak<Usage>>,
 }
 
 /// A member's place.
@@ -62,19 +68,40 @@ impl Room {
         for (name, value) in blueprint.options.properties.clone() {
             store.write(&(Owner::Room, Key::Property(name)), Some(value.into()), nobody());
         }
-        let (slots, receivers, locked, group_routes, ends, timer, last_id) = Default::default();
         Room {
             blueprint,
-            slots,
-            receivers,
+            slots: BTreeMap::new(),
+            receivers: Receivers::default(),
             host: nobody(),
             rightful_host: nobody(),
-            locked,
+            locked: false,
             store,
-            group_routes,
-            ends,
-            timer,
-            last_id,
+            group_routes: GroupRoutes::default(),
+            ends: None,
+            timer: None,
+            last_id: 0,
+            left_behind: HashMap::new(),
+        }
+    }
+
+    /// Gives a member who has a slot their connection.
+    pub fn connect(&mut self, source: &mut Source, player: PlayerId, is_idle: bool) {
+        let lacks =
+            if self.store.weight() > LITTLE_STATE { Lacking::Much } else { Lacking::Little };
+        self.receivers.insert(source.id, player, is_idle, lacks);
+        self.ends = None;
+        let left_behind = self.left_behind.remove(&self.slots[&source.id].identity);
+        if let Some(usage) = left_behind.and_then(|usage| usage.upgrade()) {
+            source.usage = usage;
+        }
+    }
+
+    /// Takes a member's connection, and leaves their slot.
+    pub fn disconnect(&mut self, source: &Source) {
+        self.receivers.remove(source.id);
+        if source.usage.get() > 0 {
+            self.left_behind.retain(|_, usage| usage.strong_count() > 0);
+            self.left_behind.insert(self.slots[&source.id].identity, Arc::downgrade(&source.usage));
         }
     }
 
@@ -89,8 +116,14 @@ impl Room {
     }
 
     /// Whether a member is connected, and their game polls.
-    pub fn is_playing(&self, id: MemberId) -> bool {
+    pub fn is_polling(&self, id: MemberId) -> bool {
         self.receivers.find(id).is_some_and(|receiver| !receiver.is_idle)
+    }
+
+    /// Whether their game could act as host: it polls, and is not waiting for the state.
+    fn is_playing(&self, id: MemberId) -> bool {
+        let receiver = self.receivers.find(id);
+        receiver.is_some_and(|receiver| !receiver.is_idle && receiver.lacks != Lacking::Much)
     }
 
     /// Gives the host's powers to somebody who is playing, or failing that is connected: the rightful
@@ -117,7 +150,7 @@ impl Room {
     pub fn report(&self, directory: &mut Directory, room_id: RoomId, id: MemberId) {
         let place = self.slots.get(&id).map(|slot| Place {
             player: self.player(id),
-            is_playing: self.is_playing(id),
+            is_polling: self.is_polling(id),
             member: slot.member.clone(),
             secret: slot.secret,
             kept: slot.kept.clone(),
@@ -179,7 +212,8 @@ impl Room {
         }
         let (everyone, message) =
             (Selection::all_but(nobody()), Message::shared(Channel::ORDERED, &written.notice));
-        let kind = Kind::Change { entry: written.created, version: written.version, removes };
+        let (entry, version) = (written.created, written.version);
+        let kind = Kind::Change { entry, version, by: source.id, removes };
         fan_out.send_reliable(&mut self.receivers, everyone, (message, kind), Some(source));
     }
 
@@ -219,7 +253,7 @@ impl Room {
             }),
         };
         let receiver = self.receivers.find_mut(you).expect("they have just connected");
-        fan_out.welcome(receiver, &Notice::Welcome(Box::new(welcome)), self.store.snapshot());
+        fan_out.welcome(receiver, &Notice::Welcome(Box::new(welcome)), &self.store);
     }
 }
 

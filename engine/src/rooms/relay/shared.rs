@@ -8,6 +8,7 @@ use super::config::RelayConfig;
 use super::counts::Counts;
 use super::directory::Directory;
 use super::mailbox::{Mailbox, lock};
+use super::store::SMALL;
 use crate::Monitor;
 use crate::runtime::usage::Usage;
 
@@ -57,10 +58,16 @@ impl Shared {
         self.monitor.0.settings.memory / 8
     }
 
-    /// Whether all rooms' state is within its part of `limits.memory`, once vacant rooms have given way.
-    pub fn make_room_for_state(&self) -> bool {
-        while self.usage.state.get() >= self.monitor.0.settings.memory / 4 {
-            if !self.directory().evict_for_state() {
+    /// Whether a room's state may grow to this weight. All rooms share a part of `limits.memory`, for
+    /// which vacant ones give way. Beyond it, a room still has a fair share.
+    pub fn make_room_for_state(&self, weight: usize) -> bool {
+        let memory = self.monitor.0.settings.memory;
+        while self.usage.state.get() >= memory / 4 {
+            let mut directory = self.directory();
+            let fair_share = SMALL.max(memory / 32 / directory.len().max(1));
+            if weight <= fair_share {
+                return true;
+            } else if !directory.evict_for_state(fair_share) {
                 return false;
             }
         }

@@ -15,7 +15,7 @@ use crate::rooms::{Key, MemberId, Owner, RoomLimit};
 use crate::runtime::usage::Usage;
 
 /// A member, or a room, that holds no more than this is served whatever the others hold.
-const SMALL: usize = 4 << 10;
+pub const SMALL: usize = 4 << 10;
 const MOST_IN_A_ROOM: usize = 16 << 20;
 
 pub type Name = (Owner, Key);
@@ -70,8 +70,11 @@ fn payer(owner: Owner, writer: MemberId) -> MemberId {
 
 impl Store {
     pub fn new(usage: Arc<Usage>) -> Store {
-        let (records, version, weight, charged) = Default::default();
-        Store { records, version, weight, charged, usage }
+        Store { records: BTreeMap::new(), version: 0, weight: 0, charged: HashMap::new(), usage }
+    }
+
+    pub fn weight(&self) -> usize {
+        self.weight
     }
 
     pub fn len(&self) -> usize {
@@ -83,13 +86,13 @@ impl Store {
         self.records.get(name).map_or(0, |record| record.version)
     }
 
-    /// Checks a write against the limits. `server_has_room` is asked last, and only if it matters.
+    /// Checks a write against the limits. `server_has_room` is asked last, with the room's new weight.
     pub fn check(
         &self,
         (name, value): (&Name, &[u8]),
         writer: MemberId,
         (config, capacity): (&RelayConfig, u16),
-        server_has_room: impl FnOnce() -> bool,
+        server_has_room: impl FnOnce(usize) -> bool,
     ) -> Result<(), RoomLimit> {
         let before = self.records.get(name).map_or(0, |record| record.weight as usize);
         let growth = State::weight_of(&name.1, value).saturating_sub(before);
@@ -98,15 +101,17 @@ impl Store {
         let (room, room_limit) = (self.weight + growth, config.state.min(MOST_IN_A_ROOM));
         // What all members are assured of comes to at most the room's limit again.
         let assured = SMALL.min(room_limit / usize::from(capacity.max(1)));
+        // Guests cannot use up what the host's scope needs.
+        let is_host_reserve = payer == MemberId::HOST && charged <= room_limit / 4;
         if growth == 0 {
             Ok(())
         } else if charged > config.member_state && payer != MemberId::HOST {
             Err(RoomLimit::MemberState)
         } else if name.0 != Owner::Room && charged <= assured {
             Ok(())
-        } else if room > room_limit {
+        } else if room > room_limit && !is_host_reserve {
             Err(RoomLimit::RoomState)
-        } else if room > SMALL && !server_has_room() {
+        } else if !server_has_room(room) {
             Err(RoomLimit::ServerState)
         } else {
             Ok(())

@@ -64,6 +64,10 @@ struct Membership {
     admission: Option<Box<Admission>>,
     /// Whether their ticket names a room.
     invited: bool,
+    /// Whether their game has stopped polling, as the engine last said.
+    is_idle: bool,
+    /// Whether they have taken a place that was held for them.
+    is_returning: bool,
     allowance: Allowance,
     inbound: Option<Box<Inbound>>,
     ending: Option<Box<Ending>>,
@@ -137,21 +141,26 @@ impl Worker {
     /// Handles a frame, and flushes.
     pub fn take(&mut self, frame: &Frame) {
         self.fan_out.now = self.shared.now();
+        let mut idle_changes = Vec::new();
         for event in frame {
             match event {
                 Event::Message { player, channel, data, .. } => self.receive(player, channel, data),
                 Event::Connected { player, .. } => self.admit(player),
                 Event::JoinFailed { player, .. } => self.shared.directory().cancel(player),
-                Event::Idle { player, idle, .. } => self.set_idle(player, idle),
-                Event::Receipt { player, tag, .. } => {
-                    let receiver = receiver(&self.members, &mut self.rooms, player);
-                    receiver.into_iter().for_each(|it| self.fan_out.pass_fence(it, tag));
+                Event::Idle { player, idle, .. } => {
+                    self.members.entry(player).and_modify(|member| member.is_idle = idle);
+                    idle_changes.push(player);
+                }
+                Event::Receipt { player, tag, delivered, .. } => {
+                    self.take_receipt(player, tag, delivered);
                 }
                 Event::ReceivingStopped { player, .. } => self.hear_last(player, None),
                 Event::Disconnected { player, reason, .. } => self.hear_last(player, Some(reason)),
                 _ => {}
             }
         }
+        // Once a frame, since each change can cost a notice to the whole room.
+        idle_changes.into_iter().for_each(|player| self.update_idle(player));
         for Task::Evict(room) in self.shared.mailboxes[self.number].take() {
             self.drop_room(room);
         }

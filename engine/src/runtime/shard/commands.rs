@@ -138,6 +138,9 @@ impl ShardContext {
                 }
             }
             Command::Control(Control::Pause(paused)) => player.connection.set_paused(*paused),
+            Command::Control(Control::PauseChannel(channel, paused)) => {
+                player.connection.set_channel_paused(*channel, *paused);
+            }
             Command::Control(Control::Close(reason)) => self.call(player, |connection, cx| {
                 connection.close((**reason).clone(), cx);
                 connection.ignore_peer(cx);

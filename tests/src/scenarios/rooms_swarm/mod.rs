@@ -43,6 +43,7 @@ struct Scenario {
     order: Arc<AtomicU8>,
     /// One for each room.
     requests: Vec<Request>,
+    holds_places: bool,
     /// Every connection that there has been.
     players: Vec<Player>,
     letters: Vec<Letter>,
@@ -128,7 +129,8 @@ impl Scenario {
             }
             relay.finish(&mut server).unwrap();
         });
-        let request = |name| Request::new(name).with_hold(HOLD).with_linger(HOLD);
+        let hold = pick(&mut rng, &[HOLD, HOLD, Duration::ZERO]);
+        let request = |name| Request::new(name).with_hold(hold).with_linger(HOLD);
         let requests = ["den", "attic"].into_iter().take(rng.usize(1..3)).map(request).collect();
         let scenario = Scenario {
             rng,
@@ -136,6 +138,7 @@ impl Scenario {
             monitor,
             order,
             requests,
+            holds_places: !hold.is_zero(),
             players: Vec::new(),
             letters: Vec::new(),
             kicks: Vec::new(),
@@ -210,7 +213,8 @@ impl Scenario {
                 self.kicks.push((self.players[who].room_number, target));
                 self.players[who].command(&Command::Kick(target));
             }
-            14..70 => self.write(who),
+            14..69 => self.write(who),
+            69 => (0..30).for_each(|_| self.write(who)),
             70..72 => {
                 let (channel, size) = (self.channel(), pick(&mut self.rng, &[8, 3000, 60_000]));
                 let to = Target::One(other);

@@ -118,7 +118,7 @@ impl Scenario {
         coverage.members_who_skipped_writes += usize::from(player.skipped_versions);
         assert!(!player.skipped_versions || player.line != Line::Clean, "a clean member skipped");
         if let (Some(old), Some(id)) = (player.succeeds, player.id()) {
-            assert_eq!(self.players[old].id(), Some(id));
+            assert_eq!(self.players[old].id() == Some(id), self.holds_places);
             coverage.returns += 1;
         }
         let Some((reason, _)) = player.end.as_ref().filter(|_| !player.is_lost && !player.has_left)
@@ -147,10 +147,10 @@ impl Scenario {
         assert!(is_fair, "{} ended with {reason:?}, under {:?}", player.number, self.limits);
     }
 
-    /// Whether a lost member's place was not held, because they were kicked or too slow.
+    /// Whether a lost member's place was not held.
     fn was_removed(&self, who: usize) -> bool {
         let (id, room) = (self.players[who].id().unwrap(), self.players[who].room_number);
-        self.may_have_filled_a_backlog() || self.kicks.contains(&(room, id))
+        !self.holds_places || self.kicks.contains(&(room, id))
     }
 }
 

@@ -19,6 +19,9 @@ pub const CHANNELS: [Channel; 3] = [Channel::ORDERED, Channel::RELIABLE, Channel
 /// Other traffic may share a newcomer's link once no more of their state than this is on its way.
 const NEARLY_LOADED: usize = 8 << 10;
 
+/// The tag of the receipt which shows that a newcomer has the whole state. Fences have higher ones.
+pub const STATE_RECEIPT: u64 = 0;
+
 #[derive(Debug)]
 pub struct Backlog {
     /// Until the member has been sent the room's state, nothing else goes.
@@ -37,18 +40,25 @@ struct Loading {
     /// The welcome, and then the entries of the snapshot that have left the store since.
     queue: Queue,
     snapshot: Snapshot,
+    /// How many of the welcome and the entries have yet to be sent.
+    unsent: usize,
 }
 
 impl Backlog {
     pub fn new(now: Time) -> Backlog {
-        let (loading, queues, unannounced, fences) = Default::default();
-        Backlog { loading, queues, unannounced, fences, progress: Progress::new(now) }
+        Backlog {
+            loading: None,
+            queues: Default::default(),
+            unannounced: VecDeque::new(),
+            fences: Vec::new(),
+            progress: Progress::new(now),
+        }
     }
 
-    pub fn load(&mut self, welcome: Arc<Item>, snapshot: Snapshot, now: Time) {
+    pub fn load(&mut self, welcome: Arc<Item>, store: &Store, now: Time) {
         let mut queue = Queue::default();
         queue.push(welcome, now);
-        self.loading = Some(Loading { queue, snapshot });
+        self.loading = Some(Loading { queue, snapshot: store.snapshot(), unsent: 1 + store.len() });
     }
 
     /// Whether the member has yet to be sent this entry as part of the state that they joined.
@@ -62,12 +72,21 @@ impl Backlog {
     }
 
     pub fn push(&mut self, item: Arc<Item>, now: Time) {
-        match item.kind {
-            Kind::Joined(member) => self.unannounced.push_back(member),
-            Kind::Fence(tag) => self.fences.push(tag),
-            _ => {}
+        if let Kind::Joined(member) = item.kind {
+            self.unannounced.push_back(member);
         }
         self.queues[index(item.channel)].push(item, now);
+    }
+
+    /// The position after a sender's last message on a channel, or 0 if none waits.
+    pub fn end_of(&self, sender: MemberId, channel: Channel) -> usize {
+        self.queues[index(channel)].end_of(sender)
+    }
+
+    pub fn insert_fence(&mut self, position: usize, fence: Arc<Item>) {
+        let Kind::Fence(tag) = fence.kind else { unreachable!("only a fence jumps the queue") };
+        self.fences.push(tag);
+        self.queues[index(fence.channel)].insert(position, fence);
     }
 
     pub fn pass_fence(&mut self, tag: u64) {
@@ -105,7 +124,13 @@ impl Backlog {
         (in_flight, now): (usize, Time),
         mut send: impl FnMut(Message<'_>) -> bool,
     ) {
-        if let Some(Loading { queue, snapshot }) = &mut self.loading {
+        if let Some(Loading { queue, snapshot, unsent }) = &mut self.loading {
+            let mut send = |message: Message<'_>| {
+                let is_sent =
+                    send(if *unsent == 1 { message.receipt(STATE_RECEIPT) } else { message });
+                *unsent -= usize::from(is_sent);
+                is_sent
+            };
             queue.pop_while(now, |item| send(item.message()));
             let send_entry = |notice: &_| send(Message::shared(Channel::ORDERED, notice));
             if !queue.is_empty() || !store.read(snapshot, send_entry) || in_flight > NEARLY_LOADED {

@@ -17,7 +17,7 @@ const QUEUE_ENTRY: usize = 16;
 pub struct Item {
     pub kind: Kind,
     pub channel: Channel,
-    key: u32,
+    pub key: u32,
     data: Bytes,
     /// Its sender is charged until the last receiver has been sent it.
     payer: Arc<Usage>,
@@ -33,6 +33,7 @@ pub enum Kind {
     Change {
         entry: u64,
         version: u64,
+        by: MemberId,
         removes: bool,
     },
     /// An answer or a page.
@@ -65,15 +66,6 @@ impl Item {
     /// What it takes of a receiver's backlog.
     pub fn weight(&self) -> usize {
         OVERHEAD + self.data.len()
-    }
-
-    /// What it gives the value of, if a later item with the same subject makes it needless.
-    pub fn subject(&self) -> Option<u64> {
-        match self.kind {
-            Kind::Change { entry, .. } => Some(entry),
-            Kind::Message { .. } if self.channel == Channel::LATEST => Some(self.key.into()),
-            _ => None,
-        }
     }
 
     /// Whether all that was queued before it must be sent before it, superseded or not.

@@ -10,6 +10,7 @@ mod item;
 mod progress;
 mod queue;
 mod receivers;
+mod superseding;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -19,14 +20,15 @@ use drumfire_proto::message::MessageParts;
 use drumfire_proto::rooms::format::{Notice, transport_key};
 use drumfire_proto::time::Time;
 
-use self::backlog::{Backlog, CHANNELS};
-pub use self::backpressure::{Source, Verdict};
+use self::backlog::Backlog;
+pub use self::backlog::{CHANNELS, STATE_RECEIPT};
+pub use self::backpressure::{Source, Standing, Verdict};
 use self::item::Item;
 pub use self::item::Kind;
-pub use self::receivers::{Receiver, Receivers, Selection};
+pub use self::receivers::{Lacking, Receiver, Receivers, Selection};
 use super::allowance::work;
 use super::shared::Shared;
-use super::store::{Name, Record, Snapshot, Store};
+use super::store::{Name, Record, Store};
 use crate::rooms::Dismissal;
 use crate::{Channel, Message, PlayerId, SendError, Sender};
 
@@ -56,8 +58,16 @@ pub fn is_reliable(channel: Channel) -> bool {
 
 impl FanOut {
     pub fn new(sender: Sender, shared: Arc<Shared>) -> FanOut {
-        let (now, behind, next_drain, last_fence, direct, queued) = Default::default();
-        FanOut { sender, shared, now, behind, next_drain, last_fence, direct, queued }
+        FanOut {
+            sender,
+            shared,
+            now: Time::ZERO,
+            behind: VecDeque::new(),
+            next_drain: Time::ZERO,
+            last_fence: STATE_RECEIPT,
+            direct: Vec::new(),
+            queued: Vec::new(),
+        }
     }
 
     #[inline]
@@ -116,8 +126,7 @@ impl FanOut {
             }
         }
         if let Some(source) = source {
-            source.has_used[backlog::index(channel)] = true;
-            self.note_pressure(source, receivers, channel, self.now);
+            self.note_pressure(source, receivers, channel);
         }
     }
 
@@ -145,11 +154,11 @@ impl FanOut {
     }
 
     /// Starts a newcomer off with their welcome, and then the room's state.
-    pub fn welcome(&mut self, receiver: &mut Receiver, welcome: &Notice, snapshot: Snapshot) {
+    pub fn welcome(&mut self, receiver: &mut Receiver, welcome: &Notice, store: &Store) {
         let (bytes, now) = (welcome.encode().into(), self.now);
         let message = Message::shared(Channel::ORDERED, &bytes);
         let item = Item::new(message, Kind::Notice, &self.shared.usage.backlogs, 1);
-        self.backlog_of(receiver).load(item, snapshot, now);
+        self.backlog_of(receiver).load(item, store, now);
     }
 
     /// Keeps an entry that has left the store, for the newcomers who have yet to be sent it.
@@ -168,20 +177,23 @@ impl FanOut {
     /// receiver who may still lack some. Returns the kind of the notice that must follow them.
     pub fn fence(&mut self, receivers: &mut Receivers, leaver: &Source) -> Kind {
         for channel in [Channel::RELIABLE, Channel::LATEST] {
-            if !leaver.has_used[backlog::index(channel)] {
+            if !leaver.has_used(channel) {
                 continue;
             }
             self.last_fence += 1;
             // No member has route 0, and no other fence has the key, so it supersedes nothing.
             let (probe, key) = (Notice::Probe.encode(), self.last_fence as u16);
             let message = Message::new(channel, &probe).key(transport_key(0, false, key));
-            let (kind, payer, now) = (Kind::Fence(self.last_fence), &leaver.usage, self.now);
+            let (kind, payer) = (Kind::Fence(self.last_fence), &self.shared.usage.backlogs);
             let item = Item::new(message, kind, payer, receivers.len());
             for receiver in receivers.iter_mut() {
-                let Some(queued) = self.sender.queued(receiver.player, channel) else { continue };
-                let waiting = receiver.backlog.as_ref().map_or(0, |backlog| backlog.bytes(channel));
-                if queued + waiting > 0 {
-                    self.backlog_of(receiver).push(item.clone(), now);
+                let Some(in_engine) = self.sender.queued(receiver.player, channel) else {
+                    continue;
+                };
+                let backlog = receiver.backlog.as_ref().filter(|_| leaver.usage.get() > 0);
+                let position = backlog.map_or(0, |backlog| backlog.end_of(leaver.id, channel));
+                if in_engine + position > 0 {
+                    self.backlog_of(receiver).insert_fence(position, item.clone());
                 }
             }
         }

@@ -5,13 +5,15 @@
 //! So a value that keeps changing is still sent once a round, and each round ends in a state that the
 //! room really had.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drumfire_proto::time::Time;
 
 use super::item::{Item, Kind};
+use super::superseding::find_superseded;
+use crate::rooms::MemberId;
 
 /// A receiver is behind once their queue has not been empty for so long. A shorter burst arrives whole.
 const BEHIND_AFTER: Duration = Duration::from_millis(500);
@@ -60,6 +62,24 @@ impl Queue {
         }
     }
 
+    /// The position after a sender's last message, or 0 if there is none.
+    pub fn end_of(&self, sender: MemberId) -> usize {
+        let is_theirs =
+            |item: &Arc<Item>| matches!(item.kind, Kind::Message { from } if from == sender);
+        let in_open = self.open.iter().rposition(is_theirs).map(|index| self.sealed.len() + index);
+        in_open.or_else(|| self.sealed.iter().rposition(is_theirs)).map_or(0, |index| index + 1)
+    }
+
+    pub fn insert(&mut self, position: usize, item: Arc<Item>) {
+        self.bytes += item.weight();
+        if position <= self.sealed.len() {
+            self.sealed.insert(position, item);
+        } else {
+            self.open_bytes += item.weight();
+            self.open.insert(position - self.sealed.len(), item);
+        }
+    }
+
     /// Removes items from the front for as long as `take` takes them.
     pub fn pop_while(&mut self, now: Time, mut take: impl FnMut(&Item) -> bool) {
         loop {
@@ -78,39 +98,33 @@ impl Queue {
     fn seal(&mut self, now: Time) {
         self.compact(now);
         self.sealed.extend(std::mem::take(&mut self.open));
-        (self.first_version, self.open_bytes, self.compacted_bytes) = (None, 0, 0);
+        self.first_version = None;
+        self.open_bytes = 0;
+        self.compacted_bytes = 0;
     }
 
-    /// Drops what is superseded in the open part. The remaining changes move up to the place of the
-    /// first that is dropped, so that no message finds older state than its sender had written.
+    /// Drops what is superseded in the open part. An answer must follow the write that it confirms,
+    /// so those after a dropped item move to the end.
     fn compact(&mut self, now: Time) {
         if now - self.since < BEHIND_AFTER {
             return;
         }
-        let subjects = self.open.iter().enumerate();
-        let newest: HashMap<u64, usize> =
-            subjects.filter_map(|(index, item)| Some((item.subject()?, index))).collect();
-        let (mut later, mut has_dropped) = (Vec::new(), false);
-        for (index, item) in std::mem::take(&mut self.open).into_iter().enumerate() {
-            match item.subject() {
-                Some(subject) if newest[&subject] != index || self.removes_unsent(&item) => {
-                    self.bytes -= item.weight();
-                    self.open_bytes -= item.weight();
-                    self.superseded += 1;
-                    has_dropped = true;
-                }
-                None if has_dropped => later.push(item),
-                _ => self.open.push(item),
+        let superseded = find_superseded(&self.open, self.first_version);
+        let (mut replies, mut has_dropped) = (Vec::new(), false);
+        for (item, is_superseded) in std::mem::take(&mut self.open).into_iter().zip(superseded) {
+            if is_superseded {
+                self.bytes -= item.weight();
+                self.open_bytes -= item.weight();
+                self.superseded += 1;
+                has_dropped = true;
+            } else if has_dropped && matches!(item.kind, Kind::Reply) {
+                replies.push(item);
+            } else {
+                self.open.push(item);
             }
         }
-        self.open.append(&mut later);
+        self.open.append(&mut replies);
         self.compacted_bytes = self.open_bytes;
-    }
-
-    /// Whether it removes an entry that the receiver will never have heard of.
-    fn removes_unsent(&self, item: &Item) -> bool {
-        let Kind::Change { entry, removes, .. } = item.kind else { return false };
-        removes && self.first_version.is_some_and(|first| entry >= first)
     }
 }
 
@@ -121,38 +135,35 @@ mod tests {
     use drumfire_proto::message::MessageParts;
 
     use super::*;
-    use crate::rooms::MemberId;
     use crate::runtime::usage::Usage;
     use crate::{Channel, Message};
 
-    /// By key: the entry and its version.
-    type State = BTreeMap<u8, (u64, u64)>;
+    /// By key: the entry, its version and its writer.
+    type State = BTreeMap<u8, (u64, u64, MemberId)>;
 
     #[test]
-    fn whatever_is_skipped_a_message_finds_state_as_new_as_its_sender_left_it() {
+    fn whatever_is_skipped_a_message_finds_every_entry_and_its_senders_own_values() {
         let (memory, mut skipped) = (Arc::new(Usage::default()), 0);
         for seed in 0..200 {
             let (mut rng, mut queue) = (fastrand::Rng::with_seed(seed), Queue::default());
             let (mut state, mut version, mut now) = (State::new(), 0, Time::ZERO);
-            // The room's state after each version, and the version at each message and notice.
-            let (mut history, mut marks) = (vec![State::new()], VecDeque::new());
-            let (mut view, mut seen) = (State::new(), 0);
+            // The room's state at each message and notice.
+            let (mut marks, mut view, mut seen) = (VecDeque::new(), State::new(), 0);
             for step in (0..500).rev() {
-                let key = rng.u8(..5);
-                let kind = match rng.u8(..20) {
+                let (key, by) = (rng.u8(..4), MemberId::from_bits(rng.u32(1..3)));
+                let kind = match rng.u8(..40) {
                     0 => Kind::Notice,
-                    1..6 => Kind::Message { from: MemberId::from_bits(1) },
+                    1..6 => Kind::Message { from: by },
                     choice => {
                         version += 1;
                         let old = state.remove(&key);
-                        let entry = old.map_or(version, |(entry, _)| entry);
+                        let entry = old.map_or(version, |(entry, ..)| entry);
                         let removes = old.is_some() && choice < 10;
-                        state.extend((!removes).then_some((key, (entry, version))));
-                        history.push(state.clone());
-                        Kind::Change { entry, version, removes }
+                        state.extend((!removes).then_some((key, (entry, version, by))));
+                        Kind::Change { entry, version, by, removes }
                     }
                 };
-                marks.extend((!matches!(kind, Kind::Change { .. })).then_some(version));
+                marks.extend((!matches!(kind, Kind::Change { .. })).then(|| state.clone()));
                 now += Duration::from_millis(20);
                 queue
                     .push(Item::new(Message::new(Channel::ORDERED, &[key]), kind, &memory, 1), now);
@@ -162,14 +173,19 @@ mod tests {
                     let Some(left) = room.checked_sub(1) else { return false };
                     room = left;
                     let key = MessageParts::of(item.message()).data[0];
-                    if let Kind::Change { entry, version, removes } = item.kind {
-                        assert!(std::mem::replace(&mut seen, version) < version);
-                        assert!(view.remove(&key).is_some() || !removes);
-                        view.extend((!removes).then_some((key, (entry, version))));
-                    } else {
-                        let mark = marks.pop_front().unwrap() as usize;
-                        let last = if item.is_barrier() { mark } else { history.len() - 1 };
-                        assert!(history[mark..=last].contains(&view), "seed {seed}");
+                    match item.kind {
+                        Kind::Change { entry, version, by, removes } => {
+                            assert!(std::mem::replace(&mut seen, version) < version);
+                            assert!(view.remove(&key).is_some() || !removes);
+                            view.extend((!removes).then_some((key, (entry, version, by))));
+                        }
+                        Kind::Message { from } => {
+                            let sent_in: State = marks.pop_front().unwrap();
+                            assert!(view.keys().eq(sent_in.keys()), "seed {seed}");
+                            let mut own = sent_in.iter().filter(|(_, (.., by))| *by == from);
+                            assert!(own.all(|(key, value)| view[key] == *value), "seed {seed}");
+                        }
+                        _ => assert_eq!(view, marks.pop_front().unwrap(), "seed {seed}"),
                     }
                     true
                 });

@@ -18,10 +18,20 @@ pub struct Receiver {
     pub player: PlayerId,
     /// Whether their game has stopped polling.
     pub is_idle: bool,
+    pub lacks: Lacking,
     pub backlog: Option<Box<Backlog>>,
     /// A bit for each group that they subscribe to. It is kept apart, so that two receivers fit in a
     /// cache line.
     groups: Option<Box<[u64; 4]>>,
+}
+
+/// How much of the state that a member joined has yet to reach them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lacking {
+    Nothing,
+    /// No more than a first round trip carries.
+    Little,
+    Much,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -54,9 +64,9 @@ impl Selection<'_> {
 }
 
 impl Receivers {
-    pub fn insert(&mut self, id: MemberId, player: PlayerId) {
+    pub fn insert(&mut self, id: MemberId, player: PlayerId, is_idle: bool, lacks: Lacking) {
         let index = self.partition_point(|receiver| receiver.id < id);
-        let receiver = Receiver { id, player, is_idle: false, backlog: None, groups: None };
+        let receiver = Receiver { id, player, is_idle, lacks, backlog: None, groups: None };
         self.0.insert(index, receiver);
     }
 

@@ -56,7 +56,7 @@ pub struct Place {
     /// `None` while the member is away.
     pub player: Option<PlayerId>,
     /// Whether they are connected, and their game polls.
-    pub is_playing: bool,
+    pub is_polling: bool,
     pub member: Arc<Member>,
     pub secret: Secret,
     pub kept: KeptPlace,

@@ -17,7 +17,7 @@ use drumfire_proto::rooms::format::Options;
 pub use self::entry::{Blueprint, Place};
 use self::entry::{Entry, Namespace};
 use self::index::Index;
-pub use self::placing::{Placement, Probed};
+pub use self::placing::{PROBE_TIME, Placement, Probed};
 use self::vacancies::{Vacancies, Vacancy};
 pub use self::views::{PAGE_BYTES, Summary};
 use super::admission::{Admission, Identity, RoomId};
@@ -133,15 +133,26 @@ impl Directory {
         self.remove(id);
     }
 
-    /// Ends one vacant room that has state. Returns false if there is none.
-    pub fn evict_for_state(&mut self) -> bool {
-        self.vacancies.first_for_state().map(|id| self.evict(id)).is_some()
+    pub fn len(&self) -> usize {
+        self.rooms.len()
+    }
+
+    /// Ends one vacant room that has state, but none that holds a place and is within its fair share.
+    /// Returns false if there is none.
+    pub fn evict_for_state(&mut self, fair_share: usize) -> bool {
+        let Some(id) = self.vacancies.first_for_state(fair_share) else { return false };
+        self.evict(id);
+        true
     }
 
     fn forget(&mut self, id: RoomId, place: &Place) {
         self.secrets.remove(&place.secret);
-        place.player.map(|player| self.players.remove(&player));
-        place.member.account().map(|it| self.accounts.remove(&(it, id, place.member.id())));
+        if let Some(player) = place.player {
+            self.players.remove(&player);
+        }
+        if let Some(account) = place.member.account() {
+            self.accounts.remove(&(account, id, place.member.id()));
+        }
     }
 
     /// Hands a room to its worker, or makes a lobby.
@@ -175,7 +186,9 @@ impl Directory {
     ) {
         let Some(entry) = self.rooms.get(&id) else { return };
         let old = entry.places.get(&member).cloned();
-        old.as_ref().inspect(|old| self.forget(id, old));
+        if let Some(old) = &old {
+            self.forget(id, old);
+        }
         if let Some(place) = &place {
             self.secrets.insert(place.secret, (id, member));
             self.players.extend(place.player.map(|player| (player, id)));

@@ -13,6 +13,11 @@ use crate::{Join, KeptPlace, PlayerId, Refusal};
 
 /// A client that has nothing to send is heard every second. After this long it is probably lost.
 const MAX_SILENCE: Duration = Duration::from_millis(2500);
+/// A member who was heard so lately is taken to be there, without a probe.
+const JUST_HEARD: Duration = Duration::from_millis(300);
+/// A member who acknowledges nothing for so long, though asked, no longer answers. With the
+/// newcomer's handshake, that stays under two seconds.
+pub const PROBE_TIME: Duration = Duration::from_millis(1250);
 /// A join looks at no more of its account's places than this.
 const MAX_OWN_PLACES: usize = 16;
 
@@ -20,7 +25,8 @@ const MAX_OWN_PLACES: usize = 16;
 pub enum Placement {
     /// `room` is `None` for the lobby.
     Reserved { worker: usize, room: Option<Arc<str>>, kept: KeptPlace },
-    /// These members have the applicant's account. Ask again once it is known whether they answer.
+    /// These members have the applicant's account, or are whom a quick join would meet. Ask again once
+    /// it is known whether they answer.
     InDoubt(Vec<PlayerId>),
 }
 
@@ -50,21 +56,28 @@ impl Directory {
         let own = self.own_places(applicant, wanted)?;
         let by_secret = matches!(asked.mode, Mode::Return(_));
         let is_theirs = |claim: &Claim| {
-            by_secret || claim.holder.is_none() || probed == Probed::Done(claim.holder)
+            let is_silent = self.config.replace_silent && probed == Probed::Done(claim.holder);
+            by_secret || claim.holder.is_none() || is_silent
         };
         let (room, claim, kept) = match own.iter().find(|(_, claim)| is_theirs(claim)) {
             Some((room, claim)) => {
                 (*room, Some(*claim), self.rooms[room].places[&claim.member].kept.clone())
             }
             None if !own.is_empty() && probed == Probed::NotYet && self.config.replace_silent => {
-                return Ok(Placement::InDoubt(
-                    own.iter().filter_map(|(_, it)| it.holder).collect(),
-                ));
+                let holders = own.iter().filter_map(|(_, claim)| claim.holder);
+                return Ok(Placement::InDoubt(holders.collect()));
             }
             None => {
                 let refusal = Rejection::ByServer(join.refusal().unwrap_or(Refusal::Full));
                 let kept = join.keep_place().ok_or(refusal)?;
-                let room = match self.existing_room(applicant, wanted)? {
+                let existing = match asked.mode {
+                    Mode::Quick => match self.quick(applicant, probed) {
+                        Some((_, Some(member))) => return Ok(Placement::InDoubt(vec![member])),
+                        found => found.map(|(room, _)| room),
+                    },
+                    _ => self.existing_room(applicant, wanted)?,
+                };
+                let room = match existing {
                     Some(room) => room,
                     // A draining server lets matches fill up, but starts none.
                     None if join.refusal().is_some() => return Err(refusal),
@@ -75,8 +88,10 @@ impl Directory {
             }
         };
         self.update(room, |entry| entry.reserved += 1);
-        let applicant = applicant.clone();
-        let admission = Admission { applicant, room, claim, has_ousted: false, kept: kept.clone() };
+        // Several may claim one place at once. Those who do not get it need one of their own.
+        let own_place = if claim.is_some() { join.keep_place() } else { Some(kept.clone()) };
+        let admission =
+            Admission { applicant: applicant.clone(), room, claim, inherited: None, own_place };
         self.admissions.insert(player, admission);
         let entry = self.rooms.get(&room).map(|it| (it.worker, Some(it.blueprint.name.clone())));
         let (worker, room) = entry.unwrap_or_else(|| (self.any_worker(), None));
@@ -92,7 +107,7 @@ impl Directory {
 
     /// The room that the name in a request stands for, if it exists.
     fn named(&self, applicant: &Applicant) -> Result<Option<RoomId>, Dismissal> {
-        let (name, mode) = (Arc::<str>::from(&*applicant.asked.room), applicant.asked.mode);
+        let name = Arc::<str>::from(&*applicant.asked.room);
         let [public, ticketed] = [Namespace::Public, Namespace::Tickets]
             .map(|namespace| self.names.get(&(namespace, name.clone())).copied());
         if self.namespace(applicant) == Namespace::Public {
@@ -101,9 +116,7 @@ impl Directory {
         }
         // A ticket can also be an invitation to a room that a player made. But anybody could have
         // taken the name first, unless the relay chose it.
-        let is_meant = |room: &RoomId| {
-            mode == Mode::Existing || matches!(self.rooms[room].mode, Mode::Quick | Mode::Private)
-        };
+        let is_meant = |room: &RoomId| matches!(self.rooms[room].mode, Mode::Quick | Mode::Private);
         Ok(ticketed.or(public.filter(is_meant)))
     }
 
@@ -149,7 +162,6 @@ impl Directory {
         let room = match (applicant.asked.mode, wanted) {
             (_, Some(room)) => room,
             (Mode::Existing | Mode::Code, None) => return Err(Dismissal::NoSuchRoom),
-            (Mode::Quick, None) => return Ok(self.quick(applicant)),
             (_, None) => return Ok(None),
         };
         let entry = &self.rooms[&room];
@@ -188,26 +200,35 @@ impl Directory {
         }
     }
 
-    /// The newest match. A room that a quick join had to create is then found by the next, even if
-    /// the scan would not have reached an older one.
-    fn quick(&self, applicant: &Applicant) -> Option<RoomId> {
+    /// The newest match, and the member there who must first be asked whether they still wait. A room
+    /// that a quick join had to create is found by the next, even if the scan would not have reached an
+    /// older one.
+    fn quick(&self, applicant: &Applicant, probed: Probed) -> Option<(RoomId, Option<PlayerId>)> {
         let options = &applicant.asked.options;
         let capacity = (options.capacity != 0).then(|| self.capacity(options.capacity));
         let candidates = self.index.candidates(&options.properties, capacity, true);
-        candidates.iter().rev().take(MAX_SCAN).copied().find(|room| {
+        candidates.iter().rev().take(MAX_SCAN).find_map(|room| {
             let entry = &self.rooms[room];
-            entry.is_open()
-                && self.suits(entry, applicant)
-                && self.check(*room, applicant, false).is_ok()
-                && (entry.reserved > 0 || entry.places.values().any(|it| self.is_waiting(it)))
+            let fits = entry.is_open() && self.suits(entry, applicant);
+            if !fits || self.check(*room, applicant, false).is_err() {
+                return None;
+            } else if entry.reserved > 0 {
+                return Some((*room, None));
+            }
+            let (silence, member) =
+                entry.places.values().filter_map(|it| self.silence(it)).min()?;
+            match probed {
+                Probed::NotYet if silence < JUST_HEARD => Some((*room, None)),
+                Probed::NotYet => (silence < MAX_SILENCE).then_some((*room, Some(member))),
+                Probed::Done(_) => (silence < PROBE_TIME).then_some((*room, None)),
+            }
         })
     }
 
-    /// Whether a member's game is there to meet a newcomer.
-    fn is_waiting(&self, place: &Place) -> bool {
-        let server = &self.monitor.0;
-        let entry = place.player.filter(|_| place.is_playing).and_then(|it| server.entry(it));
-        entry.is_some_and(|entry| server.clock.now() - entry.last_heard() < MAX_SILENCE)
+    /// How long ago a member was heard, if their game is there to meet a newcomer.
+    fn silence(&self, place: &Place) -> Option<(Duration, PlayerId)> {
+        let (server, player) = (&self.monitor.0, place.player.filter(|_| place.is_polling)?);
+        Some((server.clock.now() - server.entry(player)?.last_heard(), player))
     }
 
     fn suits(&self, entry: &Entry, applicant: &Applicant) -> bool {
@@ -293,7 +314,9 @@ impl Directory {
     }
 
     pub fn cancel(&mut self, player: PlayerId) {
-        self.collect(player).inspect(|admission| self.release(admission.room));
+        if let Some(admission) = self.collect(player) {
+            self.release(admission.room);
+        }
     }
 }
 

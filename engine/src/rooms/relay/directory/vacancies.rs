@@ -43,7 +43,8 @@ impl Vacancies {
     }
 
     /// The largest, so that the fewest go.
-    pub fn first_for_state(&self) -> Option<RoomId> {
-        self.by_state.first().map(|(_, _, Reverse(id))| *id)
+    pub fn first_for_state(&self, fair_share: usize) -> Option<RoomId> {
+        let (holds_places, Reverse(state), Reverse(id)) = *self.by_state.first()?;
+        (!holds_places || state > fair_share).then_some(id)
     }
 }

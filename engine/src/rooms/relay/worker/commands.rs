@@ -175,7 +175,7 @@ impl Call<'_> {
                 return Err(RoomLimit::ListedValue.into());
             }
             let limits = (&self.shared.config, self.room.blueprint.options.capacity);
-            let server_has_room = || self.shared.make_room_for_state();
+            let server_has_room = |weight| self.shared.make_room_for_state(weight);
             self.room.store.check((name, value), self.source.id, limits, server_has_room)?;
         }
         if let (true, Key::Property(name)) = (is_listed, &name.1) {
@@ -199,7 +199,7 @@ impl Call<'_> {
 
     /// A stand-in can pass on only what they have: the powers, until the rightful host is back.
     fn hand_over(&mut self, target: MemberId) -> Result<(), Denial> {
-        if !self.room.is_playing(target) {
+        if !self.room.is_polling(target) {
             return Err(Denial::NoSuchMember);
         }
         if self.room.rightful_host == self.source.id {

@@ -11,7 +11,7 @@ use super::super::delivery::{Kind, Selection, Source};
 use super::super::room::{Room, Slot, nobody};
 use super::{Membership, Worker};
 use crate::PlayerId;
-use crate::rooms::{Departure, Dismissal, MemberId, Secret};
+use crate::rooms::{Dismissal, MemberId, Secret};
 
 impl Worker {
     pub(super) fn admit(&mut self, player: PlayerId) {
@@ -21,6 +21,8 @@ impl Worker {
             room: admission.room,
             source: Source::new(nobody(), self.shared.usage.backlogs.part()),
             invited: admission.applicant.ticket_room.is_some(),
+            is_idle: false,
+            is_returning: false,
             admission: Some(Box::new(admission)),
             allowance: Allowance::default(),
             inbound: None,
@@ -33,19 +35,18 @@ impl Worker {
     /// A player who takes over a place first waits for all that its last holder sent to be passed on,
     /// so that nothing of the old connection follows the new.
     pub(super) fn try_to_enter(&mut self, player: PlayerId) {
-        let mut admission = self.member(player).admission.take().expect("they have not entered");
+        let admission = self.member(player).admission.take().expect("they have not entered");
         if let Some(holder) = self.holder_to_replace(&admission) {
             self.dismiss(holder, Dismissal::Replaced);
             let ending =
                 self.member(holder).ending.as_mut().expect("they have just been dismissed");
             ending.successors.push(player);
-            admission.has_ousted |= ending.departure == Departure::Lost;
             self.member(player).admission = Some(admission);
             return;
         }
         if let Err(cause) = self.enter(player, *admission) {
             if let Some(inbound) = &mut self.member(player).inbound {
-                (inbound.reliable, inbound.unreliable) = Default::default();
+                inbound.clear();
             }
             self.mute(player, cause);
         }
@@ -78,8 +79,7 @@ impl Worker {
         }
         directory.release(admission.room);
         drop(directory);
-        let (id, member) = (outcome?, self.member(player));
-        (member.room, member.source.id) = (admission.room, id);
+        outcome?;
         self.schedule(admission.room);
         Ok(())
     }
@@ -89,16 +89,17 @@ impl Worker {
         player: PlayerId,
         admission: &Admission,
     ) -> Result<MemberId, Dismissal> {
-        let Admission { applicant, claim, has_ousted, .. } = admission;
+        let Admission { applicant, claim, inherited, own_place, .. } = admission;
         let slot_of = |id| self.rooms.get(&admission.room)?.slots.get(&id);
         let is_held = |id: &MemberId| slot_of(*id).is_some_and(|slot| slot.held_until.is_some());
         let held = claim.map(|claim| claim.member).filter(is_held);
+        // A secret leads only to the place that it belongs to.
+        let by_secret = matches!(applicant.asked.mode, Mode::Return(_));
+        let kept = inherited.as_ref().or(own_place.as_ref().filter(|_| !by_secret));
         if held.is_none() {
-            if matches!(applicant.asked.mode, Mode::Return(_)) && !has_ousted {
-                return Err(Dismissal::PlaceGone);
-            }
+            kept.ok_or(Dismissal::PlaceGone)?;
             // The host may have acted since the place was reserved.
-            self.shared.directory().check(admission.room, applicant, *has_ousted)?;
+            self.shared.directory().check(admission.room, applicant, inherited.is_some())?;
         }
         let blueprint = self.shared.directory().open(admission.room);
         let (fan_out, capacity) = (&mut self.fan_out, blueprint.options.capacity);
@@ -121,15 +122,18 @@ impl Worker {
                     secret: Secret::from_bytes(self.entropy.bytes()),
                     identity: applicant.ban_identity(),
                     invited: applicant.ticket_room.is_some(),
-                    kept: admission.kept.clone(),
+                    kept: kept.expect("a new member has a place on the server").clone(),
                     held_until: None,
                 };
                 room.slots.insert(id, slot);
                 (id, Notice::Joined(member), Kind::Joined(id))
             }
         };
-        room.receivers.insert(id, player);
-        room.ends = None;
+        let member = self.members.get_mut(&player).expect("the player is one of this worker's");
+        member.room = admission.room;
+        member.source.id = id;
+        member.is_returning = held.is_some();
+        room.connect(&mut member.source, player, member.is_idle);
         let others = Selection::all_but(id);
         room.notify(fan_out, others, (&notice, kind), None);
         if room.elect_host() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use drumfire_proto::rooms::format::Notice;
 
 use super::super::admission::RoomId;
-use super::super::delivery::{Kind, Selection};
+use super::super::delivery::{Kind, Lacking, STATE_RECEIPT, Selection};
 use super::super::room::nobody;
 use super::{Membership, Worker, receiver};
 use crate::rooms::{Departure, Dismissal, MemberId};
@@ -37,10 +37,20 @@ impl Membership {
 
     fn end(&mut self, departure: Departure) -> &mut Ending {
         self.ending.get_or_insert_with(|| {
-            let (has_heard_last, is_muted, successors, commands) = Default::default();
-            Box::new(Ending { departure, has_heard_last, is_muted, successors, commands })
+            Box::new(Ending {
+                departure,
+                has_heard_last: false,
+                is_muted: false,
+                successors: Vec::new(),
+                commands: Vec::new(),
+            })
         })
     }
+}
+
+/// Whether a member went without choosing to, and without the host or the relay wanting them gone.
+fn may_return(departure: Departure) -> bool {
+    matches!(departure, Departure::Lost | Departure::TooSlow)
 }
 
 impl Worker {
@@ -111,6 +121,11 @@ impl Worker {
         let mut member = self.members.remove(&player).expect("they were just found");
         let ending = member.ending.take().expect("they have been heard for the last time");
         if member.source.id != nobody() {
+            // Of several who came for the place, the last is the likeliest to be still there.
+            if let Some(heir) = ending.successors.last().filter(|_| may_return(ending.departure)) {
+                let kept = self.rooms[&member.room].slots[&member.source.id].kept.clone();
+                self.member(*heir).admission.as_mut().expect("they wait").inherited = Some(kept);
+            }
             self.disconnect(&member, ending.departure);
         }
         ending.successors.into_iter().for_each(|successor| self.try_to_enter(successor));
@@ -122,9 +137,12 @@ impl Worker {
     fn disconnect(&mut self, member: &Membership, departure: Departure) {
         let room = self.rooms.get_mut(&member.room).expect("a room stays while it has members");
         let (id, hold) = (member.source.id, room.blueprint.options.hold);
-        room.receivers.remove(id);
+        let is_loading = room.receivers.find(id).is_some_and(|it| it.lacks != Lacking::Nothing);
+        // Giving up one attempt to come back does not give up the place.
+        let has_cancelled = departure == Departure::Quit && member.is_returning && is_loading;
+        room.disconnect(&member.source);
         let kind = self.fan_out.fence(&mut room.receivers, &member.source);
-        if departure != Departure::Lost || hold.is_zero() {
+        if !(may_return(departure) || has_cancelled) || hold.is_zero() {
             return self.remove(member.room, id, (departure, kind));
         }
         room.slots.entry(id).and_modify(|slot| slot.held_until = Some(self.fan_out.now + hold));
@@ -132,11 +150,25 @@ impl Worker {
         self.schedule(member.room);
     }
 
-    pub(super) fn set_idle(&mut self, player: PlayerId, is_idle: bool) {
+    /// Tells a member's room whether their game polls, if that has changed.
+    pub(super) fn update_idle(&mut self, player: PlayerId) {
         let Some(receiver) = receiver(&self.members, &mut self.rooms, player) else { return };
-        receiver.is_idle = is_idle;
-        let id = receiver.id;
-        self.elect_host(self.members[&player].room, id);
+        let member = &self.members[&player];
+        if receiver.is_idle != member.is_idle {
+            receiver.is_idle = member.is_idle;
+            self.elect_host(member.room, member.source.id);
+        }
+    }
+
+    pub(super) fn take_receipt(&mut self, player: PlayerId, tag: u64, is_delivered: bool) {
+        let Some(receiver) = receiver(&self.members, &mut self.rooms, player) else { return };
+        if tag != STATE_RECEIPT {
+            self.fan_out.pass_fence(receiver, tag);
+        } else if is_delivered {
+            receiver.lacks = Lacking::Nothing;
+            let member = &self.members[&player];
+            self.elect_host(member.room, member.source.id);
+        }
     }
 
     /// Follows a change in whether a member is playing.
@@ -180,14 +212,17 @@ impl Worker {
     }
 
     pub(super) fn drop_room(&mut self, id: RoomId) {
-        let timer = self.rooms.remove(&id).and_then(|room| room.timer);
-        timer.map(|time| self.timers.remove(&(time, id)));
+        if let Some(time) = self.rooms.remove(&id).and_then(|room| room.timer) {
+            self.timers.remove(&(time, id));
+        }
     }
 
     /// Keeps one timer for a room, at its next deadline.
     pub(super) fn schedule(&mut self, id: RoomId) {
         let Some(room) = self.rooms.get_mut(&id) else { return };
-        room.timer.map(|time| self.timers.remove(&(time, id)));
+        if let Some(time) = room.timer {
+            self.timers.remove(&(time, id));
+        }
         room.timer = room.deadline();
         self.timers.extend(room.timer.map(|time| (time, id)));
     }

@@ -42,10 +42,10 @@ impl Worker {
         let Some(input) = Input::decode(channel, bytes) else {
             return self.mute(player, Dismissal::BadMessage);
         };
-        let (reliable, now) = (is_reliable(channel), self.fan_out.now);
+        let now = self.fan_out.now;
         let must_queue = member.admission.is_some()
-            || (reliable && member.source.must_wait())
-            || member.inbound.as_mut().is_some_and(|inbound| !inbound.queue(reliable).is_empty());
+            || member.source.must_wait(channel)
+            || member.inbound.as_mut().is_some_and(|inbound| !inbound.queue(channel).is_empty());
         if !must_queue
             && let Some(room) = self.rooms.get_mut(&member.room)
             && member.allowance.spend(input.work(room, member.source.id), now)
@@ -65,7 +65,7 @@ impl Worker {
             self.turns.push_back(player);
             Box::new(Inbound::new(self.shared.usage.inbound.part()))
         });
-        inbound.queue(reliable).push(Held { channel, data: bytes.into(), since: now });
+        inbound.queue(channel).push(Held { channel, data: bytes.into(), since: now });
     }
 
     /// Passes on or carries out what had to wait, and returns the [`work`] that it was.
@@ -82,7 +82,7 @@ impl Worker {
                 let outcome = relaying.relay((player, &mut member.source), held.channel, message);
                 if let Err(cause) = outcome {
                     // What follows it would leave a gap.
-                    member.inbound.iter_mut().for_each(|it| it.reliable = Default::default());
+                    member.inbound.iter_mut().for_each(|inbound| inbound.clear());
                     self.mute(player, cause);
                 }
             }

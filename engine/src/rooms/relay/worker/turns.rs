@@ -7,11 +7,11 @@ use std::time::Duration;
 use drumfire_proto::counters::Counter;
 use drumfire_proto::time::Time;
 
-use super::super::delivery::Verdict;
+use super::super::delivery::{CHANNELS, Standing, Verdict};
 use super::super::inbound::Held;
 use super::Worker;
-use crate::PlayerId;
 use crate::rooms::Dismissal;
+use crate::{Channel, PlayerId};
 
 /// The [`work`](super::super::allowance::work) of one flush, about a millisecond of a shard's time,
 /// and of one member's turn.
@@ -89,30 +89,37 @@ impl Worker {
         while budget > 0 && idle_turns < self.turns.len() {
             let player = self.turns[0];
             self.turns.rotate_left(1);
-            let work = self.take_turn(player, false) + self.take_turn(player, true);
+            let channels = [Channel::UNRELIABLE].into_iter().chain(CHANNELS);
+            let work: usize = channels.map(|channel| self.take_turn(player, channel)).sum();
             budget = budget.saturating_sub(work);
             idle_turns = if work == 0 { idle_turns + 1 } else { 0 };
         }
         self.is_blocked = budget > 0;
     }
 
-    fn take_turn(&mut self, player: PlayerId, reliable: bool) -> usize {
+    fn take_turn(&mut self, player: PlayerId, channel: Channel) -> usize {
         let mut work = 0;
         while work < TURN_WORK
-            && let Some(held) = self.next_held(player, reliable)
+            && let Some(held) = self.next_held(player, channel)
         {
             work += self.receive_held(player, &held);
         }
         work
     }
 
-    fn next_held(&mut self, player: PlayerId, reliable: bool) -> Option<Held> {
+    fn next_held(&mut self, player: PlayerId, channel: Channel) -> Option<Held> {
         let member = self.members.get_mut(&player).filter(|member| member.admission.is_none())?;
-        // What the relay has confirmed goes on when its sender has gone, or the relay ends.
-        let may_wait = member.ending.is_none() && self.shared.finish_by.get().is_none();
-        if reliable && may_wait && member.source.must_wait() {
-            let receivers = &self.rooms[&member.room].receivers;
-            match self.fan_out.judge_wait(&mut member.source, receivers, self.fan_out.now) {
+        let queue = Some(member.inbound.as_mut()?.queue(channel)).filter(|it| !it.is_empty())?;
+        // A relay that ends passes on all that it has confirmed, without waiting.
+        if member.source.must_wait(channel) && self.shared.finish_by.get().is_none() {
+            let room = &self.rooms[&member.room];
+            let standing = match member.ending {
+                Some(_) => Standing::Gone,
+                None if room.host == member.source.id => Standing::Host,
+                None => Standing::Guest,
+            };
+            match self.fan_out.judge_wait((&mut member.source, standing), &room.receivers, channel)
+            {
                 Verdict::Go => {}
                 Verdict::Wait => return None,
                 Verdict::Close(receiver) => {
@@ -121,11 +128,11 @@ impl Worker {
                 }
             }
         }
-        member.inbound.as_mut()?.queue(reliable).pop()
+        queue.pop()
     }
 
-    /// Drops what has expired, pauses the senders whose reliable messages still wait after a turn,
-    /// and lets go of those who have nothing left.
+    /// Drops what has expired, pauses the channels on which reliable messages still wait after a turn,
+    /// and lets go of senders who have nothing left.
     fn settle_inbound(&mut self, had_turn: bool) {
         let Worker { shared, members, fan_out, .. } = self;
         let mut finished = Vec::new();
@@ -133,12 +140,13 @@ impl Worker {
             let member = members.get_mut(player).expect("a member stays for their messages");
             let inbound = member.inbound.as_mut().expect("only inbound messages earn a turn");
             shared.monitor.0.metrics.game.add(Counter::OverloadDrops, inbound.expire(fan_out.now));
-            let is_paused = !inbound.reliable.is_empty()
-                && (inbound.is_paused || had_turn || inbound.bytes() > PAUSE_BYTES);
-            match (std::mem::replace(&mut inbound.is_paused, is_paused), is_paused) {
-                (false, true) => fan_out.sender.pause(*player),
-                (true, false) => fan_out.sender.resume(*player),
-                _ => {}
+            let may_pause = had_turn || inbound.bytes() > PAUSE_BYTES;
+            for (channel, queue) in CHANNELS.into_iter().zip(&mut inbound.reliable) {
+                let is_paused = !queue.is_empty() && (queue.is_paused || may_pause);
+                if is_paused != queue.is_paused {
+                    queue.is_paused = is_paused;
+                    fan_out.sender.set_channel_paused(*player, channel, is_paused);
+                }
             }
             if inbound.bytes() == 0 {
                 member.inbound = None;
