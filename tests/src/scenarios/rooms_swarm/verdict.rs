@@ -116,7 +116,9 @@ impl Scenario {
     /// Nobody is refused or closed without a cause that they gave.
     fn judge_end(&self, player: &Player, is_cut_short: bool, coverage: &mut Coverage) {
         coverage.members_who_skipped_writes += usize::from(player.skipped_versions);
-        assert!(!player.skipped_versions || player.line != Line::Clean, "a clean member skipped");
+        // A member's window is at most a quarter of the backlog, so a tiny one slows even a clean link.
+        let may_fall_behind = player.line != Line::Clean || self.limits.backlog < 1 << 20;
+        assert!(!player.skipped_versions || may_fall_behind, "a clean member skipped");
         if let (Some(old), Some(id)) = (player.succeeds, player.id()) {
             assert_eq!(self.players[old].id() == Some(id), self.holds_places);
             coverage.returns += 1;
