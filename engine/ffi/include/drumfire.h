@@ -679,6 +679,7 @@ typedef struct {
     DrumfireVettingKind kind;
     // The sender; 0 for a join.
     uint32_t member;
+    // A message's channel, or a write's DrumfireScope.
     uint32_t channel;
     uint32_t key;
     // The account that the player's ticket vouches for, if `has_account`.
@@ -691,8 +692,6 @@ typedef struct {
     bool has_account;
     // Whether a write is of the room's or the host's state, and not the member's own.
     bool for_room;
-    // Whether it is of the host's.
-    bool for_host;
 } DrumfireVetting;
 
 // Returns whether to allow it. It must not call the relay, throw, or jump out.

@@ -14,6 +14,7 @@ use crate::arguments::{new_handle, required, string};
 use crate::config::{self, DrumfireConfig};
 use crate::events::start;
 use crate::hosting::Hosting;
+use crate::room_commands::DrumfireScope;
 use crate::server::DrumfireServerInfo;
 use crate::status::{DrumfireStatus, Failure, call, free, lock};
 use crate::text::c_text;
@@ -27,6 +28,7 @@ pub struct DrumfireVetting {
     pub kind: DrumfireVettingKind,
     /// The sender; 0 for a join.
     pub member: u32,
+    /// A message's channel, or a write's DrumfireScope.
     pub channel: u32,
     pub key: u32,
     /// The account that the player's ticket vouches for, if `has_account`.
@@ -39,8 +41,6 @@ pub struct DrumfireVetting {
     pub has_account: bool,
     /// Whether a write is of the room's or the host's state, and not the member's own.
     pub for_room: bool,
-    /// Whether it is of the host's.
-    pub for_host: bool,
 }
 
 /// What a hook is asked about. Allow kinds that you do not know.
@@ -107,7 +107,6 @@ impl DrumfireVetting {
             name: [0; 64],
             has_account: account.is_some(),
             for_room: false,
-            for_host: false,
         }
     }
 
@@ -137,7 +136,11 @@ impl RelayHooks for Hooks {
         let data = value.as_deref().unwrap_or_default();
         let mut it = DrumfireVetting::sent(DrumfireVettingKind::Property, from, data);
         it.for_room = *scope != Scope::Me;
-        it.for_host = *scope == Scope::Host;
+        it.channel = match scope {
+            Scope::Me => DrumfireScope::Me,
+            Scope::Host => DrumfireScope::Host,
+            _ => DrumfireScope::Room,
+        } as u32;
         match key {
             Key::Property(name) => it.name = c_text(name),
             Key::Retained(key) => (it.kind, it.key) = (DrumfireVettingKind::Retained, *key),

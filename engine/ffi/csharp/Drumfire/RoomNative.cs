@@ -175,7 +175,7 @@ namespace Drumfire
         public UIntPtr Size;
         public fixed byte Room[64];
         public fixed byte Name[64];
-        public byte HasAccount, ForRoom, ForHost;
+        public byte HasAccount, ForRoom;
     }
 #pragma warning restore 649
 }

@@ -149,7 +149,7 @@ namespace Drumfire
             Channel = native->Channel;
             Key = native->Key;
             Name = Native.Text(native->Name);
-            Scope = native->ForHost != 0 ? Scope.Host : native->ForRoom != 0 ? Scope.Room : Scope.Me;
+            Scope = native->ForRoom != 0 ? (Scope)native->Channel : Scope.Me;
             Data = Native.Copy(native->Data, native->Size);
         }
 
