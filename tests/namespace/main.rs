@@ -2,6 +2,7 @@
 //! network namespace of its own, which takes Linux, `unshare`, `ip` and `tc`: `.ci/namespace` runs them.
 
 mod addresses;
+mod mounts;
 mod slow_links;
 mod xdp;
 mod xdp_rings;
@@ -34,10 +35,13 @@ fn ip(arguments: &str) {
     run("ip", arguments);
 }
 
-/// One of the kernel's counts for UDP over IPv4.
-fn udp_counter(name: &str) -> u64 {
+/// One of the kernel's counts for IPv4.
+fn snmp_counter(protocol: &str, name: &str) -> u64 {
     let table = std::fs::read_to_string("/proc/net/snmp").unwrap();
-    let mut rows = table.lines().filter(|it| it.starts_with("Udp: ")).map(str::split_whitespace);
+    let mut rows = table
+        .lines()
+        .filter(|it| it.split(':').next() == Some(protocol))
+        .map(str::split_whitespace);
     let mut columns = rows.next().unwrap().zip(rows.next().unwrap());
     columns.find(|(heading, _)| *heading == name).unwrap().1.parse().unwrap()
 }

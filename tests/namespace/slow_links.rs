@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use drumfire::{Channel, Client, Config, PlayerId, Server};
 use drumfire_tests::harness::*;
 
-use crate::{in_namespace, ip, run, udp_counter};
+use crate::{in_namespace, ip, run, snmp_counter};
 
 /// Far longer than any call takes, and far shorter than a throttled socket takes to drain.
 const STUCK: Duration = Duration::from_secs(2);
@@ -123,9 +123,9 @@ fn a_narrow_route_loses_segmentation_offload_for_its_own_player_alone() {
         download(&mut server, narrow_player, &mut narrow, 200_000);
         assert_eq!(["gso_fallbacks", "dropped_send_error"].map(|it| stat(&server, it)), [1, 0]);
 
-        let before = udp_counter("OutDatagrams");
+        let before = snmp_counter("Udp", "OutDatagrams");
         download(&mut server, player, &mut client, 6_000_000);
-        let runs = udp_counter("OutDatagrams") - before;
+        let runs = snmp_counter("Udp", "OutDatagrams") - before;
         assert!(runs < 4000, "5,000 datagrams and their acknowledgements took {runs} runs");
     });
 }
@@ -149,5 +149,34 @@ fn the_size_of_a_route_is_found_without_an_error() {
             assert!(found, "with the {backend} back end");
             assert_eq!(["gso_fallbacks", "dropped_send_error"].map(|it| stat(&server, it)), [0, 0]);
         }
+    });
+}
+
+#[test]
+fn the_size_of_datagrams_follows_a_route_that_is_narrower_than_the_handshake() {
+    let name =
+        "slow_links::the_size_of_datagrams_follows_a_route_that_is_narrower_than_the_handshake";
+    in_namespace(name, || {
+        ip("link set lo mtu 1100");
+        let fragments = || snmp_counter("Ip", "FragCreates");
+        each_backend(|config| {
+            let mut server = serve(config);
+            let (mut client, player) = join(&mut server, config);
+            // Each fits the first size, so none asks for a larger one.
+            eventually("both ends have found the size", || {
+                for number in 0..20 {
+                    client.send(Channel::ORDERED, &numbered(number, 1100)).unwrap();
+                    client.flush();
+                    assert_eq!(numbers(&server.take(1), Channel::ORDERED), [number]);
+                    download(&mut server, player, &mut client, 1100);
+                }
+                let sizes = [server.sender().link(player).unwrap(), client.link()]
+                    .map(|link| link.datagram_size());
+                sizes.iter().all(|size| (1040..=1072).contains(size))
+            });
+            let before = fragments();
+            download(&mut server, player, &mut client, 1_000_000);
+            assert_eq!(fragments(), before);
+        });
     });
 }

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use drumfire::{Channel, Client, Config, PlayerId, Server};
@@ -259,4 +260,61 @@ fn a_flood_that_overruns_the_ring_is_counted_and_reliable_data_still_arrives() {
         stat(&server, "dropped_kernel") > 0
     });
     assert_eq!((stat(&server, "leaves"), host.namespace.udp_counts()[0]), (0, 0));
+}
+
+#[test]
+fn a_frame_from_the_hosts_own_address_is_dropped_and_counted() {
+    let players = Players::enter();
+    let host = Host::new(&players, false, 1);
+    let own = Players::ips(5);
+    own.iter().for_each(|ip| _ = host.namespace.ip(&format!("address add {ip} dev lo")));
+    let server = serve_on(&host, &[]);
+    for (from, to) in own.into_iter().zip(host.ips()) {
+        // This resolves the neighbour, which the host would not do for its own address.
+        UdpSocket::bind((host.link.ips(1)[usize::from(to.is_ipv6())], 0))
+            .unwrap()
+            .send_to(b"", (to, 9))
+            .unwrap();
+        let (forger, before) =
+            (UdpSocket::bind((from, 0)).unwrap(), stat(&server, "dropped_kernel"));
+        eventually("it is counted", || {
+            forger.send_to(&[0; 100], (to, PORT)).unwrap();
+            stat(&server, "dropped_kernel") > before
+        });
+    }
+    assert_eq!(stat(&server, "datagrams_received"), 0);
+}
+
+#[test]
+fn a_driver_that_refuses_and_a_device_that_goes_are_warned_of() {
+    alone("xdp::a_driver_that_refuses_and_a_device_that_goes_are_warned_of", &[], || {
+        let log = Arc::new(Mutex::new(String::new()));
+        let lines = log.clone();
+        capture_log(move |line| lines.lock().unwrap().push_str(&line));
+        let has_logged = |words| log.lock().unwrap().contains(words);
+        let players = Players::enter();
+        let host = Host::new(&players, false, 1);
+        host.namespace.ip("link set eth0 mtu 9000");
+        players.0.ip(&format!("link set {} mtu 9000", host.neighbour.1));
+        let mut server = serve_on(&host, &[]);
+        assert!(
+            has_logged("MTU is too large") && has_logged("ip link set eth0 mtu 1500"),
+            "{log:?}"
+        );
+
+        host.namespace.ip("link delete eth0");
+        let link = players.0.join("again", &host.namespace, "eth0", 1);
+        let (mut client, player) = connect(&mut server, link.ips(2)[0]);
+        exchange(&mut server, player, &mut client);
+        assert!(has_logged("the XDP device is gone"));
+    });
+}
+
+#[test]
+fn generic_mode_can_be_forced() {
+    let host = Host::new(&Players::enter(), false, 1);
+    let mut server = serve_on(&host, &[("network.xdp_mode", "generic")]);
+    assert!(host.namespace.ip("link show eth0").contains("xdpgeneric"));
+    let (mut client, player) = connect(&mut server, host.ips()[0]);
+    exchange(&mut server, player, &mut client);
 }

@@ -10,11 +10,10 @@ use drumfire_tests::harness::*;
 use drumfire_udp::{Reader, SendQueue, Socket, Thinning, Writer, attach_xdp};
 
 fn open(ip: IpAddr, settings: &[(&str, &str)]) -> (Socket, Reader, Writer) {
-    let mut options = socket_options(&with(&Config::default(), settings));
-    options.fragment_up_to = usize::MAX;
+    let options = socket_options(&with(&Config::default(), settings));
     let (mut readers, mut writers) = ([Reader::new(&options, 64)], [Writer::new(&options)]);
     let mut sockets = Socket::listen((ip, 0).into(), 1, &options).unwrap();
-    attach_xdp(&mut sockets, &mut readers, &mut writers, "", &options).unwrap();
+    attach_xdp(&mut sockets, &mut readers, &mut writers, Default::default(), &options).unwrap();
     let ([reader], [writer]) = (readers, writers);
     (sockets.remove(0), reader, writer)
 }
@@ -117,7 +116,7 @@ fn every_length_arrives_whole_and_in_order_by_ring_or_socket() {
             let (mut queue, before) = (SendQueue::default(), port.host.namespace.udp_counts()[1]);
             for len in lengths {
                 queue.bytes.extend(payload(*len));
-                queue.commit(to);
+                queue.commit(to, true, true);
             }
             eventually("all has left", || {
                 assert_eq!(queue.write(&mut port.writer, &port.socket).refused, 0);
@@ -157,7 +156,7 @@ fn without_driver_support_it_takes_plain_frames_and_leaves_joined_ones_to_the_ke
             let (mut queue, before) = (SendQueue::default(), port.host.namespace.udp_counts());
             for number in 0..3 {
                 queue.bytes.extend([number; 100]);
-                queue.commit(port.socket.address());
+                queue.commit(port.socket.address(), true, true);
             }
             queue.write(writer, socket);
             assert!(port.take(3).into_iter().map(|it| it.0).eq((0..3).map(|n| vec![n; 100])));

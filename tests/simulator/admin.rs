@@ -156,3 +156,26 @@ fn a_ban_on_addresses_meets_those_who_move_there_and_those_being_vetted() {
     Admin::new(&mut sim.server).ban(target, None, "").unwrap();
     assert_eq!(ending(&mut sim, client), Reason::Rejected { code, text });
 }
+
+#[test]
+fn a_game_without_tickets_names_accounts_and_bans_hold_for_them() {
+    let mut sim = start(1, &Config::default().with_vetting());
+    let admin = Admin::new(&mut sim.server);
+    let enter = |sim: &mut Simulation, account| {
+        let client = dial(sim, "rtt=20ms", &Config::default());
+        sim.run(SECOND);
+        for event in seen(&sim.server.poll().unwrap()) {
+            if let Seen::Joining(player, _) = event {
+                sim.server.sender().accept_as(player, account);
+            }
+        }
+        sim.server.flush();
+        (client, news(sim, client, 1))
+    };
+    let [(cheat, _), (other, _)] = [7, 8].map(|account| enter(&mut sim, account));
+    admin.ban(BanTarget::Account(7), None, "").unwrap();
+    assert!(matches!(ending(&mut sim, cheat), Reason::ClosedByPeer { code: Reason::BANNED, .. }));
+    let (_, again) = enter(&mut sim, 7);
+    assert!(matches!(again[..], [Seen::Disconnected(_, Reason::Rejected { .. })]), "{again:?}");
+    assert_eq!(news(&mut sim, other, 1), []);
+}

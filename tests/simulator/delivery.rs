@@ -232,7 +232,10 @@ fn unsent_messages_expire_or_are_superseded_with_an_unconfirmed_receipt() {
 #[test]
 fn a_tick_of_all_channels_and_its_acknowledgement_share_one_datagram() {
     let (mut sim, _, party) = pair(&Config::default(), "rtt=40ms");
-    sim.run(ms(100));
+    // The first large datagram brings one probe of the path.
+    sim.server.send(party.player, Channel::UNRELIABLE, &[0; 1000]).unwrap();
+    sim.server.flush();
+    sim.run(ms(300));
     let before =
         [sim.stat("datagrams_sent"), sim.stat("datagrams_received"), sim.stat("bytes_received")];
     for _ in 0..300 {
@@ -248,6 +251,29 @@ fn a_tick_of_all_channels_and_its_acknowledgement_share_one_datagram() {
         [300, 300]
     );
     assert!((sim.stat("bytes_received") - before[2]) / 300 <= 64 + 36);
+}
+
+#[test]
+fn both_ends_know_the_loss_each_way_and_do_not_take_reordering_for_it() {
+    for (link, up, down) in [
+        ("down.loss=60%", 0.0, 0.6),
+        ("up.loss=20%", 0.2, 0.0),
+        ("jitter=30ms,reorder=20%", 0.0, 0.0),
+    ] {
+        let (mut sim, path, party) = pair(&Config::default(), "rtt=80ms");
+        sim.network.change_path(path, &format!("rtt=80ms,{link}"));
+        for _ in 0..1000 {
+            sim.server.send(party.player, Channel::UNRELIABLE, b"x").unwrap();
+            sim.server.flush();
+            sim.client_send(party.client, Channel::UNRELIABLE, b"x").unwrap();
+            sim.run(ms(16));
+        }
+        let at_server = sim.server.sender().link(party.player).unwrap().incoming_loss();
+        let at_client = sim.client(party.client).link().unwrap().incoming_loss();
+        for (measured, modelled) in [(at_server, up), (at_client, down)] {
+            assert!((measured - modelled).abs() < 0.03 + modelled / 4.0, "{link}: {measured}");
+        }
+    }
 }
 
 #[test]

@@ -102,7 +102,7 @@ fn a_reliable_message_arrives_soon_after_large_datagrams_begin_to_vanish() {
 #[test]
 fn a_wide_path_is_found_once_there_is_data_that_gains() {
     let mut it = Session::on("rtt=40ms,mtu=1500");
-    assert_eq!((it.stream(100, 1000), it.size(), it.sim.stat("path_probes")), (100, 1200, 0));
+    assert_eq!((it.stream(100, 400), it.size(), it.sim.stat("path_probes")), (100, 1200, 0));
     it.send(Channel::ORDERED, 1, 5000);
     let waited = (1..=200).find(|_| (it.sim.run(ms(10)), it.size()).1 == 1452).expect("within 2 s");
     println!("found in {} ms", waited * 10);

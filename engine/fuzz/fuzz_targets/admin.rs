@@ -16,7 +16,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         3 => network(&String::from_utf8_lossy(rest)),
         4 => request(rest),
         _ => request(
-            &[br#"{"command":"ban","target":{"account":1},"seconds":"#, rest, b"}"].concat(),
+            &[br#"{"command":"unban","target":"#, rest, b"}"].concat(),
         ),
     }
 });
@@ -40,7 +40,7 @@ fn network(text: &str) {
 fn request(bytes: &[u8]) {
     // Listings wait for the shards, which a simulation runs only when told to.
     let text = String::from_utf8_lossy(bytes);
-    if ["players", "top", "target_of", "\\u"].iter().any(|it| text.contains(it)) {
+    if ["players", "top", "target_of", "\"ban\"", "\\u"].iter().any(|it| text.contains(it)) {
         return;
     }
     let answer = Admin::new(&mut Simulation::new(1, &Config::default()).server).answer(bytes);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drumfire::{Bytes, Channel, PlayerId, Reason};
 use drumfire_proto::congestion::CongestionController;
-use drumfire_proto::connection::{Connection, Side};
+use drumfire_proto::connection::{Connection, Side, SizeLimits};
 use drumfire_proto::context::{Context, ProtocolConfig, ThreadState};
 use drumfire_proto::entropy::Entropy;
 use drumfire_proto::event_batch::{Entry, EventBatch, Notice};
@@ -124,8 +124,9 @@ impl End {
     /// Sends a message that begins with its number, if it is long enough to.
     pub fn send(&mut self, script: &mut Script<'_>, least: usize) {
         let (channel, key) = (script.pick(&CHANNELS), u32::from(script.byte() % 6));
-        let (limits, reliable) =
-            (self.connection.size_limits(1 << 30, 12), self.protocol.channels.is_reliable(channel));
+        let ours = SizeLimits { reliable: 1 << 30, unreliable: 12_000 };
+        let limits = self.connection.size_limits(ours, 12);
+        let reliable = self.protocol.channels.is_reliable(channel);
         let limit = if reliable { limits.reliable } else { limits.unreliable } as usize;
         let most = script.pick(&[16, 1500, 40_000]).min(limit);
         let (len, tag) = (script.up_to(most).max(least), self.sent.len() as u64);

@@ -24,7 +24,11 @@ const REPORTS: u8 = 6;
 const MAX_RUN: u64 = (1 << 19) - 1;
 const MAX_PATIENCE: u32 = 16;
 /// So many gaps in a row that never filled reset the wait for reordering, as in RFC 8985.
-const LOSSES_TO_FORGET: u32 = 16;
+const LOSSES_TO_FORGET: u16 = 16;
+/// The share lost is a moving average over about this many datagrams, as the sender's is.
+const LOSS_WINDOW: u64 = 128;
+/// All datagrams, as a share.
+const WHOLE: u64 = u16::MAX as u64;
 
 /// How much of a datagram was taken in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +54,9 @@ pub struct AckTracker {
     /// The wait before a NAK, in quarters of the least RTT.
     patience: u32,
     patience_raised: Time,
-    losses_in_a_row: u32,
+    losses_in_a_row: u16,
+    /// The share of recent datagrams that have not come, out of [`WHOLE`].
+    loss: u16,
     /// Datagrams that arrived after their NAK, not yet told to the peer.
     pub recovered: u32,
 }
@@ -86,12 +92,18 @@ impl AckTracker {
             patience: 0,
             patience_raised: Time::ZERO,
             losses_in_a_row: 0,
+            loss: 0,
             recovered: 0,
         }
     }
 
     pub fn expected(&self) -> u64 {
         self.next
+    }
+
+    /// The share of the peer's recent datagrams that have not come.
+    pub fn loss(&self) -> f32 {
+        f32::from(self.loss) / WHOLE as f32
     }
 
     /// Reports a datagram that was just recorded as missing, until it is released.
@@ -174,6 +186,11 @@ impl AckTracker {
             self.marks.push_back(Mark { start, end, since: now, status, open: true, reports: 0 });
             self.nak_due = self.nak_due.min(now + self.wait(rtt));
         }
+        // Each missing datagram moves the average toward all, and the one that came toward none.
+        let missing = (number - self.next).min(LOSS_WINDOW);
+        let loss = u64::from(self.loss);
+        let loss = loss + (WHOLE - loss) * missing / LOSS_WINDOW;
+        self.loss = (loss - loss.div_ceil(LOSS_WINDOW)) as u16;
         (self.next, self.newest_at) = (number + 1, now);
         self.marks.len()
     }
@@ -181,6 +198,7 @@ impl AckTracker {
     /// Takes `number` out of its gap, and returns where a mark for it would go.
     fn fill(&mut self, index: usize, number: u64, now: Time, rtt: &Rtt) -> usize {
         self.losses_in_a_row = 0;
+        self.loss = self.loss.saturating_sub((WHOLE / LOSS_WINDOW) as u16);
         if self.marks[index].status == Status::Lost {
             self.recovered = self.recovered.saturating_add(1);
             if now - self.patience_raised >= rtt.smoothed() {

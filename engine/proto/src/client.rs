@@ -10,6 +10,7 @@ use bytes::Bytes;
 
 use crate::command_batch::{Command, CommandBatch};
 use crate::congestion::{CongestionController, next_update};
+use crate::connection::Handling;
 use crate::connection::{Connection, Side, SizeLimits};
 use crate::context::{Context, ProtocolConfig, ThreadState};
 use crate::entropy::Entropy;
@@ -214,6 +215,15 @@ impl ClientConnection {
         sent.flatten().is_some()
     }
 
+    /// For the datagram that [`transmit`](Self::transmit) has just written.
+    #[inline]
+    pub fn handling(&self) -> Handling {
+        match &self.state {
+            State::Open(connection) => connection.handling(),
+            _ => Handling::ANY,
+        }
+    }
+
     fn update_rate(&mut self, now: Time) {
         let State::Open(connection) = &mut self.state else { return };
         let Some(feedback) =
@@ -302,7 +312,7 @@ impl ClientConnection {
     pub fn lose_tunnel(&mut self, now: Time) {
         match self.state {
             State::Dialing(_) => self.fail(Reason::Unreachable),
-            _ => _ = self.call(now, |connection, cx| connection.finish(Reason::Reset, false, cx)),
+            _ => _ = self.call(now, |connection, cx| connection.finish(Reason::Reset, cx)),
         }
     }
 

@@ -58,8 +58,15 @@ pub struct ThreadState {
     pub opening: Cipher,
     /// The last call's refunds; the owner drains them.
     pub refunds: Vec<Refund>,
-    /// Why a server's connection last finished, whether or not the game is told.
-    pub last_ending: Option<Reason>,
+    /// How a server's connection last finished, whether or not the game is told.
+    pub last_ending: Option<Ending>,
+}
+
+#[derive(Debug)]
+pub struct Ending {
+    pub reason: Reason,
+    /// The player's program went away by choice, though its game gave no reason.
+    pub has_quit: bool,
 }
 
 impl ThreadState {

@@ -29,7 +29,7 @@ counters! {
     BytesSent "bytes_sent" "Bytes written to the sockets.",
     ReceiveCalls "receive_calls" "System calls that read at least one datagram.",
     SendCalls "send_calls" "System calls that wrote datagrams.",
-    GsoFallbacks "gso_fallbacks" "Routes on which the host rejected segmentation offload.",
+    GsoFallbacks "gso_fallbacks" "Routes on which the host rejected segmentation offload, or on which segmented datagrams vanished.",
     MessagesReceived "messages_received" "Messages put in an inbox.",
     MessagesSent "messages_sent" "Messages queued for a player.",
     Joins "joins" "Players let in by the engine.",

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::client::ClientConnection;
+use crate::connection::Handling;
 use crate::counters::Counter;
 use crate::entropy::Entropy;
 use crate::frame::{FrameBuffers, FrameOwner};
@@ -93,6 +94,16 @@ impl ClientEndpoint {
             out.truncate(start);
         }
         forth.receive(now).map(|(_, datagram, ())| out.extend(datagram)).is_some()
+    }
+
+    /// For the datagram that [`transmit`](Self::transmit) has just written.
+    #[inline]
+    pub fn handling(&self) -> Handling {
+        match self.links {
+            // A modelled link lets go of it long after it was written.
+            Some(_) => Handling { may_segment: false, may_fragment: true },
+            None => self.connection.handling(),
+        }
     }
 
     /// When [`transmit`](Self::transmit) must next be called; `None` once all is over.

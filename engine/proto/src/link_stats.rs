@@ -39,6 +39,11 @@ impl LinkStats {
         self.0.loss
     }
 
+    /// The same for the datagrams that the peer sent.
+    pub fn incoming_loss(&self) -> f32 {
+        self.0.incoming_loss
+    }
+
     /// The bytes a second that congestion control allows. Until the game has filled the link, this
     /// is a cautious start and not a measurement.
     pub fn rate(&self) -> u64 {

@@ -4,13 +4,29 @@ use std::io;
 
 use super::{Reader, Socket, SocketOptions, Writer, linux};
 
-/// Puts AF_XDP beside the sockets of one port, on the device of this name or else the obvious one.
-/// Its queues are dealt out among the sockets, each of which has one reader, and among the writers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct XdpOptions<'a> {
+    /// Empty for the obvious one.
+    pub device: &'a str,
+    pub mode: XdpMode,
+}
+
+/// The fastest way that may be tried.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum XdpMode {
+    #[default]
+    Auto,
+    Copy,
+    Generic,
+}
+
+/// Puts AF_XDP beside the sockets of one port.
+/// The device's queues are dealt out among the sockets, each of which has one reader, and among the writers.
 pub fn attach_xdp(
     sockets: &mut [Socket],
     readers: &mut [Reader],
     writers: &mut [Writer],
-    device: &str,
+    xdp: XdpOptions<'_>,
     options: &SocketOptions,
 ) -> io::Result<()> {
     if sockets[0].address.ip().to_canonical().is_loopback() {
@@ -19,7 +35,7 @@ pub fn attach_xdp(
     }
     let batches: Vec<_> = readers.iter().map(|reader| reader.batch).collect();
     let (receivers, transmitters) =
-        linux::xdp::attach(&sockets[0].udp, &batches, writers.len(), device, options)?;
+        linux::xdp::attach(&sockets[0].udp, &batches, writers.len(), xdp, options)?;
     for ((socket, reader), (queues, receiver)) in sockets.iter_mut().zip(readers).zip(receivers) {
         (socket.xdp, reader.xdp) = (Some(queues), Some(receiver));
     }

@@ -67,7 +67,7 @@ impl Reader {
 pub enum Writer {}
 
 impl Writer {
-    pub fn new(_: bool, _: usize) -> Writer {
+    pub fn new(_: bool) -> Writer {
         unreachable!("callers check AVAILABLE")
     }
 
@@ -107,7 +107,7 @@ pub mod xdp {
         _: &UdpSocket,
         _: &[usize],
         _: usize,
-        _: &str,
+        _: crate::XdpOptions<'_>,
         _: &SocketOptions,
     ) -> io::Result<Shares> {
         let text = "only Linux has XDP: set network.backend to \"auto\"";

@@ -18,6 +18,8 @@ mod outgoing;
 mod portable;
 mod resolve;
 mod send_queue;
+#[cfg(unix)]
+mod signals;
 mod steering;
 mod thinning;
 mod wait;
@@ -33,7 +35,7 @@ use std::time::Instant;
 
 use rustix::io::Errno;
 
-pub use self::attach::attach_xdp;
+pub use self::attach::{XdpMode, XdpOptions, attach_xdp};
 pub use self::bind::or_without_ipv6;
 #[cfg(not(target_os = "linux"))]
 use self::elsewhere as linux;
@@ -45,11 +47,31 @@ use self::not_windows as windows;
 pub use self::outgoing::{Outgoing, Written};
 pub use self::resolve::{resolve, with_translations};
 pub use self::send_queue::SendQueue;
+#[cfg(unix)]
+pub use self::signals::SignalHandler;
 pub use self::steering::Steering;
 pub use self::thinning::Thinning;
 pub use self::wait::{Interest, SocketPoller, wait_readable};
+#[cfg(windows)]
+pub use self::windows::SignalHandler;
 pub use self::windows::prepare as prepare_socket;
 pub use self::write::Writer;
+
+/// What a [`SignalHandler`] is told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// SIGTERM or SIGINT; on Windows, Ctrl-C and its like.
+    Stop,
+    Hangup,
+}
+
+/// When a [`SignalHandler`] takes SIGHUP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnHangup {
+    Always,
+    /// Only if it would end the process: not under `nohup`, nor if the program has a handler.
+    IfFatal,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
@@ -64,9 +86,6 @@ pub struct SocketOptions {
     pub offload: bool,
     pub receive_buffer: usize,
     pub send_buffer: usize,
-    /// A datagram up to this size goes in IP fragments if its route is known to be too narrow. A
-    /// larger one is never fragmented, on Linux, so that it can try the path.
-    pub fragment_up_to: usize,
 }
 
 impl SocketOptions {

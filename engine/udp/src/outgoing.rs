@@ -12,6 +12,11 @@ pub trait Outgoing {
     fn local(&self) -> Option<IpAddr>;
     /// Where it lies in the batch's bytes. It begins where the one before it ends.
     fn range(&self) -> Range<usize>;
+    /// Whether it may go through the kernel in one run with its neighbours.
+    fn may_segment(&self) -> bool;
+    /// Whether it goes in IP fragments if its route is known to be too narrow. If not, it is lost
+    /// there, on Linux, as it would be further along the path.
+    fn may_fragment(&self) -> bool;
 }
 
 /// What became of the front of a batch.

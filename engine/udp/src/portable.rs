@@ -48,16 +48,11 @@ fn is_loss(error: &io::Error) -> bool {
     ) || windows::is_icmp_report(error)
 }
 
-pub fn write(
-    socket: &UdpSocket,
-    bytes: &[u8],
-    batch: &[impl Outgoing],
-    fragment_up_to: usize,
-) -> Written {
+pub fn write(socket: &UdpSocket, bytes: &[u8], batch: &[impl Outgoing]) -> Written {
     let mut written = Written::default();
     while let Some(datagram) = batch.get(written.taken()) {
         let send = || socket.send_to(&bytes[datagram.range()], datagram.remote());
-        let may_fragment = datagram.range().len() <= fragment_up_to;
+        let may_fragment = datagram.may_fragment();
         match send().map(Some).or_else(|it| linux::retry_oversized(it, socket, may_fragment, send))
         {
             Ok(None) => written.sent += 1,

@@ -9,12 +9,20 @@ use crate::{Outgoing, Socket, Writer, Written};
 pub struct SendQueue {
     /// Append a datagram here, then [`commit`](Self::commit) it.
     pub bytes: Vec<u8>,
-    list: Vec<(SocketAddr, Range<usize>)>,
+    list: Vec<Queued>,
 }
 
-impl Outgoing for (SocketAddr, Range<usize>) {
+#[derive(Debug)]
+struct Queued {
+    to: SocketAddr,
+    range: Range<usize>,
+    may_segment: bool,
+    may_fragment: bool,
+}
+
+impl Outgoing for Queued {
     fn remote(&self) -> SocketAddr {
-        self.0
+        self.to
     }
 
     fn local(&self) -> Option<IpAddr> {
@@ -22,14 +30,23 @@ impl Outgoing for (SocketAddr, Range<usize>) {
     }
 
     fn range(&self) -> Range<usize> {
-        self.1.clone()
+        self.range.clone()
+    }
+
+    fn may_segment(&self) -> bool {
+        self.may_segment
+    }
+
+    fn may_fragment(&self) -> bool {
+        self.may_fragment
     }
 }
 
 impl SendQueue {
-    /// Makes a datagram of the bytes appended since the last one.
-    pub fn commit(&mut self, to: SocketAddr) {
-        self.list.push((to, self.list.last().map_or(0, |last| last.1.end)..self.bytes.len()));
+    /// Makes a datagram of the bytes appended since the last one. The flags are those of [`Outgoing`].
+    pub fn commit(&mut self, to: SocketAddr, may_segment: bool, may_fragment: bool) {
+        let range = self.list.last().map_or(0, |last| last.range.end)..self.bytes.len();
+        self.list.push(Queued { to, range, may_segment, may_fragment });
     }
 
     pub fn len(&self) -> usize {
@@ -41,18 +58,22 @@ impl SendQueue {
     }
 
     pub fn newest(&self) -> Option<&[u8]> {
-        self.list.last().map(|(_, range)| &self.bytes[range.clone()])
+        self.list.last().map(|last| &self.bytes[last.range()])
     }
 
     /// Sends every datagram there instead.
     pub fn redirect(&mut self, to: SocketAddr) {
-        self.list.iter_mut().for_each(|datagram| datagram.0 = to);
+        self.list.iter_mut().for_each(|datagram| datagram.to = to);
     }
 
     pub fn remove_first(&mut self, count: usize) {
-        let Some((_, Range { end, .. })) = self.list.drain(..count).next_back() else { return };
+        let Some(end) = self.list.drain(..count).next_back().map(|last| last.range.end) else {
+            return;
+        };
         self.bytes.drain(..end);
-        self.list.iter_mut().for_each(|(_, range)| *range = range.start - end..range.end - end);
+        for Queued { range, .. } in &mut self.list {
+            *range = range.start - end..range.end - end;
+        }
     }
 
     /// Writes the datagrams, and keeps only those that the socket has no room for.

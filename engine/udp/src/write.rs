@@ -10,7 +10,6 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub struct Writer {
     batched: Option<linux::Writer>,
-    fragment_up_to: usize,
     /// With it, the writer is for the sockets of one port alone.
     pub(crate) xdp: Option<linux::xdp::Transmitter>,
     last_warning: Option<Instant>,
@@ -19,9 +18,8 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(options: &SocketOptions) -> Writer {
-        let SocketOptions { offload, fragment_up_to, .. } = *options;
-        let batched = options.is_batched().then(|| linux::Writer::new(offload, fragment_up_to));
-        Writer { batched, fragment_up_to, xdp: None, last_warning: None, refused_since_warning: 0 }
+        let batched = options.is_batched().then(|| linux::Writer::new(options.offload));
+        Writer { batched, xdp: None, last_warning: None, refused_since_warning: 0 }
     }
 
     /// Whether datagrams that it took are still in a ring. They leave with a later
@@ -35,7 +33,7 @@ impl Writer {
     pub fn write<D: Outgoing>(&mut self, socket: &Socket, bytes: &[u8], batch: &[D]) -> Written {
         let mut by_socket = |batch: &[D]| match &mut self.batched {
             Some(writer) => writer.write(&socket.udp, bytes, batch),
-            None => portable::write(&socket.udp, bytes, batch, self.fragment_up_to),
+            None => portable::write(&socket.udp, bytes, batch),
         };
         let written = match &mut self.xdp {
             Some(xdp) => xdp.write(bytes, batch, by_socket),

@@ -30,6 +30,13 @@ pub enum Backend {
     Xdp,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum XdpMode {
+    Auto,
+    Copy,
+    Generic,
+}
+
 settings_table! {
     /// Every setting that has a key.
     Settings {
@@ -86,6 +93,9 @@ settings_table! {
             "Batched system calls where there are any, one portable call for each datagram, or AF_XDP, which bypasses the host's firewall. A client takes xdp as auto.";
         "network.device" device: String = "", Text(15),
             "The network device for the xdp back end. If empty, the one with the bound address, or else with the default route.";
+        "network.xdp_mode" xdp_mode: XdpMode = "auto",
+            Choice(&[("auto", XdpMode::Auto), ("copy", XdpMode::Copy), ("generic", XdpMode::Generic)]),
+            "For the xdp back end: the fastest way that the driver has; the driver's XDP without zero-copy; or the kernel's, which needs nothing of the driver.";
 
         "connection.timeout" timeout: Duration = "10s", Span(200, HOUR),
             "The silence after which a connection ends; also how long a join may wait to be vetted.";
@@ -108,7 +118,7 @@ settings_table! {
         "limits.max_players" max_players: usize = "16384", Count(1, 2_000_000),
             "Further joins are refused as full.";
         "limits.players_per_address" players_per_address: Option<Option<usize>> = "auto", Or("auto", Or("off", Count(1, 2_000_000))),
-            "An IPv4 address or IPv6 /64 with more players than this cannot take the last quarter of limits.max_players. `auto` is a sixteenth of limits.max_players, from 64 to 1000. Loopback is exempt. Raise it, or turn it off, behind a proxy.";
+            "An IPv4 address or IPv6 /64 with more players than this cannot take the last quarter of limits.max_players. `auto` is a sixteenth of limits.max_players, from 64 to 1000. Loopback is exempt. Raise it, or turn it off, behind a UDP proxy.";
         "limits.message_to_server" message_to_server: usize = "1MiB", Size(KIB, 512 * MIB),
             "The largest reliable message from a client.";
         "limits.message_to_client" message_to_client: usize = "32MiB", Size(KIB, 512 * MIB),

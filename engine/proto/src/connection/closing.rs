@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::{Connection, Side};
-use crate::context::Context;
+use crate::context::{Context, Ending};
 use crate::event_batch::Notice;
 use crate::outgoing::Outgoing;
 use crate::reason::Reason;
 use crate::time::Time;
-use crate::wire::item::Segment;
+use crate::wire::item::{Close, Segment};
 
 /// A peer forgets the connection as soon as it has acknowledged the close, so if that
 /// acknowledgement is lost no other comes.
@@ -85,8 +85,16 @@ impl Connection {
     }
 
     /// Ends as after a timeout, at once: nothing more can reach the peer.
-    pub fn lose_path(&mut self, cx: &mut Context<'_>) {
-        self.finish(Reason::TimedOut, false, cx);
+    pub fn lose_path(&mut self, closed_by_peer: bool, cx: &mut Context<'_>) {
+        let has_quit = closed_by_peer && !self.is_closing();
+        self.end(Ending { reason: Reason::TimedOut, has_quit }, false, cx);
+    }
+
+    /// A real timeout is never announced. A page that is left announces one, to keep its place in a room.
+    pub(super) fn take_close(&mut self, close: &Close<'_>, cx: &mut Context<'_>) {
+        let reason = Reason::from_wire(close);
+        let has_quit = matches!(reason, Reason::Shutdown | Reason::TimedOut) && !self.is_closing();
+        self.end(Ending { reason, has_quit }, close.data_left, cx);
     }
 
     /// Hands the game all that has been acknowledged, and refuses whatever else the peer sends.
@@ -163,16 +171,20 @@ impl Connection {
         closing.tries_left -= 1;
         closing.announce = Some(if cx.now >= closing.deadline { cx.now } else { again });
         if closing.tries_left == 0 {
-            self.finish(Reason::TimedOut, false, cx);
+            self.finish(Reason::TimedOut, cx);
         }
     }
 
     /// Tells the game. A reason of our own, if we were already closing, stands before `reason`.
-    pub(crate) fn finish(&mut self, reason: Reason, peer_left_data: bool, cx: &mut Context<'_>) {
+    pub(crate) fn finish(&mut self, reason: Reason, cx: &mut Context<'_>) {
+        self.end(Ending { reason, has_quit: false }, false, cx);
+    }
+
+    fn end(&mut self, ending: Ending, peer_left_data: bool, cx: &mut Context<'_>) {
         if self.finished {
             return;
         }
-        self.abort(reason, cx);
+        self.abort(ending.reason, cx);
         self.give_up_confirming(cx.now);
         let outgoing = &mut self.outgoing;
         self.sent_packets.abandon(|item, status| outgoing.settle(item, status, cx));
@@ -180,7 +192,7 @@ impl Connection {
             self.closing.take().expect("abort leaves an ending on an unfinished connection");
         self.finished = true;
         if self.side == Side::Server {
-            cx.thread.last_ending = Some(closing.reason.clone());
+            cx.thread.last_ending = Some(Ending { reason: closing.reason.clone(), ..ending });
         }
         if self.is_welcomed() || self.side == Side::Client {
             let (reason, data_left) =

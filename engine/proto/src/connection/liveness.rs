@@ -100,7 +100,7 @@ impl Connection {
         let end = expiry.max(excused_until);
         if now >= end {
             cx.thread.counters[Counter::Timeouts] += u64::from(*reason == Reason::TimedOut);
-            self.finish(reason.clone(), false, cx);
+            self.finish(reason.clone(), cx);
             return Time::NEVER;
         }
         let asks = doubt.is_some() || now >= expiry;

@@ -29,6 +29,7 @@ use self::greeting::Greeting;
 use self::idleness::Idleness;
 use self::liveness::ServerWatch;
 use self::path::Path;
+pub use self::path_size::Handling;
 use self::path_size::PathSize;
 use self::rate_limiter::RateLimiter;
 use self::redundancy::Redundancy;
@@ -119,6 +120,7 @@ pub struct PathStats {
     pub rtt: Duration,
     pub jitter: Duration,
     pub loss: f32,
+    pub incoming_loss: f32,
     /// Bytes a second.
     pub rate: u64,
     /// Bytes that wait for room on the link.
@@ -311,6 +313,7 @@ impl Connection {
             rtt: self.rtt.smoothed(),
             jitter: self.rtt.variance(),
             loss: self.pacer.loss(),
+            incoming_loss: self.ack_tracker.loss(),
             rate: self.pacer.rate(&self.rtt),
             backlog: self.outgoing.ready(),
             datagram_size: self.path_size.size() as u16,

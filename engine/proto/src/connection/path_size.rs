@@ -2,6 +2,9 @@
 //!
 //! A size is tried with a probe, a datagram of padding, and a small witness right behind it. Only a
 //! probe that is lost while its witness arrives counts against the size, so an outage does not.
+//!
+//! The two also try segmentation offload, since they leave as one run. Some devices lose such runs
+//! without a word, so data goes in runs only once a probe has passed.
 
 use std::time::Duration;
 
@@ -27,6 +30,19 @@ const TRUST: Duration = Duration::from_secs(1);
 const PROBE_GAP: Duration = Duration::from_millis(10);
 const MAX_DOUBLINGS: u8 = 8;
 
+/// What a back end may do with a datagram.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handling {
+    /// Pass it through the kernel in a run with its neighbours.
+    pub may_segment: bool,
+    /// Send it in IP fragments, if its route is known to be too narrow.
+    pub may_fragment: bool,
+}
+
+impl Handling {
+    pub const ANY: Handling = Handling { may_segment: true, may_fragment: true };
+}
+
 #[derive(Debug)]
 pub struct PathSize {
     /// The size of the handshake's datagrams.
@@ -35,6 +51,11 @@ pub struct PathSize {
     limit: u16,
     size: u16,
     negotiated: bool,
+    /// Whether a probe of this size has passed. Until then the size is only a guess, and the host may
+    /// be hiding a narrow route by fragmenting.
+    is_confirmed: bool,
+    /// Set once probes and their witnesses have kept vanishing together.
+    runs_vanish: bool,
     /// The next datagram is a small one that asks for an acknowledgement at once.
     witness_due: bool,
     search: Option<Box<Search>>,
@@ -44,7 +65,7 @@ pub struct PathSize {
 struct Search {
     /// The least size that has failed, and when to forget that.
     too_large: Option<(u16, Time)>,
-    /// Whether data has waited that a larger datagram would have carried.
+    /// Whether data has waited that a larger datagram, or a confirmed size, would have served.
     wanted: bool,
     /// The number of the probe in flight.
     in_flight: Option<u64>,
@@ -64,7 +85,30 @@ impl PathSize {
     /// `limit` is the lower of the two ends' limits, if both listed the capability.
     pub fn new(base: u16, limit: Option<u16>) -> PathSize {
         let (negotiated, limit) = (limit.is_some(), limit.unwrap_or(base).max(base));
-        PathSize { base, limit, size: base, negotiated, witness_due: false, search: None }
+        PathSize {
+            base,
+            limit,
+            size: base,
+            negotiated,
+            is_confirmed: false,
+            runs_vanish: false,
+            witness_due: false,
+            search: None,
+        }
+    }
+
+    /// For the datagram with this number, which has just been written.
+    #[inline]
+    pub fn handling(&self, number: u64) -> Handling {
+        let probe = self.search.as_ref().and_then(|search| search.in_flight);
+        let is_trial = probe.is_some_and(|probe| number - probe <= 1);
+        if !self.negotiated {
+            Handling::ANY
+        } else if self.is_confirmed || is_trial {
+            Handling { may_segment: !self.runs_vanish, may_fragment: false }
+        } else {
+            Handling { may_segment: false, may_fragment: true }
+        }
     }
 
     /// The most to put in a datagram now.
@@ -88,9 +132,14 @@ impl PathSize {
         if PROBES_PAST_BASE { self.limit } else { self.base }
     }
 
-    /// Notes that more is waiting than a datagram holds.
-    pub fn want_more(&mut self) {
-        if self.size < self.ceiling() {
+    /// Notes that so many bytes wait to be sent. A probe follows, if it could teach something of use.
+    #[inline]
+    pub fn note_demand(&mut self, bytes: usize) {
+        let is_useful = match self.is_confirmed || !(self.negotiated && PROBES_PAST_BASE) {
+            true => bytes > self.size() && self.size < self.ceiling(),
+            false => bytes > MIN_DATAGRAM,
+        };
+        if is_useful {
             self.search.get_or_insert_default().wanted = true;
         }
     }
@@ -125,7 +174,8 @@ impl PathSize {
         {
             search.too_large.take_if(|(_, until)| *until <= now);
             match search.too_large {
-                None => (self.size < ceiling).then_some(ceiling)?,
+                None => (self.size < ceiling || !self.is_confirmed).then_some(ceiling)?,
+                Some(_) if !self.is_confirmed && PROBES_PAST_BASE => self.size,
                 Some((failed, _)) if self.size < self.base && self.base < failed => self.base,
                 Some((failed, _)) => {
                     (self.size + RESOLUTION < failed).then_some(self.size.midpoint(failed))?
@@ -177,6 +227,10 @@ impl PathSize {
             [Status::Lost, Status::Lost] => {
                 search.unanswered = MAX_DOUBLINGS.min(search.unanswered + 1);
                 search.next_probe = now + PROBE_GAP * (1 << search.unanswered);
+                if search.unanswered == MAX_PROBES && !self.runs_vanish {
+                    self.runs_vanish = true;
+                    counters[Counter::GsoFallbacks] += 1;
+                }
             }
             [Status::Lost, _] => (search.failures, search.unanswered) = (search.failures + 1, 0),
             _ => {
@@ -186,6 +240,7 @@ impl PathSize {
                     search.trusted_until = now + TRUST;
                 }
                 counters[Counter::PathIncreases] += u64::from(size > self.size);
+                self.is_confirmed |= size >= self.size;
                 self.size = self.size.max(size);
             }
         }
@@ -199,6 +254,7 @@ impl PathSize {
         }
         counters[Counter::BlackHoles] += 1;
         (search.suspect, search.losses) = (0, 0);
+        self.is_confirmed = false;
         self.size = if size > self.base { self.base } else { MIN_DATAGRAM as u16 };
         true
     }
@@ -206,6 +262,8 @@ impl PathSize {
     /// Forgets a path that is no longer in use.
     pub fn restart(&mut self) {
         self.size = self.size.min(self.base);
+        self.is_confirmed = false;
+        self.runs_vanish = false;
         if let Some(search) = &mut self.search {
             **search = Search { next_probe: search.next_probe, ..Search::default() };
         }
@@ -215,7 +273,8 @@ impl PathSize {
     pub fn shrink_memory(&mut self, now: Time) {
         self.search.take_if(|search| {
             let remembers = search.too_large.is_some_and(|(_, until)| now < until);
-            !remembers && search.in_flight.is_none() && search.losses == 0 && search.failures == 0
+            let has_failed = search.losses > 0 || search.failures > 0 || search.unanswered > 0;
+            !remembers && search.in_flight.is_none() && !has_failed
         });
     }
 }

@@ -177,7 +177,7 @@ impl Connection {
                 self.redundancy.iter_mut().for_each(|it| it.loss.recovered(count));
             }
             Item::Credit { channel, limit } => self.outgoing.credit(channel, limit),
-            Item::Close(close) => self.finish(Reason::from_wire(&close), close.data_left, cx),
+            Item::Close(close) => self.take_close(&close, cx),
             Item::Challenge(token) => {
                 self.path.response = Some(token);
                 // Only so does a client learn that its address has changed.
@@ -242,7 +242,7 @@ impl Connection {
             self.redundancy = None;
         }
         if closed {
-            self.finish(Reason::Shutdown, false, cx);
+            self.finish(Reason::Shutdown, cx);
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Sending: packs acknowledgements and every channel's data into the next datagram, and seals it in
 //! place. This is where acknowledgements are sent.
 
-use super::{Connection, Side};
+use super::{Connection, Handling, Side};
 use crate::ack_tracker::AckTracker;
 use crate::congestion::pacer::Permit;
 use crate::congestion::rate_estimator::RateEstimator;
@@ -57,8 +57,8 @@ impl Connection {
             self.pair_open = false;
             return self.transmit_size_probe(out, cx);
         }
-        if self.outgoing.ready() > self.path_size.size() && cx.thread.lag.is_zero() {
-            self.path_size.want_more();
+        if cx.thread.lag.is_zero() {
+            self.path_size.note_demand(self.outgoing.ready());
         }
         let starts_pair = permit == Permit::Open
             && self.outgoing.ready() >= 2 * self.path_size.size()
@@ -74,6 +74,12 @@ impl Connection {
             self.announced(cx);
         }
         Some(self.path.route)
+    }
+
+    /// For the datagram that [`transmit`](Self::transmit) has just written.
+    #[inline]
+    pub fn handling(&self) -> Handling {
+        self.path_size.handling(self.sent_packets.next_number().saturating_sub(1))
     }
 
     /// Part of the periodic check. Unreliable data sets no timer, so nothing else would notice that

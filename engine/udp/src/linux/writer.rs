@@ -31,13 +31,11 @@ pub struct Writer {
     /// that cannot compute checksums.
     unsegmented: HashSet<SocketAddr>,
     last_rejection: Instant,
-    fragment_up_to: usize,
 }
 
 impl Writer {
-    pub fn new(offload: bool, fragment_up_to: usize) -> Writer {
+    pub fn new(offload: bool) -> Writer {
         Writer {
-            fragment_up_to,
             messages: Messages::new(MESSAGES),
             runs: [0; MESSAGES],
             offload: (!offload).then_some(false),
@@ -55,9 +53,8 @@ impl Writer {
         while let rest @ [first, ..] = &batch[written.taken()..] {
             let result = match self.send(socket, bytes, rest, offload) {
                 Err(error) if self.runs[0] == 1 => {
-                    let may_fragment = first.range().len() <= self.fragment_up_to;
                     let send = || self.send(socket, bytes, &rest[..1], false);
-                    retry_oversized(error, socket, may_fragment, send)
+                    retry_oversized(error, socket, first.may_fragment(), send)
                 }
                 result => result.map(Some),
             };
@@ -176,6 +173,7 @@ fn run_length<D: Outgoing>(datagrams: &[D]) -> usize {
     let most = MAX_RUN_BYTES.checked_div(size).unwrap_or(1).clamp(1, MAX_SEGMENTS);
     let continues = |pair: &&[D]| {
         route(&pair[1]) == first
+            && pair.iter().all(D::may_segment)
             && pair[0].range().len() == size
             && (1..=size).contains(&pair[1].range().len())
     };
@@ -201,6 +199,14 @@ mod tests {
         fn range(&self) -> Range<usize> {
             self.1 * 100..(self.1 + 1) * 100
         }
+
+        fn may_segment(&self) -> bool {
+            true
+        }
+
+        fn may_fragment(&self) -> bool {
+            false
+        }
     }
 
     /// Sends five numbered datagrams to a socket, with two to `between` after the second, and
@@ -212,7 +218,7 @@ mod tests {
         plan.splice(2..2, between.into_iter().flat_map(|it| [(it.parse().unwrap(), 9); 2]));
         let bytes: Vec<u8> = plan.iter().flat_map(|(_, number)| [*number; 100]).collect();
         let batch: Vec<_> = plan.iter().map(|(address, _)| *address).zip(0usize..).collect();
-        let written = Writer::new(true, 0).write(sender, &bytes, &batch);
+        let written = Writer::new(true).write(sender, &bytes, &batch);
         for number in 0..5 {
             let mut buffer = [0; 2000];
             let len = receiver.recv(&mut buffer).unwrap();

@@ -2,16 +2,16 @@
 #![allow(unsafe_code)]
 
 mod access;
-mod console;
 mod socket;
+mod stop;
 mod time;
 
 use std::io;
 
 pub use self::access::AccessList;
-pub use self::console::ConsoleHandler;
 pub use self::socket::prepare;
 pub(crate) use self::socket::{destination, is_icmp_report};
+pub use self::stop::SignalHandler;
 pub use self::time::{FineTimers, process_cpu_time, thread_cpu_time};
 
 /// For the calls that return zero on failure.

@@ -1,12 +1,10 @@
 //! Which network device to serve on, and how many queues it has.
 
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, UdpSocket};
-use std::os::fd::AsRawFd;
+use std::net::IpAddr;
 
+use super::ethtool;
 use super::netlink::{Device, Netlink};
-
-const ETHTOOL_GCHANNELS: u32 = 0x3c;
 
 /// The device that is named; or else the one with the bound address, with the default route, or
 /// with the only addresses.
@@ -24,30 +22,36 @@ pub fn choose(kernel: &mut Netlink, name: &str, bound: IpAddr) -> io::Result<Dev
         Some(device) => Some(device),
         None => kernel.default_devices()?.into_iter().find_map(usable).or(with_address(&|_| true)),
     };
+    let master = device.and_then(|device| usable(device.master?));
     let problem = match device {
+        Some(device) if let Some(master) = master => {
+            format!("{} is only a part of {}", device.name, master.name)
+        }
         Some(device) if device.mac.is_some() => return Ok(device.clone()),
         Some(device) => format!("XDP needs an Ethernet device, and {} is not one", device.name),
         None if name.is_empty() => "no one device is the obvious choice for XDP".into(),
         None => format!("there is no network device {name:?}"),
     };
-    let names: Vec<_> = devices.iter().filter(|it| it.mac.is_some()).map(|it| &it.name).collect();
+    let suits = |device: &&Device| device.mac.is_some() && device.master.is_none();
+    let names: Vec<_> = devices.iter().filter(suits).map(|device| &device.name).collect();
     let remedy = format!("set network.device to one of {names:?}, or network.backend to \"auto\"");
     Err(io::Error::new(ErrorKind::InvalidInput, format!("{problem}: {remedy}")))
 }
 
-/// How many queues receive and how many send. A driver that does not tell is taken to have one.
-pub fn queue_counts(device: &Device, socket: &UdpSocket) -> (u32, u32) {
-    // `struct ethtool_channels`: the command, four limits and four counts.
-    let mut channels = [ETHTOOL_GCHANNELS, 0, 0, 0, 0, 0, 0, 0, 0];
-    // SAFETY: zeros are a valid request. The name keeps its final zero, and the kernel writes no
-    // more than the structure that the command stands for.
-    unsafe {
-        let mut request: libc::ifreq = std::mem::zeroed();
-        let name = request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut();
-        name.zip(device.name.bytes()).for_each(|(slot, byte)| *slot = byte as _);
-        request.ifr_ifru.ifru_data = channels.as_mut_ptr().cast();
-        libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request);
-    }
-    let [.., receiving, sending, _, combined] = channels;
-    ((receiving + combined).max(1), (sending + combined).max(1))
+/// The devices that make up a bond, a bridge or one of Azure's accelerated devices.
+pub fn parts<'a>(of: &Device, all: &'a [Device]) -> impl Iterator<Item = &'a Device> + Clone {
+    all.iter().filter(|device| device.master == Some(of.index))
+}
+
+/// How many queues receive and how many send. A driver that does not tell is taken to have one. A frame
+/// keeps the number of its queue on the way from a part to the whole.
+pub fn queue_counts(device: &Device, all: &[Device]) -> (u32, u32) {
+    let own = ethtool::channels(&device.name);
+    let of_parts = parts(device, all).map(|part| ethtool::channels(&part.name));
+    let of_parts = of_parts.map(|channels| channels.receive + channels.combined).max();
+    let receiving = match own.receive + own.combined {
+        0 => of_parts.unwrap_or(0).min(device.receive_queues),
+        count => count,
+    };
+    (receiving.max(1), (own.send + own.combined).max(1))
 }

@@ -1,9 +1,11 @@
 //! The AF_XDP back end. It works beside the ordinary sockets, which hold the port and carry whatever
 //! it cannot: loopback, other devices, fragments, and datagrams for an unresolved neighbour.
 
+mod advice;
 mod attachment;
 mod bpf;
 mod device;
+mod ethtool;
 mod frame;
 mod netlink;
 mod next_hops;
@@ -19,19 +21,20 @@ use std::sync::{Arc, Mutex};
 
 use rustix::event::epoll;
 
+use self::advice::explain;
 use self::attachment::Attachment;
 use self::bpf::Mode;
 #[cfg(fuzzing)]
 pub use self::frame::check_frame;
-use self::netlink::{Device, Netlink};
+use self::netlink::Netlink;
 use self::next_hops::NextHops;
-use self::program::Program;
 pub use self::receiver::Receiver;
 use self::rings::{FRAME, Queue, QueueOptions};
 pub use self::transmitter::Transmitter;
-use crate::{SocketOptions, Thinning};
+use crate::{SocketOptions, Thinning, XdpMode, XdpOptions};
 
-const CAPABILITIES: &str = "CAP_NET_ADMIN, CAP_NET_RAW, CAP_BPF, CAP_PERFMON and CAP_IPC_LOCK";
+/// Taken for the card's ring if its driver does not tell, and added if it does: some hold back a batch.
+const SPARE_FRAMES: u32 = 1024;
 
 /// What goes with one ordinary socket: the queues that are read and waited for together with it.
 #[derive(Debug)]
@@ -55,8 +58,8 @@ impl Queues {
     }
 
     pub fn drops(&self) -> u64 {
-        let thinned = if self.is_first { self.attachment.program.thinned() } else { 0 };
-        thinned + self.queues.iter().map(|queue| queue.drops()).sum::<u64>()
+        let by_program = if self.is_first { self.attachment.program.dropped() } else { 0 };
+        by_program + self.queues.iter().map(|queue| queue.drops()).sum::<u64>()
     }
 }
 
@@ -69,42 +72,44 @@ pub fn attach(
     socket: &UdpSocket,
     batches: &[usize],
     writers: usize,
-    name: &str,
+    xdp: XdpOptions<'_>,
     options: &SocketOptions,
 ) -> io::Result<Shares> {
     let address = socket.local_addr()?;
-    let device = device::choose(&mut Netlink::open()?, name, address.ip().to_canonical())?;
-    let (receiving, sending) = device::queue_counts(&device, socket);
-    let failed = |step| {
-        let device = &device;
-        move |error| explain(error, step, device)
-    };
-    let program = Program::new(receiving).map_err(failed("make the XDP program's maps"))?;
-    let load = |mode| program.load(address.port(), mode).map_err(failed("load the XDP program"));
-    let (link, mode) = match bpf::attach(&load(Mode::Driver)?, device.index, Mode::Driver) {
-        Err(error) if !matches!(error.raw_os_error(), Some(libc::EBUSY | libc::EEXIST)) => {
-            (bpf::attach(&load(Mode::Generic)?, device.index, Mode::Generic), Mode::Generic)
-        }
-        link => (link, Mode::Driver),
-    };
-    let _link = link.map_err(failed("attach XDP"))?;
-    let attachment = Arc::new(Attachment { program, _link, device: device.index, address });
+    let kernel = &mut Netlink::open()?;
+    let device = device::choose(kernel, xdp.device, address.ip().to_canonical())?;
+    let devices = kernel.devices()?;
+    let (receiving, sending) = device::queue_counts(&device, &devices);
+    // A bond's driver runs the program on its parts, whose frames cannot reach the bond's sockets.
+    let has_parts = device::parts(&device, &devices).next().is_some();
+    let mode = if xdp.mode == XdpMode::Generic || has_parts { Mode::Generic } else { Mode::Driver };
+    let attachment = Arc::new(Attachment::new(kernel, (&device, receiving), address, mode)?);
+    let mode = attachment.mode;
 
     let (mut shares, mut tx) = (Vec::from_iter(batches.iter().map(|_| Vec::new())), Vec::new());
-    let mut zero_copy = true;
+    let mut card_frames = (mode == Mode::Driver && xdp.mode == XdpMode::Auto)
+        .then(|| ethtool::receive_ring(&device.name).unwrap_or(0) + SPARE_FRAMES);
     for index in 0..receiving {
         let sends = index < sending && tx.len() < writers;
-        let (rx_rings, tx_rings) = Queue::open(&QueueOptions {
-            device: device.index,
-            index,
-            // Linux gives a socket twice the buffer that it asks for, too.
-            receive_frames: frames(2 * options.receive_buffer, 1 << 17),
-            send_frames: sends.then_some(frames(options.send_buffer, 2048)),
-            try_zero_copy: mode == Mode::Driver,
-        })
-        .map_err(failed("open an AF_XDP socket"))?;
+        let open = |card_frames| {
+            Queue::open(&QueueOptions {
+                device: device.index,
+                index,
+                // Linux gives a socket twice the buffer that it asks for, too.
+                receive_frames: frames(2 * options.receive_buffer, 1 << 17),
+                send_frames: sends.then_some(frames(options.send_buffer, 2048)),
+                card_frames,
+            })
+        };
+        let mut rings = open(card_frames);
+        if let (Err(error), Some(_)) = (&rings, card_frames) {
+            tracing::debug!(%error, "no zero-copy");
+            card_frames = None;
+            rings = open(None);
+        }
+        let (rx_rings, tx_rings) =
+            rings.map_err(|error| explain(error, "open an AF_XDP socket", &device))?;
         attachment.program.add_socket(index, &rx_rings.queue.socket)?;
-        zero_copy &= rx_rings.queue.is_zero_copy();
         shares[index as usize % batches.len()].push(rx_rings);
         tx.extend(tx_rings.map(|rings| Arc::new(Mutex::new(rings))));
     }
@@ -122,6 +127,7 @@ pub fn attach(
             Receiver { queues: share, address, device: device.index, batch, busy_reads: 0 },
         ));
     }
+    let zero_copy = card_frames.is_some();
     tracing::info!(device = device.name, queues = receiving, ?mode, zero_copy, "attached XDP");
     Ok((receivers, transmitters))
 }
@@ -137,23 +143,4 @@ fn watch_all(queues: &[Arc<Queue>]) -> io::Result<OwnedFd> {
         epoll::add(&any, &queue.socket, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;
     }
     Ok(any)
-}
-
-fn explain(error: io::Error, step: &str, Device { name, .. }: &Device) -> io::Error {
-    let remedy = match error.raw_os_error() {
-        Some(libc::EPERM | libc::EACCES) => format!("give the process {CAPABILITIES}"),
-        Some(libc::EBUSY | libc::EEXIST) => format!(
-            "a device takes one XDP program, so stop the one that `ip link show {name}` lists, or \
-             name another device in network.device"
-        ),
-        Some(libc::ENOBUFS | libc::ENOMEM) => {
-            "its frames are locked in memory, so give the process CAP_IPC_LOCK, raise `ulimit -l`, \
-             or lower network.receive_buffer"
-                .into()
-        }
-        _ => "it takes Linux 5.9 or later, built with CONFIG_XDP_SOCKETS".into(),
-    };
-    let text =
-        format!("cannot {step} for {name}: {error}; {remedy}; or set network.backend to \"auto\"");
-    io::Error::new(error.kind(), text)
 }

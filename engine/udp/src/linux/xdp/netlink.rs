@@ -1,11 +1,14 @@
 //! Questions to the kernel about devices, addresses, routes and neighbours, and its news of them.
 //! The kernel answers within the call that asks, so nothing here waits.
 
+use std::ffi::CStr;
 use std::io::{self, Read};
 use std::net::IpAddr;
+use std::os::fd::RawFd;
 
 use socket2::{Domain, Socket, Type};
 
+use super::bpf::Mode;
 use super::frame::Mac;
 
 const HEADER: usize = 16;
@@ -14,6 +17,10 @@ const RTA_ENCAP: u16 = 22;
 const RTA_IP_PROTO: u16 = 27;
 const RTA_SPORT: u16 = 28;
 const RTAX_MTU: u16 = 2;
+const IFLA_XDP_FD: u16 = 1;
+const IFLA_XDP_FLAGS: u16 = 3;
+const XDP_ONLY_IF_FREE: u32 = 1;
+const ERROR_TEXT: u16 = 1;
 /// Links, neighbours, IPv4's and IPv6's addresses, routes and rules, and next-hop objects.
 const GROUPS: u32 = 0x1 | 0x4 | 0x10 | 0x40 | 0x80 | 0x100 | 0x400 | 1 << 18 | 1 << 31;
 
@@ -26,6 +33,11 @@ pub struct Device {
     pub mtu: usize,
     pub is_up: bool,
     pub is_loopback: bool,
+    pub receive_queues: u32,
+    /// The bond or bridge that it is a part of.
+    pub master: Option<u32>,
+    /// The device that carries it, if it is a VLAN.
+    pub vlan_of: Option<u32>,
 }
 
 #[derive(Debug)]
@@ -107,10 +119,28 @@ impl Netlink {
         self.list(libc::RTM_GETLINK, &[0; 16], device)
     }
 
-    pub fn device(&mut self, index: u32) -> Option<Device> {
-        let mut request = Request::new(&[0; 16]);
-        request.bytes[HEADER + 4..][..4].copy_from_slice(&index.to_ne_bytes());
-        self.one(libc::RTM_GETLINK, request, device)
+    /// Why a driver refuses this program, in its own words. Only netlink passes those on, so it is
+    /// asked again in that way.
+    pub fn xdp_refusal(&mut self, device: u32, program: RawFd) -> Option<String> {
+        let request = |program: RawFd, flags: u32| {
+            let mut options = Request::new(&[]);
+            options.add(IFLA_XDP_FD, &program.to_ne_bytes());
+            options.add(IFLA_XDP_FLAGS, &(flags | Mode::Driver as u32).to_ne_bytes());
+            let mut request = Request::new(&[0; 16]);
+            request.bytes[HEADER + 4..][..4].copy_from_slice(&device.to_ne_bytes());
+            let nested = libc::IFLA_XDP | libc::NLA_F_NESTED as u16;
+            request.add(nested, &options.bytes[HEADER..options.len]);
+            request
+        };
+        for option in [libc::NETLINK_EXT_ACK, libc::NETLINK_CAP_ACK] {
+            crate::linux::enable(&self.socket, libc::SOL_NETLINK, option).ok()?;
+        }
+        let mut set = |request| self.ask(libc::RTM_SETLINK, libc::NLM_F_ACK, request, |_| {});
+        match set(request(program, XDP_ONLY_IF_FREE)) {
+            Err(error) => error.into_inner().map(|words| words.to_string()),
+            // A program that is attached in this way would outlive the process.
+            Ok(()) => set(request(-1, 0)).ok().and(None),
+        }
     }
 
     /// The host's addresses, each with its device.
@@ -154,7 +184,7 @@ impl Netlink {
 
     fn one<T>(&mut self, kind: u16, request: Request, read: fn(&[u8]) -> Option<T>) -> Option<T> {
         let mut answer = None;
-        self.ask(kind, false, request, |body| answer = read(body)).ok().and(answer)
+        self.ask(kind, 0, request, |body| answer = read(body)).ok().and(answer)
     }
 
     fn list<T>(
@@ -164,18 +194,19 @@ impl Netlink {
         read: fn(&[u8]) -> Option<T>,
     ) -> io::Result<Vec<T>> {
         let mut all = Vec::new();
-        self.ask(kind, true, Request::new(head), |body| all.extend(read(body))).map(|()| all)
+        self.ask(kind, libc::NLM_F_DUMP, Request::new(head), |body| all.extend(read(body)))
+            .map(|()| all)
     }
 
     fn ask(
         &mut self,
         kind: u16,
-        dump: bool,
+        flags: libc::c_int,
         Request { mut bytes, len }: Request,
         mut each: impl FnMut(&[u8]),
     ) -> io::Result<()> {
         self.sequence = self.sequence.wrapping_add(1);
-        let flags = libc::NLM_F_REQUEST | if dump { libc::NLM_F_DUMP } else { 0 };
+        let (dump, flags) = (flags == libc::NLM_F_DUMP, flags | libc::NLM_F_REQUEST);
         bytes[..4].copy_from_slice(&(len as u32).to_ne_bytes());
         bytes[4..6].copy_from_slice(&kind.to_ne_bytes());
         bytes[6..8].copy_from_slice(&(flags as u16).to_ne_bytes());
@@ -187,10 +218,7 @@ impl Netlink {
             for (kind, _, body) in ours {
                 match kind.into() {
                     libc::NLMSG_DONE => return Ok(()),
-                    libc::NLMSG_ERROR => {
-                        let code = word(body).unwrap_or(0).wrapping_neg();
-                        return Err(io::Error::from_raw_os_error(code as i32));
-                    }
+                    libc::NLMSG_ERROR => return outcome(body),
                     _ => each(body),
                 }
                 if !dump {
@@ -230,18 +258,36 @@ impl Request {
     }
 }
 
+/// An error's code is followed by the request's header, and then by any words about it.
+fn outcome(body: &[u8]) -> io::Result<()> {
+    let code = word(body).unwrap_or(0).wrapping_neg();
+    match body.get(4 + HEADER..).and_then(|rest| text(attribute(rest, ERROR_TEXT)?)) {
+        _ if code == 0 => Ok(()),
+        Some(words) => Err(io::Error::other(words)),
+        None => Err(io::Error::from_raw_os_error(code as i32)),
+    }
+}
+
 fn device(body: &[u8]) -> Option<Device> {
     let (head, rest) = body.split_first_chunk::<16>()?;
     let (kind, flags) = (half(&head[2..])?, word(&head[8..])? as libc::c_int);
-    let name = attribute(rest, libc::IFLA_IFNAME)?.split(|byte| *byte == 0).next()?;
     let mac = attribute(rest, libc::IFLA_ADDRESS).and_then(|mac| mac.try_into().ok());
+    let number = |kind| attribute(rest, kind).and_then(word);
+    let kinds = attribute(rest, libc::IFLA_LINKINFO);
+    let is_kind =
+        |which, name: &[u8]| kinds.and_then(|kinds| attribute(kinds, which)) == Some(name);
     Some(Device {
         index: word(&head[4..])?,
-        name: String::from_utf8_lossy(name).into(),
+        name: text(attribute(rest, libc::IFLA_IFNAME)?)?,
         mac: mac.filter(|_| kind == libc::ARPHRD_ETHER),
-        mtu: word(attribute(rest, libc::IFLA_MTU)?)? as usize,
+        mtu: number(libc::IFLA_MTU)? as usize,
         is_up: flags & libc::IFF_LOWER_UP != 0,
         is_loopback: flags & libc::IFF_LOOPBACK != 0,
+        receive_queues: number(libc::IFLA_NUM_RX_QUEUES).unwrap_or(1),
+        // A VRF only chooses a routing table for its devices.
+        master: number(libc::IFLA_MASTER)
+            .filter(|_| !is_kind(libc::IFLA_INFO_SLAVE_KIND, b"vrf\0")),
+        vlan_of: number(libc::IFLA_LINK).filter(|_| is_kind(libc::IFLA_INFO_KIND, b"vlan\0")),
     })
 }
 
@@ -289,6 +335,10 @@ fn attribute(mut attributes: &[u8], wanted: u16) -> Option<&[u8]> {
         }
         attributes = attributes.get(len.next_multiple_of(4)..)?;
     }
+}
+
+fn text(bytes: &[u8]) -> Option<String> {
+    Some(CStr::from_bytes_until_nul(bytes).ok()?.to_string_lossy().into())
 }
 
 fn half(bytes: &[u8]) -> Option<u16> {

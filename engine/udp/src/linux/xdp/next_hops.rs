@@ -180,8 +180,7 @@ impl NextHops {
     #[cold]
     fn start_over(&mut self) {
         self.forget();
-        self.device = self.kernel.device(self.attachment.device).unwrap_or_default();
-        self.attachment.follow_addresses(&mut self.kernel);
+        self.device = self.attachment.follow_host(&mut self.kernel).unwrap_or_default();
     }
 
     fn forget(&mut self) {

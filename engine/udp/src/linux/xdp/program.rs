@@ -1,7 +1,7 @@
 //! The XDP program, which the kernel runs on each frame that reaches the device. It hands plain UDP
 //! for our port and addresses to the queue's socket, and passes all else on untouched.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv6Addr};
 use std::ops::Range;
@@ -18,7 +18,7 @@ use super::rings::MAX_FRAME;
 use crate::thinning::Thinning;
 
 /// Datagrams for any further addresses of the host go by the ordinary socket.
-const MAX_ADDRESSES: u32 = 1024;
+const MAX_ADDRESSES: u32 = 4096;
 /// The program writes the time of arrival here, over the Ethernet addresses, which nobody reads any
 /// more. Unlike metadata in front of the frame, that works with every driver.
 const STAMP: usize = 2;
@@ -41,14 +41,16 @@ const START: Register = Register(7);
 const END: Register = Register(8);
 const PAYLOAD: Register = Register(9);
 const STACK: Register = Register(10);
-/// Where on the stack the destination address is put, in IPv6's form.
-const KEY: i16 = -16;
+/// Where on the stack the two addresses are put, in IPv6's form.
+const DESTINATION: i16 = -16;
+const SOURCE: i16 = -32;
 
 #[derive(PartialEq)]
 enum Label {
     Ipv6,
     OurPort,
     Keep,
+    Drop,
     Pass,
 }
 
@@ -56,11 +58,12 @@ enum Label {
 #[derive(Debug)]
 pub struct Program {
     sockets: Map<4, 4>,
+    /// The host's own, each with whether its datagrams are taken.
     addresses: Map<16, 1>,
-    /// The keys of `addresses`.
-    listed: Mutex<HashSet<Ipv6Addr>>,
+    /// A copy of `addresses`.
+    listed: Mutex<HashMap<Ipv6Addr, bool>>,
     thinning: Map<4, 4>,
-    thinned: Map<4, 8>,
+    dropped: Map<4, 8>,
 }
 
 impl Program {
@@ -70,23 +73,30 @@ impl Program {
             addresses: Map::new(MapKind::Hash, MAX_ADDRESSES)?,
             listed: Mutex::default(),
             thinning: Map::new(MapKind::Array, 1)?,
-            thinned: Map::new(MapKind::Array, 1)?,
+            dropped: Map::new(MapKind::Array, 1)?,
         };
         program.thin(None).map(|()| program)
     }
 
-    pub fn load(&self, port: u16, mode: Mode) -> io::Result<OwnedFd> {
+    pub fn load(&self, device: u32, port: u16, mode: Mode) -> io::Result<OwnedFd> {
         let mut code = Assembler::new();
         // The fields of `struct xdp_md`.
         code.load(START, U32, R1, 0);
         code.load(END, U32, R1, 4);
         code.load(QUEUE, U32, R1, 16);
+        // A driver may pass the program on to a device that joins it later, and the kernel would drop
+        // what that one hands to our sockets.
+        code.load(R2, U32, R1, 12);
+        code.jump_if(R2, Unequal, device as i32, Label::Pass);
         match_port(&mut code, port, mode);
         // A host that routes may see datagrams for the same port of another.
-        code.load_map(R1, &self.addresses);
-        offset(&mut code, R2, STACK, KEY);
-        code.call(MAP_LOOKUP);
+        self.look_up(&mut code, DESTINATION);
         code.jump_if(R0, Equal, 0, Label::Pass);
+        code.load(R0, U8, R0, 0);
+        code.jump_if(R0, Equal, 0, Label::Pass);
+        // Only a forger sends from outside with one of the host's own addresses.
+        self.look_up(&mut code, SOURCE);
+        code.jump_if(R0, Unequal, 0, Label::Drop);
         self.thin_out(&mut code);
         code.load_map(R1, &self.sockets);
         code.compute(R2, Set, QUEUE);
@@ -98,9 +108,20 @@ impl Program {
         code.compute(R0, ShiftRight, 32);
         code.store_u32(START, STAMP as i16 + 4, R0);
         code.exit_with(REDIRECT);
+        code.place(Label::Drop);
+        code.load_value_address(R1, &self.dropped);
+        code.compute(R2, Set, 1);
+        code.add_atomically_u64(R1, R2);
+        code.exit_with(DROP);
         code.place(Label::Pass);
         code.exit_with(PASS);
         bpf::load_xdp(&code.finish())
+    }
+
+    fn look_up(&self, code: &mut Assembler<Label>, address: i16) {
+        code.load_map(R1, &self.addresses);
+        offset(code, R2, STACK, address);
+        code.call(MAP_LOOKUP);
     }
 
     /// [`Thinning::drops`], by the rule in the map.
@@ -123,10 +144,7 @@ impl Program {
         code.compute(R2, And, 7);
         code.load(R3, U8, R1, 3);
         code.jump_if(R2, Below, R3, Label::Keep);
-        code.load_value_address(R1, &self.thinned);
-        code.compute(R2, Set, 1);
-        code.add_atomically_u64(R1, R2);
-        code.exit_with(DROP);
+        code.jump(Label::Drop);
         code.place(Label::Keep);
     }
 
@@ -135,21 +153,26 @@ impl Program {
         self.thinning.set(ONLY, rule.unwrap_or([0, 0, 0, 8]))
     }
 
-    /// How many datagrams thinning has dropped.
-    pub fn thinned(&self) -> u64 {
-        self.thinned.get(ONLY).map_or(0, u64::from_ne_bytes)
+    /// How many datagrams it has thinned out, or found to be forged.
+    pub fn dropped(&self) -> u64 {
+        self.dropped.get(ONLY).map_or(0, u64::from_ne_bytes)
     }
 
     pub fn add_socket(&self, queue: u32, socket: &impl AsRawFd) -> io::Result<()> {
         self.sockets.set(queue.to_ne_bytes(), socket.as_raw_fd().to_ne_bytes())
     }
 
-    /// Takes datagrams for just these addresses from now on.
-    pub fn set_addresses(&self, addresses: impl Iterator<Item = IpAddr>) {
-        let mut wanted: HashSet<_> = addresses.map(as_ipv6).collect();
+    /// Gives it all of the host's addresses, each with whether to take its datagrams from now on.
+    pub fn set_addresses(&self, addresses: impl Iterator<Item = (IpAddr, bool)>) {
+        let mut wanted = HashMap::new();
+        addresses.for_each(|(ip, is_taken)| *wanted.entry(as_ipv6(ip)).or_default() |= is_taken);
         let mut listed = self.listed.lock().unwrap_or_else(PoisonError::into_inner);
-        listed.difference(&wanted).for_each(|gone| _ = self.addresses.remove(gone.octets()));
-        wanted.retain(|it| listed.contains(it) || self.addresses.set(it.octets(), [1]).is_ok());
+        let gone = listed.keys().filter(|ip| !wanted.contains_key(ip));
+        gone.for_each(|ip| _ = self.addresses.remove(ip.octets()));
+        wanted.retain(|ip, is_taken| {
+            listed.get(ip) == Some(is_taken)
+                || self.addresses.set(ip.octets(), [u8::from(*is_taken)]).is_ok()
+        });
         *listed = wanted;
     }
 }
@@ -162,7 +185,7 @@ pub fn arrival(frame: &[u8]) -> Duration {
     Duration::from_nanos(high << 32 | low)
 }
 
-/// Passes all but whole UDP datagrams for the port, and sets [`PAYLOAD`] and [`KEY`] for those.
+/// Passes all but whole UDP datagrams for the port, and sets [`PAYLOAD`] and the addresses for those.
 fn match_port(code: &mut Assembler<Label>, port: u16, mode: Mode) {
     const IP: i16 = ETHERNET as i16;
     let loaded = |bytes: [u8; 2]| i32::from(u16::from_ne_bytes(bytes));
@@ -189,21 +212,25 @@ fn match_port(code: &mut Assembler<Label>, port: u16, mode: Mode) {
     code.load(R2, U16, START, IP + 6);
     code.compute(R2, And, loaded(frame::FRAGMENT.to_be_bytes()));
     code.jump_if(R2, Unequal, 0, Label::Pass);
-    for (at, word) in [(0, [0; 4]), (4, [0; 4]), (8, [0, 0, 0xff, 0xff])] {
-        code.compute(R2, Set, i32::from_ne_bytes(word));
-        code.store_u32(STACK, KEY + at, R2);
+    for (address, from) in [(SOURCE, IP + 12), (DESTINATION, IP + 16)] {
+        for (at, word) in [(0, [0; 4]), (4, [0; 4]), (8, [0, 0, 0xff, 0xff])] {
+            code.compute(R2, Set, i32::from_ne_bytes(word));
+            code.store_u32(STACK, address + at, R2);
+        }
+        code.load(R2, U32, START, from);
+        code.store_u32(STACK, address + 12, R2);
     }
-    code.load(R2, U32, START, IP + 16);
-    code.store_u32(STACK, KEY + 12, R2);
     code.jump(Label::OurPort);
 
     code.place(Label::Ipv6);
     code.jump_if(R2, Unequal, loaded(frame::TYPE_IPV6), Label::Pass);
     expect_udp(code, IPV6, 6);
     pass_if_maybe_joined(code, mode, IP + 8..IP + IPV6 as i16);
-    for at in [0, 4, 8, 12] {
-        code.load(R2, U32, START, IP + 24 + at);
-        code.store_u32(STACK, KEY + at, R2);
+    for (address, from) in [(SOURCE, IP + 8), (DESTINATION, IP + 24)] {
+        for at in [0, 4, 8, 12] {
+            code.load(R2, U32, START, from + at);
+            code.store_u32(STACK, address + at, R2);
+        }
     }
     code.place(Label::OurPort);
 }

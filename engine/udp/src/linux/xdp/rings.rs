@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::{Duration, Instant};
 
 use libc::{SOL_XDP, xdp_desc, xdp_ring_offset};
@@ -14,8 +14,11 @@ use socket2::{Domain, Socket, Type};
 
 use crate::linux::{option, set_option};
 
-/// The room for each frame.
+/// The room for each frame that the kernel copies.
 pub const FRAME: usize = 2048;
+/// In zero-copy, all of the host's traffic arrives in our frames. Intel's cards round a frame's room
+/// down to whole kilobytes, so with the smaller ones they would lose every full-sized packet.
+const ZERO_COPY_FRAME: usize = 4096;
 /// The kernel keeps the rest in front of a frame that it receives.
 pub const MAX_FRAME: usize = FRAME - 256;
 /// From Linux 6.17 on, this lifts the limit of 32 frames for each call in copy mode.
@@ -56,8 +59,8 @@ impl Drop for Mapping {
 #[derive(Debug)]
 struct Ring<T> {
     memory: Mapping,
-    /// Where the producer's count, the consumer's count, the flags and the entries are.
-    offsets: [usize; 4],
+    /// Where the producer's count, the consumer's count and the entries are.
+    offsets: [usize; 3],
     mask: u32,
     /// How many entries we have produced or consumed, published or not.
     position: u32,
@@ -66,12 +69,11 @@ struct Ring<T> {
 
 const PRODUCER: usize = 0;
 const CONSUMER: usize = 1;
-const FLAGS: usize = 2;
-const ENTRIES: usize = 3;
+const ENTRIES: usize = 2;
 
 impl<T: Copy> Ring<T> {
     fn map(socket: &Socket, page: u64, at: xdp_ring_offset, size: u32) -> io::Result<Ring<T>> {
-        let offsets = [at.producer, at.consumer, at.flags, at.desc].map(|it| it as usize);
+        let offsets = [at.producer, at.consumer, at.desc].map(|it| it as usize);
         let len = offsets[ENTRIES] + size as usize * size_of::<T>();
         let flags = libc::MAP_SHARED | libc::MAP_POPULATE;
         let memory = Mapping::new(len, flags, socket.as_raw_fd(), page)?;
@@ -117,10 +119,6 @@ impl<T: Copy> Ring<T> {
         self.position = self.position.wrapping_add(count);
         self.word(CONSUMER).store(self.position, Release);
     }
-
-    fn needs_wakeup(&self) -> bool {
-        self.word(FLAGS).load(Relaxed) & libc::XDP_RING_NEED_WAKEUP != 0
-    }
 }
 
 /// The socket and its frames.
@@ -128,33 +126,38 @@ impl<T: Copy> Ring<T> {
 pub struct Queue {
     pub socket: Socket,
     frames: Mapping,
+    frame_size: usize,
 }
 
-/// How to set up a queue. The counts are powers of two.
+/// How to set up a queue. The counts of frames to receive and to send are powers of two.
 pub struct QueueOptions {
     pub device: u32,
     pub index: u32,
     pub receive_frames: u32,
     /// `None` if nothing is sent on it.
     pub send_frames: Option<u32>,
-    pub try_zero_copy: bool,
+    /// For zero-copy: how many frames the card's own ring holds.
+    pub card_frames: Option<u32>,
 }
 
 impl Queue {
     pub fn open(options: &QueueOptions) -> io::Result<(RxRings, Option<TxRings>)> {
-        let (receiving, sending) = (options.receive_frames, options.send_frames.unwrap_or(0));
+        let (waiting, sending) = (options.receive_frames, options.send_frames.unwrap_or(0));
+        // However many frames wait for us, the card must have others for the rest of the host.
+        let receiving = waiting + options.card_frames.unwrap_or(0);
+        let frame_size = if options.card_frames.is_some() { ZERO_COPY_FRAME } else { FRAME };
         let socket = Socket::new(Domain::from(libc::AF_XDP), Type::RAW, None)?;
-        let len = (receiving + sending) as usize * FRAME;
+        let len = (receiving + sending) as usize * frame_size;
         let frames = Mapping::new(len, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0)?;
         // SAFETY: it is only advice, about our own mapping. With small pages, every other frame
         // would cost a TLB miss.
         unsafe { libc::madvise(frames.start.cast(), len, libc::MADV_HUGEPAGE) };
         #[repr(C)]
         struct Registration([u64; 2], [u32; 2]);
-        let registration = Registration([frames.start as u64, len as u64], [FRAME as u32, 0]);
+        let registration = Registration([frames.start as u64, len as u64], [frame_size as u32, 0]);
         set_option(&socket, SOL_XDP, libc::XDP_UMEM_REG, &registration)?;
-        set_option(&socket, SOL_XDP, libc::XDP_UMEM_FILL_RING, &receiving)?;
-        set_option(&socket, SOL_XDP, libc::XDP_RX_RING, &receiving)?;
+        set_option(&socket, SOL_XDP, libc::XDP_UMEM_FILL_RING, &receiving.next_power_of_two())?;
+        set_option(&socket, SOL_XDP, libc::XDP_RX_RING, &waiting)?;
         set_option(&socket, SOL_XDP, libc::XDP_UMEM_COMPLETION_RING, &sending.max(1))?;
         if sending > 0 {
             set_option(&socket, SOL_XDP, libc::XDP_TX_RING, &sending)?;
@@ -166,14 +169,19 @@ impl Queue {
         // SAFETY: the sizes are equal, and it holds only numbers.
         let at: libc::xdp_mmap_offsets = unsafe { std::mem::transmute(words) };
 
-        let queue = Arc::new(Queue { socket, frames });
+        let queue = Arc::new(Queue { socket, frames, frame_size });
         let socket = &queue.socket;
         let mut rx = RxRings {
-            received: Ring::map(socket, libc::XDP_PGOFF_RX_RING as _, at.rx, receiving)?,
-            fill: Ring::map(socket, libc::XDP_UMEM_PGOFF_FILL_RING, at.fr, receiving)?,
+            received: Ring::map(socket, libc::XDP_PGOFF_RX_RING as _, at.rx, waiting)?,
+            fill: Ring::map(
+                socket,
+                libc::XDP_UMEM_PGOFF_FILL_RING,
+                at.fr,
+                receiving.next_power_of_two(),
+            )?,
             queue: queue.clone(),
         };
-        let address = |frame: u32| u64::from(frame) * FRAME as u64;
+        let address = |frame: u32| u64::from(frame) * frame_size as u64;
         (0..receiving).for_each(|frame| rx.fill.push(address(frame)));
         rx.fill.publish();
         let tx = options.send_frames.map(|size| {
@@ -182,21 +190,20 @@ impl Queue {
                 completed: Ring::map(socket, libc::XDP_UMEM_PGOFF_COMPLETION_RING, at.cr, size)?,
                 free: (receiving..receiving + size).map(address).collect(),
                 queue: queue.clone(),
-                zero_copy: false,
+                zero_copy: options.card_frames.is_some(),
             })
         });
-        let mut tx = tx.transpose()?;
+        let tx = tx.transpose()?;
         queue.bind(options)?;
-        tx.iter_mut().for_each(|tx| tx.zero_copy = queue.is_zero_copy());
         Ok((rx, tx))
     }
 
-    /// Given no mode, the kernel tries zero-copy and falls back on copying.
+    /// It does not ask for `XDP_USE_NEED_WAKEUP`. With that, Intel's drivers stop the whole queue while
+    /// our ring is full, and without it they drop just our datagram.
     fn bind(&self, options: &QueueOptions) -> io::Result<()> {
-        let mode = if options.try_zero_copy { 0 } else { libc::XDP_COPY };
         let address = libc::sockaddr_xdp {
             sxdp_family: libc::AF_XDP as _,
-            sxdp_flags: libc::XDP_USE_NEED_WAKEUP | mode,
+            sxdp_flags: options.card_frames.map_or(libc::XDP_COPY, |_| libc::XDP_ZEROCOPY),
             sxdp_ifindex: options.device,
             sxdp_queue_id: options.index,
             sxdp_shared_umem_fd: 0,
@@ -211,11 +218,6 @@ impl Queue {
             }
             std::thread::sleep(Duration::from_millis(10));
         }
-    }
-
-    pub fn is_zero_copy(&self) -> bool {
-        option::<1>(&self.socket, SOL_XDP, libc::XDP_OPTIONS)
-            .is_some_and(|[flags]| flags & libc::XDP_OPTIONS_ZEROCOPY != 0)
     }
 
     /// Frames that were lost for want of room.
@@ -246,13 +248,8 @@ impl RxRings {
         self.received.mask as usize + 1
     }
 
-    /// Whether a frame waits. If none does, it makes sure that the driver is not waiting for us.
     pub fn has_frames(&self) -> bool {
-        let any = self.received.available() > 0;
-        if !any {
-            self.wake_driver();
-        }
-        any
+        self.received.available() > 0
     }
 
     /// Hands over up to `most` frames, gives them back to the kernel, and returns whether more wait.
@@ -269,18 +266,11 @@ impl RxRings {
             let xdp_desc { addr, len, .. } = self.received.peek(index);
             // SAFETY: a frame is ours alone from the receive ring until the fill ring is published.
             each(unsafe { &mut *self.queue.frame(addr, len as usize) });
-            self.fill.push(addr & !(FRAME as u64 - 1));
+            self.fill.push(addr & !(self.queue.frame_size as u64 - 1));
         }
         self.received.release(count);
         self.fill.publish();
-        self.wake_driver();
-        self.received.available() > 0
-    }
-
-    fn wake_driver(&self) {
-        if self.fill.needs_wakeup() {
-            let _ = self.queue.socket.recv_with_flags(&mut [], libc::MSG_DONTWAIT);
-        }
+        self.has_frames()
     }
 }
 
@@ -327,7 +317,7 @@ impl TxRings {
     pub fn kick(&mut self) -> usize {
         self.sending.publish();
         let (mut calls, mut left) = (0, self.sending.unconsumed());
-        while left > 0 && (!self.zero_copy || self.sending.needs_wakeup()) {
+        while left > 0 {
             // What it could not send stays in the ring, which says more than the error does.
             let _ = self.queue.socket.send_with_flags(&[], libc::MSG_DONTWAIT);
             calls += 1;

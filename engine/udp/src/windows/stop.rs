@@ -9,16 +9,21 @@ use windows_sys::Win32::System::Console::{
 };
 use windows_sys::core::BOOL;
 
-type Callback = Arc<dyn Fn() + Send + Sync>;
+use crate::{OnHangup, Signal};
+
+type Callback = Arc<dyn Fn(Signal) + Send + Sync>;
 
 /// Whether the system knows of [`handle`], and whom that calls.
 static HANDLERS: Mutex<(bool, Vec<Callback>)> = Mutex::new((false, Vec::new()));
 
 /// While there is one, a request to stop calls it and does not end the process.
-pub struct ConsoleHandler(Callback);
+pub struct SignalHandler(Callback);
 
-impl ConsoleHandler {
-    pub fn register(callback: impl Fn() + Send + Sync + 'static) -> io::Result<ConsoleHandler> {
+impl SignalHandler {
+    pub fn register(
+        _: OnHangup,
+        callback: impl Fn(Signal) + Send + Sync + 'static,
+    ) -> io::Result<SignalHandler> {
         let (installed, callbacks) = &mut *handlers();
         // It is never removed: that call waits for a running handler, and ours may never return.
         if !*installed {
@@ -28,19 +33,23 @@ impl ConsoleHandler {
         }
         let callback: Callback = Arc::new(callback);
         callbacks.push(callback.clone());
-        Ok(ConsoleHandler(callback))
+        Ok(SignalHandler(callback))
+    }
+
+    pub fn exit_at_once(status: i32) -> ! {
+        std::process::exit(status)
     }
 }
 
-impl Drop for ConsoleHandler {
+impl Drop for SignalHandler {
     fn drop(&mut self) {
         handlers().1.retain(|callback| !Arc::ptr_eq(callback, &self.0));
     }
 }
 
-impl fmt::Debug for ConsoleHandler {
+impl fmt::Debug for SignalHandler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ConsoleHandler")
+        f.write_str("SignalHandler")
     }
 }
 
@@ -54,7 +63,7 @@ extern "system" fn handle(event: u32) -> BOOL {
     if callbacks.is_empty() || event == CTRL_LOGOFF_EVENT {
         return 0;
     }
-    callbacks.into_iter().for_each(|callback| callback());
+    callbacks.into_iter().for_each(|callback| callback(Signal::Stop));
     if matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT) {
         return 1;
     }
