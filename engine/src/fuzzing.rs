@@ -20,5 +20,11 @@ pub fn thundernetes_port(text: &str) -> Result<Option<u16>, String> {
 /// The bans in a ban file.
 #[cfg(feature = "admin")]
 pub fn ban_file(bytes: &[u8]) -> Option<Vec<crate::admin::Ban>> {
-    crate::admin::ban_file::parse(bytes).ok().map(|list| list.in_force(0).cloned().collect())
+    use crate::admin::ban_file::format::Contents;
+    let parse = |text| Contents::parse(&crate::files::Text { text, ..Default::default() });
+    let bans = |contents: &Contents| contents.list().in_force(0).cloned().collect::<Vec<_>>();
+    let contents = parse(String::from_utf8_lossy(bytes).into()).ok()?;
+    let again = parse(contents.to_text(|_| 0)).expect("what is written can be read");
+    assert_eq!(bans(&again), bans(&contents));
+    Some(bans(&contents))
 }

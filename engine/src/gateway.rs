@@ -36,6 +36,7 @@ pub struct Tunnel {
     /// What it has added to this round of the intake.
     round: u64,
     waiting_bytes: usize,
+    has_hung_up: bool,
 }
 
 /// How far a tunnel's player has come.
@@ -81,7 +82,14 @@ impl Port {
     pub fn open(&self, remote: SocketAddr) -> Option<Tunnel> {
         let (tunnel, occupant) = self.0.tunnels.open()?;
         let route = Route { tunnel, ..Route::to(remote) };
-        Some(Tunnel { shared: self.0.clone(), route, occupant, round: 0, waiting_bytes: 0 })
+        Some(Tunnel {
+            shared: self.0.clone(),
+            route,
+            occupant,
+            round: 0,
+            waiting_bytes: 0,
+            has_hung_up: false,
+        })
     }
 
     /// Replaces `outgoing` with all that the server has sent since the last call.
@@ -90,10 +98,14 @@ impl Port {
         self.0.tunnels.take_outgoing(&mut outgoing.0);
     }
 
+    /// Stops the server, as a panic of one of its own threads would.
+    pub fn fail(&self, thread: &str, message: String) {
+        self.0.fail(thread, message);
+    }
+
     /// Whether the operator has banned this address.
     pub fn is_banned(&self, address: IpAddr) -> bool {
-        let bans = self.0.flags.operator.orders().bans.clone();
-        bans.find(None, address, self.0.clock.unix_seconds()).is_some()
+        self.0.flags.operator.bans().find(None, address, self.0.clock.unix_seconds()).is_some()
     }
 
     /// The setting `limits.max_players`.
@@ -115,6 +127,11 @@ impl Tunnel {
             None if self.occupant.is_gone() => Occupancy::Gone,
             None => Occupancy::Awaited,
         }
+    }
+
+    /// Notes that the peer has closed its end in good order, so that the log shows them as leaving.
+    pub fn hang_up(&mut self) {
+        self.has_hung_up = true;
     }
 
     /// Hands the server a datagram from the peer.
@@ -143,7 +160,7 @@ impl Tunnel {
 
 impl Drop for Tunnel {
     fn drop(&mut self) {
-        self.shared.tunnels.close(self.route);
+        self.shared.tunnels.close(self.route, self.has_hung_up);
     }
 }
 

@@ -38,6 +38,9 @@ mod virtual_time;
 pub mod admin;
 #[cfg(feature = "beacon")]
 pub mod beacon;
+#[cfg(feature = "files")]
+#[doc(hidden)]
+pub mod files;
 #[cfg(feature = "fleet")]
 pub mod fleet;
 #[cfg(all(fuzzing, feature = "beacon", feature = "fleet", feature = "metrics"))]

@@ -139,6 +139,12 @@ impl Stats {
         (!timing.is_empty()).then(|| Duration::from_micros(timing.value_at_quantile(quantile)))
     }
 
+    /// The time that the game's threads have spent from each poll to its flush, to within 1%.
+    pub fn game_busy(&self) -> Duration {
+        let ticks = &self.timings[Timing::Tick as usize];
+        Duration::from_secs_f64(ticks.mean() * ticks.len() as f64 / 1e6)
+    }
+
     /// The same, with the counts, timings and busy times of only the span since an `earlier` reading.
     pub fn since(mut self, earlier: &Stats) -> Stats {
         for (count, before) in self.counters.0.iter_mut().zip(earlier.counters.0) {

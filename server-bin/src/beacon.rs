@@ -3,10 +3,11 @@
 use drumfire::beacon::Beacon;
 use drumfire::hosting::serve_metrics;
 use drumfire::metrics::Metrics;
+use drumfire_udp::{OnHangup, SignalHandler};
 
 use crate::failure::Failure;
+use crate::log;
 use crate::settings::Layers;
-use crate::{log, stop_request};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -25,11 +26,12 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
         ("--metrics", "metrics.listen", &args.metrics),
     ])?;
     // A container's first process ignores every signal that it does not handle.
-    let wait_for_stop = stop_request::watch()?;
+    let (stop, stopped) = std::sync::mpsc::sync_channel(1);
+    let _signals = SignalHandler::register(OnHangup::IfFatal, move |_| _ = stop.try_send(()))?;
     let beacon = Beacon::bind(settings.program.beacon)?;
     let _metrics = serve_metrics(Metrics::new().with_beacon(&beacon), &settings)?;
     log::announce(format!("listening on {}", beacon.local_addr()))?;
-    wait_for_stop();
+    let _ = stopped.recv();
     tracing::info!(replies = beacon.replies(), "stopping");
     Ok(())
 }

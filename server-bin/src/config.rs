@@ -9,6 +9,8 @@ use crate::settings::{Layers, Settings};
 pub fn run(layers: &Layers) -> Result<(), Failure> {
     let (settings, machine) = (layers.load(&[])?, Machine::detect());
     let plan = Plan::new(&settings.engine, &machine).map_err(|error| settings.blame(error))?;
+    drumfire_web::check_web(&settings)?;
+    drumfire::hosting::check_admin(&settings)?;
     let mut lines = vec!["# drumfire's effective settings. `--config` reads this file.".into()];
     lines.extend(settings_lines(&settings));
     lines.extend(plan_lines(&plan, &machine));

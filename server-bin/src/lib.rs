@@ -14,7 +14,6 @@ pub mod payload;
 mod ping;
 pub mod serve;
 pub mod settings;
-mod stop_request;
 
 use std::process::ExitCode;
 

@@ -5,8 +5,9 @@
 //            A null or out-of-range argument is an error, unless the call says that it may be null.
 // Ownership  Free each handle once, with its own *_free. The library keeps no pointer that you pass
 //            in. You never free a pointer that it lends you, and each call says how long one lasts.
-// Threads    Any thread may use any handle. Calls on one handle take turns, so a poll that waits
-//            holds up the others. No call may overlap the handle's *_free.
+// Threads    Any thread may use any handle. Calls on one handle take turns. A server's poll or a
+//            relay's step that waits gives way to another call; a client's holds it up.
+//            No call may overlap the handle's *_free.
 //            The only callback is a relay's hook, if you give it one.
 // Text       UTF-8, ended by a zero byte. A data pointer may be null if its size is 0.
 // Releases   Later ones add calls and enumeration values, and never change a call or a structure.
@@ -325,6 +326,7 @@ enum DrumfireService
     // /metrics, /healthz and /readyz, on "metrics.listen".
     DRUMFIRE_SERVICE_METRICS = 1,
     // SIGTERM or SIGINT drains the server, and a second exits. SIGHUP reads the ticket keys again.
+    // The free puts back your own handler, and calls it for the signal that began the drain.
     DRUMFIRE_SERVICE_SIGNALS = 2,
     // Reports to Agones or Thundernetes, if the environment names one.
     DRUMFIRE_SERVICE_FLEET = 4,
@@ -1208,7 +1210,8 @@ void drumfire_server_free(DrumfireServer *server);
 DrumfireStatus drumfire_server_info(DrumfireServer *server, DrumfireServerInfo *info);
 
 // Lends all that has happened since the last poll, sorted, until the next poll or the free. If
-// nothing has, it first waits for up to `timeout_ms`; a server with a tick passes 0.
+// nothing has, it first waits for up to `timeout_ms`, or until another thread calls the server;
+// a server with a tick passes 0.
 DrumfireStatus drumfire_server_poll(DrumfireServer *server,
                                     uint32_t timeout_ms,
                                     const DrumfireEvent **events,
@@ -1253,6 +1256,12 @@ DrumfireStatus drumfire_server_flush(DrumfireServer *server);
 
 // Lets in a player who is JOINING. It does nothing for any other.
 DrumfireStatus drumfire_server_accept(DrumfireServer *server, uint64_t player);
+
+// Names a player's account for bans, listings and the log, for a game that checks accounts by itself.
+// Call it before drumfire_server_accept. If the account is banned, they are turned down or closed.
+DrumfireStatus drumfire_server_set_account(DrumfireServer *server,
+                                           uint64_t player,
+                                           uint64_t account);
 
 // Turns down a player who is JOINING. They are told the code and the first 255 bytes of the text.
 DrumfireStatus drumfire_server_reject(DrumfireServer *server,

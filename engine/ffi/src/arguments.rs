@@ -1,6 +1,6 @@
 //! Checks what C passes in, and names the argument at fault.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, OsString, c_char};
 use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::ptr;
@@ -47,6 +47,20 @@ pub unsafe fn string<'a>(name: &str, pointer: *const c_char) -> Result<&'a str, 
     // SAFETY: it is not null, and the caller vouches for the rest.
     let text = unsafe { CStr::from_ptr(pointer) }.to_str();
     text.map_err(|_| Failure::argument(format_args!("{name} is not UTF-8")))
+}
+
+/// Like [`string`], for what the system gave the program, which need not be UTF-8.
+///
+/// # Safety
+/// As for [`string`].
+pub unsafe fn os_string(name: &str, pointer: *const c_char) -> Result<OsString, Failure> {
+    let pointer = required(name, Some(pointer).filter(|pointer| !pointer.is_null()))?;
+    // SAFETY: it is not null, and the caller vouches for the rest.
+    let text = unsafe { CStr::from_ptr(pointer) };
+    #[cfg(unix)]
+    return Ok(std::os::unix::ffi::OsStringExt::from_vec(text.to_bytes().into()));
+    #[cfg(not(unix))]
+    Ok(text.to_string_lossy().into_owned().into())
 }
 
 /// # Safety

@@ -6,9 +6,9 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use drumfire::settings::{Layers, Settings};
-use drumfire::{ChannelSpec, Config, Delivery};
+use drumfire::{ChannelSpec, Config, Delivery, Server};
 
-use crate::arguments::{self, array, narrow, new_handle, parse, required, string};
+use crate::arguments::{self, array, narrow, new_handle, os_string, parse, required, string};
 use crate::status::{DrumfireStatus, Failure, call, free, lock};
 
 /// Settings, channels and keys. Each side ignores what concerns only the other.
@@ -50,6 +50,14 @@ pub fn copy(config: Option<&DrumfireConfig>) -> Result<Config, Failure> {
 /// The same, with the settings of the process around the engine.
 pub fn copy_settings(config: Option<&DrumfireConfig>) -> Result<Settings, Failure> {
     config.map_or_else(|| Ok(Settings::default()), |config| Ok(lock(&config.0)?.clone()))
+}
+
+/// Binds a server with these settings and their key files: at an address, or else on "serve.listen".
+pub fn bind(settings: &Settings, address: Option<&str>) -> Result<Server, Failure> {
+    Ok(match address {
+        Some(address) => Server::bind(address, settings.server_config()?)?,
+        None => settings.bind()?,
+    })
 }
 
 /// A change that fails leaves the config as it was.
@@ -127,7 +135,7 @@ pub unsafe extern "C" fn drumfire_config_load(
         // SAFETY: the header's rules for data and text.
         let arguments = unsafe {
             let pointers = array("arguments", arguments, count)?.iter();
-            pointers.map(|it| string("an argument", *it)).collect::<Result<Vec<_>, _>>()?
+            pointers.map(|it| os_string("an argument", *it)).collect::<Result<Vec<_>, _>>()?
         };
         *settings = Layers::from_args(arguments)?.0.load_over(settings.clone())?;
         Ok(())

@@ -17,6 +17,7 @@ pub enum DrumfireService {
     /// /metrics, /healthz and /readyz, on "metrics.listen".
     Metrics = 1,
     /// SIGTERM or SIGINT drains the server, and a second exits. SIGHUP reads the ticket keys again.
+    /// The free puts back your own handler, and calls it for the signal that began the drain.
     Signals = 2,
     /// Reports to Agones or Thundernetes, if the environment names one.
     Fleet = 4,

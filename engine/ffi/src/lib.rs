@@ -30,3 +30,4 @@ mod status;
 mod tests;
 mod text;
 mod ticket;
+mod turns;

@@ -3,11 +3,10 @@
 
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use drumfire::rooms::{Command, Key, Origin, Relay, RelayConfig, RelayHooks, Scope};
-use drumfire::settings::Settings;
+use drumfire::rooms::{Command, Key, Origin, Relay, RelayHooks, Scope};
 use drumfire::{Channel, Join, Server};
 
 use crate::arguments::{new_handle, required, string};
@@ -16,11 +15,12 @@ use crate::events::start;
 use crate::hosting::Hosting;
 use crate::room_commands::DrumfireScope;
 use crate::server::DrumfireServerInfo;
-use crate::status::{DrumfireStatus, Failure, call, free, lock};
+use crate::status::{DrumfireStatus, Failure, call, free};
 use crate::text::c_text;
+use crate::turns::Turns;
 
 /// A server that runs game `rooms`, as `drumfire serve` does.
-pub struct DrumfireRelay(Mutex<State>);
+pub struct DrumfireRelay(Turns<State>);
 
 /// What a relay's hook is asked about. It lasts for the call.
 #[repr(C)]
@@ -151,12 +151,31 @@ impl RelayHooks for Hooks {
 
 fn with(
     relay: Option<&DrumfireRelay>,
-    act: impl FnOnce(&mut Relay, &mut Server) -> Result<(), Failure>,
+    act: impl FnOnce(&mut State) -> Result<(), Failure>,
 ) -> DrumfireStatus {
-    call(|| {
-        let State { relay, server, .. } = &mut *lock(&required("relay", relay)?.0)?;
-        act(relay.as_mut().expect("only the free takes it"), server)
-    })
+    call(|| act(&mut *required("relay", relay)?.0.take()?))
+}
+
+/// Without `services`, it is not hosted.
+fn launch(
+    config: Option<&DrumfireConfig>,
+    (address, services): (Option<&str>, Option<u32>),
+    hook: DrumfireHook,
+    context: *mut c_void,
+) -> Result<*mut DrumfireRelay, Failure> {
+    let mut settings = config::copy_settings(config)?;
+    let mut hosting = Hosting::new(&mut settings, services.unwrap_or(0))?;
+    let (mut rooms, context) = (settings.program.relay_config(), context.expose_provenance());
+    rooms.workers = 0;
+    rooms.hooks = hook.map(|hook| Arc::new(Hooks { hook, context }) as _);
+    settings.engine = rooms.apply(settings.engine);
+    let mut server = config::bind(&settings, address)?;
+    let relay = Relay::start(&mut server, rooms)?;
+    if services.is_some() {
+        hosting.start(&mut server, Some(relay.handle()), &settings)?;
+    }
+    let (inbox, state) = (server.inbox_id(), State { relay: Some(relay), server, hosting });
+    Ok(Box::into_raw(Box::new(DrumfireRelay(Turns::new(state, inbox)))))
 }
 
 /// Binds as drumfire_server_bind does. The "rooms" settings apply, but for workers and gather.
@@ -171,29 +190,12 @@ pub unsafe extern "C" fn drumfire_relay_bind(
     relay: Option<&mut MaybeUninit<*mut DrumfireRelay>>,
 ) -> DrumfireStatus {
     call(|| {
-        let (out, settings) = (new_handle("relay", relay)?, config::copy_settings(config)?);
-        let rooms = relay_config(&settings, hook, context);
+        let out = new_handle("relay", relay)?;
         // SAFETY: the header's rule for text.
         let address = unsafe { string("address", address) }?;
-        let mut server = Server::bind(address, rooms.apply(settings.engine))?;
-        *out = handle(Relay::start(&mut server, rooms)?, server, Hosting::default());
+        *out = launch(config, (Some(address), None), hook, context)?;
         Ok(())
     })
-}
-
-fn relay_config(settings: &Settings, hook: DrumfireHook, context: *mut c_void) -> RelayConfig {
-    let (mut rooms, context) = (settings.program.relay_config(), context.expose_provenance());
-    rooms.workers = 0;
-    rooms.hooks = hook.map(|hook| Arc::new(Hooks { hook, context }) as _);
-    rooms
-}
-
-fn handle(relay: Relay, server: Server, hosting: Hosting) -> *mut DrumfireRelay {
-    Box::into_raw(Box::new(DrumfireRelay(Mutex::new(State {
-        relay: Some(relay),
-        server,
-        hosting,
-    }))))
 }
 
 /// Starts a relay as drumfire_server_host starts a server. Its metrics and its admin socket also
@@ -207,14 +209,8 @@ pub extern "C" fn drumfire_relay_host(
     relay: Option<&mut MaybeUninit<*mut DrumfireRelay>>,
 ) -> DrumfireStatus {
     call(|| {
-        let (out, mut settings) = (new_handle("relay", relay)?, config::copy_settings(config)?);
-        let mut hosting = Hosting::new(&mut settings, services)?;
-        let rooms = relay_config(&settings, hook, context);
-        settings.engine = rooms.apply(settings.engine);
-        let mut server = settings.bind()?;
-        let relay = Relay::start(&mut server, rooms)?;
-        hosting.start(&mut server, Some(relay.handle()), &settings)?;
-        *out = handle(relay, server, hosting);
+        let out = new_handle("relay", relay)?;
+        *out = launch(config, (None, Some(services)), hook, context)?;
         Ok(())
     })
 }
@@ -225,8 +221,7 @@ pub extern "C" fn drumfire_relay_is_over(
     relay: Option<&DrumfireRelay>,
     over: Option<&mut MaybeUninit<bool>>,
 ) -> DrumfireStatus {
-    call(|| {
-        let State { server, hosting, .. } = &mut *lock(&required("relay", relay)?.0)?;
+    with(relay, |State { server, hosting, .. }| {
         required("over", over)?.write(hosting.is_over(server)?);
         Ok(())
     })
@@ -238,8 +233,7 @@ pub extern "C" fn drumfire_relay_metrics_port(
     relay: Option<&DrumfireRelay>,
     port: Option<&mut MaybeUninit<u32>>,
 ) -> DrumfireStatus {
-    call(|| {
-        let state = lock(&required("relay", relay)?.0)?;
+    with(relay, |state| {
         required("port", port)?.write(state.hosting.metrics_port().into());
         Ok(())
     })
@@ -259,7 +253,11 @@ pub extern "C" fn drumfire_relay_step(
     relay: Option<&DrumfireRelay>,
     timeout_ms: u32,
 ) -> DrumfireStatus {
-    with(relay, |relay, server| Ok(relay.step(server, Duration::from_millis(timeout_ms.into()))?))
+    call(|| {
+        let State { relay, server, .. } = &mut *required("relay", relay)?.0.take_to_wait()?;
+        let relay = relay.as_mut().expect("only the free takes it");
+        Ok(relay.step(server, Duration::from_millis(timeout_ms.into()))?)
+    })
 }
 
 /// The relay's port and public key.
@@ -268,7 +266,7 @@ pub extern "C" fn drumfire_relay_info(
     relay: Option<&DrumfireRelay>,
     info: Option<&mut MaybeUninit<DrumfireServerInfo>>,
 ) -> DrumfireStatus {
-    with(relay, |_, server| {
+    with(relay, |State { server, .. }| {
         let (port, public_key) = (server.local_addr().port().into(), c_text(server.public_key()));
         required("info", info)?.write(DrumfireServerInfo { port, public_key });
         Ok(())
@@ -281,7 +279,7 @@ pub unsafe extern "C" fn drumfire_relay_announce(
     relay: Option<&DrumfireRelay>,
     text: *const c_char,
 ) -> DrumfireStatus {
-    with(relay, |_, server| {
+    with(relay, |State { server, .. }| {
         // SAFETY: the header's rule for text.
         server.announce(unsafe { string("text", text) }?);
         Ok(())

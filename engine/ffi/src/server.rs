@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
-use std::sync::Mutex;
 
 use drumfire::{KeptPlace, Message, PlayerId, Server};
 
@@ -12,11 +11,12 @@ use crate::config::{self, DrumfireConfig};
 use crate::events::{DrumfireEvent, Events};
 use crate::hosting::Hosting;
 use crate::link::{DrumfireLink, DrumfirePath, micros, report, report_path, report_silence};
-use crate::status::{DrumfireStatus, Failure, call, free, lock};
+use crate::status::{DrumfireStatus, Failure, call, free};
 use crate::text::c_text;
+use crate::turns::Turns;
 
 /// A game server and its threads.
-pub struct DrumfireServer(Mutex<State>);
+pub struct DrumfireServer(Turns<State>);
 
 /// Where a server listens, and how clients know it.
 #[repr(C)]
@@ -41,7 +41,7 @@ pub fn with(
     server: Option<&DrumfireServer>,
     act: impl FnOnce(&mut State) -> Result<(), Failure>,
 ) -> DrumfireStatus {
-    call(|| act(&mut *lock(&required("server", server)?.0)?))
+    call(|| act(&mut *required("server", server)?.0.take()?))
 }
 
 impl State {
@@ -81,15 +81,15 @@ pub unsafe extern "C" fn drumfire_server_bind(
         // SAFETY: the header's rule for text.
         let address = unsafe { string("address", address) }?;
         let settings = config::copy_settings(config)?;
-        *out = handle(Server::bind(address, settings.server_config()?)?, Hosting::default());
+        *out = handle(config::bind(&settings, Some(address))?, Hosting::default());
         Ok(())
     })
 }
 
 fn handle(server: Server, hosting: Hosting) -> *mut DrumfireServer {
     let (events, refused, places) = Default::default();
-    let state = State { events, refused, places, server, hosting };
-    Box::into_raw(Box::new(DrumfireServer(Mutex::new(state))))
+    let (inbox, state) = (server.inbox_id(), State { events, refused, places, server, hosting });
+    Box::into_raw(Box::new(DrumfireServer(Turns::new(state, inbox))))
 }
 
 /// Starts a server as `drumfire serve` does: on "serve.listen", with the keys from "serve.key_file"
@@ -105,7 +105,7 @@ pub extern "C" fn drumfire_server_host(
         let out = new_handle("server", server)?;
         let mut settings = config::copy_settings(config)?;
         let mut hosting = Hosting::new(&mut settings, services)?;
-        let mut server = settings.bind()?;
+        let mut server = config::bind(&settings, None)?;
         hosting.start(&mut server, None, &settings)?;
         *out = handle(server, hosting);
         Ok(())
@@ -171,7 +171,8 @@ pub extern "C" fn drumfire_server_info(
 }
 
 /// Lends all that has happened since the last poll, sorted, until the next poll or the free. If
-/// nothing has, it first waits for up to `timeout_ms`; a server with a tick passes 0.
+/// nothing has, it first waits for up to `timeout_ms`, or until another thread calls the server;
+/// a server with a tick passes 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_server_poll(
     server: Option<&DrumfireServer>,
@@ -181,7 +182,7 @@ pub extern "C" fn drumfire_server_poll(
 ) -> DrumfireStatus {
     call(|| {
         let loan = Loan::new("events", events, count)?;
-        let State { events, server, .. } = &mut *lock(&required("server", server)?.0)?;
+        let State { events, server, .. } = &mut *required("server", server)?.0.take_to_wait()?;
         loan.lend(events.replace(timeout_ms, |timeout| server.wait(timeout))?);
         Ok(())
     })
@@ -271,6 +272,20 @@ pub extern "C" fn drumfire_server_accept(
 ) -> DrumfireStatus {
     with(server, |state| {
         state.server.sender().accept(PlayerId::from_bits(player));
+        Ok(())
+    })
+}
+
+/// Names a player's account for bans, listings and the log, for a game that checks accounts by itself.
+/// Call it before drumfire_server_accept. If the account is banned, they are turned down or closed.
+#[unsafe(no_mangle)]
+pub extern "C" fn drumfire_server_set_account(
+    server: Option<&DrumfireServer>,
+    player: u64,
+    account: u64,
+) -> DrumfireStatus {
+    with(server, |state| {
+        state.server.sender().set_account(PlayerId::from_bits(player), account);
         Ok(())
     })
 }

@@ -102,6 +102,7 @@ fn every_call_refuses_a_null_handle() {
             drumfire_server_broadcast(None, 0, 0, 0, null(), 0, None, None),
             drumfire_server_flush(None),
             drumfire_server_accept(None, 1),
+            drumfire_server_set_account(None, 1, 1),
             drumfire_server_reject(None, 1, 0, text),
             drumfire_server_close(None, 1, 0, text),
             drumfire_server_drain(None),
@@ -324,4 +325,46 @@ fn the_header_s_numbers_are_the_engine_s() {
     ] {
         assert_eq!(ours as u8, theirs.id());
     }
+}
+
+#[test]
+fn every_way_to_start_a_server_reads_the_key_files_and_skips_foreign_arguments() {
+    let config = make(|it| drumfire_config_new(it));
+    let config = Some(&*config);
+    let arguments =
+        [c"caf\xe9", c"--set=serve.listen=127.0.0.1:0", c"--set=serve.key_file=absent.key"];
+    let address = c"127.0.0.1:0".as_ptr();
+    // SAFETY: every pointer is null or a literal.
+    unsafe {
+        assert_eq!(drumfire_config_load(config, arguments.map(CStr::as_ptr).as_ptr(), 3), Ok);
+        let starts: [&dyn Fn() -> DrumfireStatus; 4] = [
+            &|| drumfire_server_bind(address, config, Some(&mut out())),
+            &|| drumfire_server_host(config, 0, Some(&mut out())),
+            &|| drumfire_relay_bind(address, config, None, null_mut(), Some(&mut out())),
+            &|| drumfire_relay_host(config, 0, None, null_mut(), Some(&mut out())),
+        ];
+        starts.iter().for_each(|start| fails(start(), BadSetting, "absent.key"));
+    }
+}
+
+#[test]
+fn a_call_on_a_relay_does_not_wait_out_another_threads_step() {
+    // SAFETY: every pointer is null or a literal.
+    let relay = make(|it| unsafe {
+        drumfire_relay_bind(c"127.0.0.1:0".as_ptr(), None, None, null_mut(), it)
+    });
+    let began = std::time::Instant::now();
+    std::thread::scope(|scope| {
+        let announcer = scope.spawn(|| {
+            for _ in 0..100 {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+                // SAFETY: the text is a literal.
+                assert_eq!(unsafe { drumfire_relay_announce(Some(&relay), c"soon".as_ptr()) }, Ok);
+            }
+        });
+        while !announcer.is_finished() {
+            assert!(began.elapsed().as_secs() < 60, "the calls are held up");
+            assert_eq!(drumfire_relay_step(Some(&relay), 1000), Ok);
+        }
+    });
 }

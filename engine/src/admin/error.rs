@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::PlayerId;
-use crate::runtime::bans::BanTarget;
+use crate::runtime::bans::{BanTarget, Network};
 
 /// Why an operator's request failed. The server goes on as it was.
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +16,19 @@ pub enum AdminError {
     /// No ban has exactly this target.
     #[error("there is no ban on {0}")]
     NoSuchBan(BanTarget),
+    /// The player has no account, and a ban on their address would close others too.
+    #[error(
+        "player {player} has no account, and {others} more play from their address: kick them, or \
+         ban them all with --address {network}"
+    )]
+    SharedAddress {
+        /// Who was to be banned.
+        player: PlayerId,
+        /// Their address.
+        network: Network,
+        /// How many others are there.
+        others: usize,
+    },
     /// A text, a time or a count is out of its range.
     #[error("{0}")]
     OutOfRange(String),

@@ -3,15 +3,15 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use drumfire_proto::reason::clip;
 
-use super::ban_file::{BanFile, MAX_BANS};
+use super::bans::Bans;
 use super::error::AdminError;
 use super::listing::{PlayerInfo, RoomInfo, Rooms, Top};
-use crate::runtime::bans::{Ban, BanList, BanTarget};
+use crate::runtime::bans::{Ban, BanTarget};
 use crate::runtime::operator::{ListingRequest, Snapshot};
 use crate::runtime::shared::ServerShared;
 use crate::{InboxId, Monitor, PlayerId, Reason, Sender, Server};
@@ -21,9 +21,6 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// With the words before it, a reason must fit in a close.
 const MAX_REASON: usize = 200;
 
-/// Held while a server's bans change, so that two changes cannot undo each other.
-static BAN_CHANGE: Mutex<()> = Mutex::new(());
-
 /// Watches and steers a server from any thread. It does not keep the server running.
 #[derive(Clone)]
 pub struct Admin {
@@ -31,12 +28,12 @@ pub struct Admin {
     sender: Sender,
     inbox: InboxId,
     rooms: Option<Arc<dyn Rooms>>,
-    ban_file: Option<Arc<BanFile>>,
+    bans: Arc<Bans>,
 }
 
 impl fmt::Debug for Admin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Admin").field("ban_file", &self.ban_file).finish_non_exhaustive()
+        f.debug_struct("Admin").finish_non_exhaustive()
     }
 }
 
@@ -44,7 +41,8 @@ impl Admin {
     /// A handle that knows no rooms, and whose bans end with the server.
     pub fn new(server: &mut Server) -> Admin {
         let (shared, inbox) = (server.monitor().0, server.inbox_id());
-        Admin { shared, sender: server.sender().clone(), inbox, rooms: None, ban_file: None }
+        let bans = Arc::new(Bans::new(shared.clone()));
+        Admin { shared, sender: server.sender().clone(), inbox, rooms: None, bans }
     }
 
     /// Names each player's room in listings and in the log.
@@ -53,14 +51,10 @@ impl Admin {
         self
     }
 
-    /// Enforces the bans in this file, and keeps every change there. The file need not exist yet,
-    /// but its folder must.
-    pub fn with_ban_file(mut self, path: impl Into<PathBuf>) -> Result<Admin, AdminError> {
-        let file = BanFile(path.into());
-        let read = file.read().map_err(|cause| AdminError::BanFile { path: file.0.clone(), cause });
-        read?.into_iter().for_each(|bans| self.enforce(bans));
-        self.ban_file = Some(Arc::new(file));
-        Ok(self)
+    /// Enforces the bans in this file, follows what others change in it, and keeps every change there.
+    /// The file need not exist yet, but its folder must.
+    pub fn with_ban_file(self, path: impl Into<PathBuf>) -> Result<Admin, AdminError> {
+        self.bans.open(path.into()).map(|()| self)
     }
 
     /// Everyone who is playing or being vetted, longest there first.
@@ -140,11 +134,26 @@ impl Admin {
         Ok(())
     }
 
-    /// What to ban to be rid of a player: their account, or their address if they have none.
+    /// What to ban to be rid of a player: their account, or their address if they have none. It fails
+    /// if that address has other players too.
     pub fn target_of(&self, player: PlayerId) -> Result<BanTarget, AdminError> {
-        let found = self.snapshots()?.into_iter().find(|it| it.player == player);
+        let all = self.snapshots()?;
+        let found = all.iter().find(|it| it.player == player);
         let Snapshot { account, address, .. } = found.ok_or(AdminError::NoSuchPlayer(player))?;
-        Ok(account.map_or(BanTarget::Address(address.ip().into()), BanTarget::Account))
+        let network = address.ip().into();
+        let is_there = |it: &&Snapshot| BanTarget::Address(network).covers(None, it.address.ip());
+        match (account, all.iter().filter(is_there).count() - 1) {
+            (Some(account), _) => Ok(BanTarget::Account(*account)),
+            (None, 0) => Ok(BanTarget::Address(network)),
+            (None, others) => Err(AdminError::SharedAddress { player, network, others }),
+        }
+    }
+
+    /// The players whom a ban on this target would close.
+    pub fn players_of(&self, target: BanTarget) -> Result<Vec<PlayerInfo>, AdminError> {
+        let mut players = self.players()?;
+        players.retain(|player| target.covers(player.account, player.address.ip()));
+        Ok(players)
     }
 
     /// Closes the target's players and turns down their joins, with [`Reason::BANNED`] and the reason,
@@ -158,62 +167,24 @@ impl Admin {
     ) -> Result<Ban, AdminError> {
         check_reason(reason)?;
         let seconds = |time: Duration| time.as_secs_f64().ceil() as u64;
-        let expires = duration.map(|it| self.unix_seconds().saturating_add(seconds(it)));
+        let expires =
+            duration.map(|it| self.shared.clock.unix_seconds().saturating_add(seconds(it)));
         let ban = Ban { target, reason: reason.into(), expires };
-        self.change_bans(|bans| {
-            bans.insert(ban.clone());
-            match bans.in_force(0).count() > MAX_BANS {
-                true => Err(AdminError::OutOfRange(format!("there are {MAX_BANS} bans already"))),
-                false => Ok(()),
-            }
-        })?;
+        self.bans.change(target, Some(ban.clone()))?;
         tracing::info!(whom = %target, ?reason, expires, "banned");
         Ok(ban)
     }
 
     /// Lifts the ban with exactly this target.
     pub fn unban(&self, target: BanTarget) -> Result<(), AdminError> {
-        self.change_bans(|bans| {
-            bans.remove(target).map(drop).ok_or(AdminError::NoSuchBan(target))
-        })?;
+        self.bans.change(target, None)?;
         tracing::info!(whom = %target, "unbanned");
         Ok(())
     }
 
     /// The bans that are in force.
     pub fn bans(&self) -> Vec<Ban> {
-        let bans = self.shared.flags.operator.orders().bans.clone();
-        bans.in_force(self.unix_seconds()).cloned().collect()
-    }
-
-    /// It starts from the file as it is now, which a person or another server may have changed.
-    fn change_bans(
-        &self,
-        change: impl FnOnce(&mut BanList) -> Result<(), AdminError>,
-    ) -> Result<(), AdminError> {
-        let _alone = BAN_CHANGE.lock().unwrap_or_else(PoisonError::into_inner);
-        let (file, now) = (self.ban_file.as_deref(), self.unix_seconds());
-        let path = || file.map(|file| file.0.clone()).unwrap_or_default();
-        let failed = |cause| AdminError::BanFile { path: path(), cause };
-        let _lock = file.map(BanFile::lock).transpose().map_err(failed)?;
-        let mut bans = match file.map(BanFile::read).transpose().map_err(failed)?.flatten() {
-            Some(stored) => stored.in_force(now).cloned().collect(),
-            None => BanList::from_iter(self.bans()),
-        };
-        change(&mut bans)?;
-        let list: Vec<_> = bans.in_force(now).cloned().collect();
-        file.map(|file| file.write(&list)).transpose().map_err(failed)?;
-        self.enforce(bans);
-        Ok(())
-    }
-
-    fn enforce(&self, bans: BanList) {
-        self.shared.flags.operator.change(|orders| orders.bans = Arc::new(bans));
-        self.shared.wake_all();
-    }
-
-    fn unix_seconds(&self) -> u64 {
-        self.shared.clock.unix_seconds()
+        self.bans.in_force()
     }
 
     /// Like [`Server::announce`], but refuses a text that is empty or would be cut.

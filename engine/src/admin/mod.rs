@@ -14,6 +14,7 @@
 //! ```
 
 pub(crate) mod ban_file;
+pub(crate) mod bans;
 mod error;
 mod handle;
 mod listing;
@@ -31,7 +32,9 @@ pub use self::listing::{AbsentInfo, MemberInfo, PlayerInfo, PlayerRates, RoomInf
 #[cfg(not(unix))]
 pub use self::no_socket::{AdminSocket, call};
 pub use self::player_log::PlayerLog;
-pub use self::protocol::Request;
+pub use self::protocol::{Banned, Request};
+#[cfg(all(unix, feature = "hosting"))]
+pub(crate) use self::socket::check_path;
 #[cfg(unix)]
 pub use self::socket::{AdminSocket, call};
 pub use crate::runtime::bans::{Ban, BanTarget, Network, ParseNetworkError};

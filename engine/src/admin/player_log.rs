@@ -119,7 +119,7 @@ impl Writer {
                 self.waiting.push((player, Instant::now()))
             }
             Record::Joined(player) => self.write_join(&player, None),
-            Record::Left(player, reason) => self.write_leave(&player, &reason),
+            Record::Left(player, reason) => self.write_leave(&player, reason.as_ref()),
             Record::TurnedDown(Snapshot { player, account, address, .. }, reason) => {
                 if self.allows(Kind::Refusal) {
                     let reason = display(reason);
@@ -158,13 +158,14 @@ impl Writer {
         }
     }
 
-    fn write_leave(&mut self, gone: &Snapshot, reason: &Reason) {
+    fn write_leave(&mut self, gone: &Snapshot, reason: Option<&Reason>) {
         if let Some(at) = self.waiting.iter().position(|(it, _)| it.player == gone.player) {
             let (joined, _) = self.waiting.remove(at);
             self.write_join(&joined, self.admin.room_of(gone.player));
         }
         let last_seen = self.rooms.remove(&gone.player).flatten();
-        let by_choice = matches!(reason, Reason::ClosedByPeer { .. } | Reason::Shutdown);
+        let by_choice =
+            matches!(reason, None | Some(Reason::ClosedByPeer { .. } | Reason::Shutdown));
         if !self.allows(if by_choice { Kind::Leave } else { Kind::Drop }) {
             return;
         }
@@ -182,7 +183,7 @@ impl Writer {
             silence_ms = it.silence_ms,
             bytes_received = it.bytes_received,
             bytes_sent = it.bytes_sent,
-            %reason,
+            reason = %reason.map_or("they quit".into(), Reason::to_string),
             "player left"
         );
     }

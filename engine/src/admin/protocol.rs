@@ -7,8 +7,9 @@ use serde_json::to_vec;
 
 use super::error::AdminError;
 use super::handle::Admin;
+use super::listing::PlayerInfo;
 use crate::PlayerId;
-use crate::runtime::bans::BanTarget;
+use crate::runtime::bans::{Ban, BanTarget};
 
 /// A call of the [`Admin`] method of the same name, as it travels over the admin socket.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +47,18 @@ pub enum Request {
     Drain,
 }
 
+/// The answer to [`Request::Ban`]. It also reads as a bare [`Ban`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Banned {
+    /// What was made.
+    #[serde(flatten)]
+    pub ban: Ban,
+    /// Whom it has closed.
+    #[serde(default)]
+    pub players: Vec<PlayerInfo>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Answer<T> {
@@ -68,7 +81,10 @@ impl Admin {
             Ok(Request::Kick { id, reason }) => encode(self.kick(player(id), &reason)),
             Ok(Request::TargetOf { id }) => encode(self.target_of(player(id))),
             Ok(Request::Ban { target, seconds, reason }) => {
-                encode(self.ban(target, seconds.map(Duration::from_secs), &reason))
+                let (players, term) = (self.players_of(target), seconds.map(Duration::from_secs));
+                encode(players.and_then(|players| {
+                    Ok(Banned { ban: self.ban(target, term, &reason)?, players })
+                }))
             }
             Ok(Request::Unban { target }) => encode(self.unban(target)),
             Ok(Request::Announce { text }) => encode(self.announce(&text)),

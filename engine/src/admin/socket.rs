@@ -1,7 +1,6 @@
 //! The admin socket. The thread `admin` accepts, and each request has a short-lived thread of its
 //! own, so a client that stops reading or writing holds up only itself.
 
-use std::collections::VecDeque;
 use std::fs::{self, Permissions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::Shutdown;
@@ -9,7 +8,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -22,8 +21,11 @@ use super::error::AdminError;
 use super::handle::Admin;
 use super::protocol::{Answer, Request};
 
-/// One more cuts off the oldest.
+/// Further clients wait in the backlog. For them, one who has taken so long to ask, or to read the
+/// answer, is cut off.
 const MAX_CLIENTS: usize = 32;
+const STUCK_AFTER: Duration = Duration::from_millis(500);
+const FULL_RETRY: Duration = Duration::from_millis(2);
 const MAX_REQUEST: u64 = 16 << 10;
 /// How long either end waits for the other to read or write.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -41,6 +43,12 @@ pub struct AdminSocket {
     file: SocketFile,
 }
 
+struct Client {
+    stream: UnixStream,
+    /// Since when it has been waited for. `None` while its request is carried out, and once it is cut off.
+    awaited_since: Mutex<Option<Instant>>,
+}
+
 #[derive(Debug)]
 struct SocketFile {
     path: PathBuf,
@@ -49,11 +57,15 @@ struct SocketFile {
 
 impl Admin {
     /// Serves this handle on a Unix socket that only the process's user, and root, can open. It
-    /// replaces a socket that a crash has left, but no other file, and no socket that is in use.
+    /// replaces a socket that a crash has left, or that this server has made before; but no other file, and no
+    /// socket of another server.
     pub fn listen(&self, path: impl AsRef<Path>) -> Result<AdminSocket, AdminError> {
         let (path, admin) = (path.as_ref(), self.clone());
         let start = || {
-            let ((mut listener, file), poll) = (bind(path)?, Poll::new()?);
+            let operator = &self.shared.flags.operator;
+            let own = operator.orders().socket;
+            let ((mut listener, file), poll) = (bind(path, own)?, Poll::new()?);
+            operator.orders().socket = Some(file.inode);
             poll.registry().register(&mut listener, Token(0), Interest::READABLE)?;
             let stop = Waker::new(poll.registry(), STOP)?;
             let thread = thread::Builder::new().name("admin".into());
@@ -64,15 +76,32 @@ impl Admin {
     }
 }
 
-fn bind(path: &Path) -> io::Result<(UnixListener, SocketFile)> {
+/// Finds out whether a socket could be made at this path.
+#[cfg(feature = "hosting")]
+pub fn check_path(path: &Path) -> Result<(), AdminError> {
+    let check = || {
+        SockAddr::unix(path)?;
+        fs::metadata(crate::files::folder_of(path).join("."))?;
+        existing_socket(path).map(drop)
+    };
+    check().map_err(|cause| AdminError::Socket { path: path.into(), cause })
+}
+
+fn existing_socket(path: &Path) -> io::Result<Option<u64>> {
+    match fs::symlink_metadata(path) {
+        Ok(file) if file.file_type().is_socket() => Ok(Some(file.ino())),
+        Ok(_) => Err(io::Error::other("something else than a socket is there")),
+        Err(_) => Ok(None),
+    }
+}
+
+fn bind(path: &Path, own: Option<u64>) -> io::Result<(UnixListener, SocketFile)> {
     let (address, socket) = (SockAddr::unix(path)?, Socket::new(Domain::UNIX, Type::STREAM, None)?);
-    if let Ok(existing) = fs::symlink_metadata(path) {
-        if !existing.file_type().is_socket() {
-            return Err(io::Error::other("something else than a socket is there"));
-        }
+    if let Some(existing) = existing_socket(path)? {
         let probe = Socket::new(Domain::UNIX, Type::STREAM, None)?;
         probe.set_nonblocking(true)?;
         match probe.connect(&address) {
+            _ if own == Some(existing) => fs::remove_file(path)?,
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(path)?,
             Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
             _ => return Err(io::Error::other("another server is using it")),
@@ -82,53 +111,71 @@ fn bind(path: &Path) -> io::Result<(UnixListener, SocketFile)> {
     let file = SocketFile { inode: fs::symlink_metadata(path)?.ino(), path: path.into() };
     // Nobody can connect before the listen, so the umask opens no window.
     fs::set_permissions(path, Permissions::from_mode(0o600))?;
-    socket.listen(128)?;
+    socket.listen(1024)?;
     socket.set_nonblocking(true)?;
     Ok((UnixListener::from_std(OwnedFd::from(socket).into()), file))
 }
 
 fn accept(listener: &UnixListener, mut poll: Poll, admin: &Admin) {
     let mut events = Events::with_capacity(2);
-    let mut clients = VecDeque::<Weak<UnixStream>>::new();
+    let mut clients = Vec::<Weak<Client>>::new();
     while !events.iter().any(|event| event.token() == STOP) {
-        let failure = loop {
-            let stream = match listener.accept() {
-                Ok((stream, _)) => Arc::new(UnixStream::from(stream)),
-                Err(error) => break error,
-            };
+        let timeout = loop {
             clients.retain(|client| client.strong_count() > 0);
             if clients.len() >= MAX_CLIENTS {
-                cut_off(clients.pop_front().iter(), Shutdown::Both);
+                clients.iter().filter_map(Weak::upgrade).for_each(|it| it.cut_off_if_stuck());
+                break Some(FULL_RETRY);
             }
-            clients.push_back(Arc::downgrade(&stream));
+            let stream = match listener.accept() {
+                Ok((stream, _)) => UnixStream::from(stream),
+                Err(error) => break (error.kind() != ErrorKind::WouldBlock).then_some(RETRY),
+            };
+            let client = Arc::new(Client { stream, awaited_since: Some(Instant::now()).into() });
+            clients.push(Arc::downgrade(&client));
             let (thread, admin) = (thread::Builder::new().name("admin".into()), admin.clone());
             // Either failure closes the stream, which tells the client.
-            let _ = thread.spawn(move || serve(&stream, &admin));
+            let _ = thread.spawn(move || client.serve(&admin));
         };
-        let timeout = (failure.kind() != ErrorKind::WouldBlock).then_some(RETRY);
         if poll.poll(&mut events, timeout).is_err_and(|it| it.kind() != ErrorKind::Interrupted) {
             tracing::error!("the admin socket stopped");
             break;
         }
     }
-    cut_off(clients.iter(), Shutdown::Read);
+    let shut_down = |how| {
+        clients.iter().filter_map(Weak::upgrade).for_each(|it| _ = it.stream.shutdown(how));
+    };
+    shut_down(Shutdown::Read);
     let began = Instant::now();
     while clients.iter().any(|it| it.strong_count() > 0) && began.elapsed() < LAST_ANSWERS {
         thread::sleep(Duration::from_millis(1));
     }
-    cut_off(clients.iter(), Shutdown::Both);
+    shut_down(Shutdown::Both);
 }
 
-fn cut_off<'a>(clients: impl Iterator<Item = &'a Weak<UnixStream>>, how: Shutdown) {
-    clients.filter_map(Weak::upgrade).for_each(|stream| _ = stream.shutdown(how));
-}
+impl Client {
+    fn serve(&self, admin: &Admin) -> io::Result<()> {
+        self.stream.set_nonblocking(false)?;
+        set_patience(&self.stream)?;
+        let mut request = Vec::new();
+        BufReader::new((&self.stream).take(MAX_REQUEST)).read_until(b'\n', &mut request)?;
+        // One who is cut off takes their request to have failed, so it must not be carried out.
+        if self.awaited_since().take().is_none() {
+            return Ok(());
+        }
+        let answer = admin.answer(&request);
+        *self.awaited_since() = Some(Instant::now());
+        write_line(&self.stream, answer)
+    }
 
-fn serve(stream: &UnixStream, admin: &Admin) -> io::Result<()> {
-    stream.set_nonblocking(false)?;
-    set_patience(stream)?;
-    let mut request = Vec::new();
-    BufReader::new(stream.take(MAX_REQUEST)).read_until(b'\n', &mut request)?;
-    write_line(stream, admin.answer(&request))
+    fn cut_off_if_stuck(&self) {
+        if self.awaited_since().take_if(|since| since.elapsed() > STUCK_AFTER).is_some() {
+            let _ = self.stream.shutdown(Shutdown::Both);
+        }
+    }
+
+    fn awaited_since(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.awaited_since.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 fn set_patience(stream: &UnixStream) -> io::Result<()> {

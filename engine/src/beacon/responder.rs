@@ -29,7 +29,6 @@ const OPTIONS: SocketOptions = SocketOptions {
     offload: false,
     receive_buffer: 200 << 10,
     send_buffer: 200 << 10,
-    fragment_up_to: usize::MAX,
 };
 
 /// Answers pings until it is dropped. A reply is as long as its request, and leaves from the

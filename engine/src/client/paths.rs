@@ -173,7 +173,7 @@ impl Paths {
         for trial in &self.trials {
             self.copy.remove_first(self.copy.len());
             self.copy.bytes.extend_from_slice(data);
-            self.copy.commit(trial.server);
+            self.copy.commit(trial.server, false, true);
             count_written(&self.copy.write(&mut self.writer, &trial.socket), counters);
         }
     }

@@ -202,9 +202,8 @@ impl Core {
     fn pack(&mut self, limit: usize) -> bool {
         let (now, before) = (Instant::now(), self.batch.len());
         self.last_packed = now;
-        while self.batch.len() < limit && self.client.transmit(now, &mut self.batch.bytes) {
-            self.batch.commit(self.paths.server());
-        }
+        let server = self.paths.server();
+        while self.batch.len() < limit && self.client.transmit_to(server, now, &mut self.batch) {}
         if self.batch.len() > before {
             self.paths.copy_newest(
                 &self.batch,

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use drumfire_proto::endpoint::ClientEndpoint;
 use drumfire_proto::entropy::Entropy;
 use drumfire_proto::reason::clip;
+use drumfire_udp::SendQueue;
 
 use crate::runtime::clock::{Clock, SleepWatch};
 use crate::{Channel, Config, ConfigError, Frame, LinkStats, Message, Reason, SendError};
@@ -70,6 +71,18 @@ impl ThreadlessClient {
         self.sleep_watch.correct(&mut self.clock, now);
         self.driven = now;
         self.endpoint.transmit(self.clock.time(now), out)
+    }
+
+    /// Transmits into a queue for one of drumfire's own sockets.
+    #[doc(hidden)]
+    #[inline]
+    pub fn transmit_to(&mut self, server: SocketAddr, now: Instant, queue: &mut SendQueue) -> bool {
+        let is_written = self.transmit(now, &mut queue.bytes);
+        if is_written {
+            let handling = self.endpoint.handling();
+            queue.commit(server, handling.may_segment, handling.may_fragment);
+        }
+        is_written
     }
 
     /// When [`transmit`](Self::transmit) must next be called; `None` once all is over.

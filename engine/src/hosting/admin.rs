@@ -1,10 +1,11 @@
 //! The operator's ways in and out: the settings under `admin`, and the log of players.
 
 use std::io;
+use std::path::PathBuf;
 
 use crate::Error;
-use crate::admin::{Admin, AdminSocket, PlayerLog};
-use crate::settings::Settings;
+use crate::admin::{Admin, AdminSocket, PlayerLog, bans};
+use crate::settings::{Settings, SettingsError};
 
 /// Keeps the admin socket and the log of players going. Drop it after the server.
 #[derive(Debug)]
@@ -18,11 +19,8 @@ pub struct AdminService {
 /// joins, leaves and refusals if `log.level` is `info` or lower. On Windows, naming a socket is an error.
 pub fn serve_admin(mut admin: Admin, settings: &Settings) -> Result<AdminService, Error> {
     let program = &settings.program;
-    let beside_socket = program.admin_socket.clone().map(|mut path| {
-        path.as_mut_os_string().push(".bans");
-        path
-    });
-    if let Some(path) = program.ban_file.clone().or(beside_socket) {
+    check_admin(settings)?;
+    if let Some(path) = ban_file(settings) {
         admin = admin.with_ban_file(path).map_err(io::Error::other)?;
     }
     let socket = program.admin_socket.as_ref().map(|path| admin.listen(path));
@@ -30,4 +28,22 @@ pub fn serve_admin(mut admin: Admin, settings: &Settings) -> Result<AdminService
         _socket: socket.transpose().map_err(io::Error::other)?,
         _log: tracing::enabled!(tracing::Level::INFO).then(|| admin.log_players()).transpose()?,
     })
+}
+
+/// Finds out whether the settings under `admin` would do, and changes nothing.
+pub fn check_admin(settings: &Settings) -> Result<(), SettingsError> {
+    #[cfg(unix)]
+    if let Some(path) = &settings.program.admin_socket {
+        crate::admin::check_path(path).map_err(|error| settings.fault("admin.socket", error))?;
+    }
+    let checked = ban_file(settings).map_or(Ok(()), bans::check_file);
+    checked.map_err(|error| settings.fault("admin.ban_file", error))
+}
+
+fn ban_file(settings: &Settings) -> Option<PathBuf> {
+    let beside_socket = settings.program.admin_socket.clone().map(|mut path| {
+        path.as_mut_os_string().push(".bans");
+        path
+    });
+    settings.program.ban_file.clone().or(beside_socket)
 }

@@ -29,18 +29,13 @@
 //! ```
 
 mod admin;
-#[cfg(windows)]
-mod console;
 mod drain;
 mod fleet;
-#[cfg(unix)]
-mod hangup;
 pub mod log;
 mod metrics;
-#[cfg(unix)]
 mod signals;
 
-pub use self::admin::{AdminService, serve_admin};
+pub use self::admin::{AdminService, check_admin, serve_admin};
 pub use self::drain::Drain;
 pub use self::fleet::FleetMember;
 pub use self::metrics::{METRICS_PORT, serve_metrics};

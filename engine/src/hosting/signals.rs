@@ -1,80 +1,74 @@
-//! What signals do to a server on Unix. The thread `signals` ends a game's `wait` when the process
-//! is told to stop.
+//! What signals do to a server.
+//!
+//! SIGHUP never counts as the second signal that ends a drain at once. A closing terminal sends it
+//! twice, and the end of a login session sends it together with SIGTERM.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, PoisonError};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::{Handle, Signals};
-use signal_hook::{SigId, flag};
+use drumfire_proto::config::server_keys;
+use drumfire_udp::{OnHangup, Signal, SignalHandler};
 
-use super::hangup::Hangup;
 use crate::Server;
 use crate::settings::Settings;
 
-/// How many watch the signals, and a flag that is set while nobody does. A handler cannot be taken
-/// back, so one that looks at the flag gives the signals their usual effect again.
-static WATCHERS: Mutex<(usize, Option<Arc<AtomicBool>>)> = Mutex::new((0, None));
-
-/// Dropping it removes the handlers and ends the thread.
+/// Dropping it gives the signals back.
 #[derive(Debug)]
-pub struct StopRequests {
-    signalled: Arc<AtomicBool>,
-    handlers: Vec<SigId>,
-    hangup: Hangup,
-    waker: Option<Handle>,
+pub struct Signals {
+    pending: Arc<Pending>,
+    /// If they name ticket key files.
+    settings: Option<Settings>,
+    _handler: SignalHandler,
 }
 
-impl StopRequests {
-    pub fn watch(server: &Server, settings: &Settings) -> io::Result<StopRequests> {
-        let (signalled, hangup) = (Arc::<AtomicBool>::default(), Hangup::on_signal(settings)?);
-        let mut it = StopRequests {
-            signalled: signalled.clone(),
-            handlers: Vec::new(),
-            hangup,
-            waker: None,
-        };
-        count_watchers(1)?;
-        for signal in [SIGTERM, SIGINT] {
-            // Handlers run in this order, inside the signal, so the exit works on a stuck server too.
-            it.handlers.push(flag::register_conditional_shutdown(signal, 1, signalled.clone())?);
-            it.handlers.push(flag::register(signal, signalled.clone())?);
-        }
-        // Last, so that a game that is woken finds the flag set.
-        let (mut signals, inbox) = (Signals::new([SIGTERM, SIGINT])?, server.inbox_id());
-        it.waker = Some(signals.handle());
-        let wake = move || signals.forever().for_each(|_| inbox.wake());
-        std::thread::Builder::new().name("signals".into()).spawn(wake)?;
-        Ok(it)
+#[derive(Debug, Default)]
+struct Pending {
+    stop: AtomicBool,
+    hangup: AtomicBool,
+}
+
+impl Signals {
+    pub fn watch(server: &Server, settings: &Settings) -> io::Result<Signals> {
+        let has_keys = !settings.program.ticket_key_files.is_empty();
+        let (pending, inbox) = (Arc::<Pending>::default(), server.inbox_id());
+        let flags = pending.clone();
+        let hangup = if has_keys { OnHangup::Always } else { OnHangup::IfFatal };
+        let _handler = SignalHandler::register(hangup, move |signal| {
+            match signal {
+                Signal::Hangup => flags.hangup.store(true, SeqCst),
+                // Not on the game's thread, so that it works on a stuck server too.
+                Signal::Stop if flags.stop.load(SeqCst) => SignalHandler::exit_at_once(1),
+                Signal::Stop => flags.stop.store(true, SeqCst),
+            }
+            inbox.wake();
+        })?;
+        Ok(Signals { pending, settings: has_keys.then(|| settings.clone()), _handler })
     }
 
-    /// Acts on those that have come.
+    /// Acts on those that have come, on the game's thread.
     pub fn follow(&self, server: &Server) {
-        self.hangup.follow(server);
-        if self.signalled.load(SeqCst) {
+        match (self.pending.hangup.swap(false, SeqCst), &self.settings) {
+            (true, Some(settings)) => reload(server, settings),
+            (true, None) => server.drain(),
+            (false, _) => {}
+        }
+        if self.pending.stop.load(SeqCst) {
             server.drain();
         }
     }
 }
 
-impl Drop for StopRequests {
-    fn drop(&mut self) {
-        _ = count_watchers(-1);
-        self.handlers.drain(..).for_each(|handler| _ = signal_hook::low_level::unregister(handler));
-        self.waker.iter().for_each(Handle::close);
+/// Reads the ticket key files again. Unless all of them can be used, the old keys stay.
+fn reload(server: &Server, settings: &Settings) {
+    match settings.ticket_keys() {
+        Ok(keys) => {
+            let count = keys.len();
+            let built_in = server_keys(&settings.engine).1.iter().cloned();
+            server.set_ticket_keys(built_in.chain(keys));
+            tracing::info!(count, "ticket keys reloaded");
+        }
+        Err(failure) => tracing::error!("keeping the old ticket keys: {failure}"),
     }
-}
-
-fn count_watchers(change: isize) -> io::Result<()> {
-    let (count, unwatched) = &mut *WATCHERS.lock().unwrap_or_else(PoisonError::into_inner);
-    *count = count.saturating_add_signed(change);
-    if unwatched.is_none() {
-        let flag = unwatched.insert(Arc::default());
-        flag::register_conditional_default(SIGTERM, flag.clone())?;
-        flag::register_conditional_default(SIGINT, flag.clone())?;
-    }
-    unwatched.iter().for_each(|flag| flag.store(*count == 0, SeqCst));
-    Ok(())
 }

@@ -195,8 +195,7 @@ pub fn socket_options(config: &Config) -> SocketOptions {
         Backend::Auto | Backend::Xdp => drumfire_udp::Backend::Auto,
         Backend::Portable => drumfire_udp::Backend::Portable,
     };
-    let fragment_up_to = Settings::of(config).base_datagram();
-    SocketOptions { backend, offload, receive_buffer, send_buffer, fragment_up_to }
+    SocketOptions { backend, offload, receive_buffer, send_buffer }
 }
 
 /// The engine takes half of the cores. Sending costs about as much as the other two stages together.

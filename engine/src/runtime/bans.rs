@@ -27,7 +27,7 @@ pub struct Ban {
 #[cfg_attr(feature = "admin", serde(rename_all = "lowercase"))]
 #[non_exhaustive]
 pub enum BanTarget {
-    /// Whoever comes with a ticket for this account.
+    /// Whoever has this account, from a ticket or from [`Sender::set_account`](crate::Sender::set_account).
     Account(u64),
     /// Whoever comes from one of these addresses, or moves to one.
     Address(Network),
@@ -69,6 +69,19 @@ impl BanList {
         self.bans.remove(&target)
     }
 
+    pub fn forget_ended(&mut self, unix_seconds: u64) {
+        self.bans.retain(|_, ban| ban.end() > unix_seconds);
+    }
+
+    pub fn get(&self, target: BanTarget) -> Option<&Ban> {
+        self.bans.get(&target)
+    }
+
+    /// With those that have ended.
+    pub fn len(&self) -> usize {
+        self.bans.len()
+    }
+
     pub fn in_force(&self, unix_seconds: u64) -> impl Iterator<Item = &Ban> {
         self.bans.values().filter(move |ban| ban.end() > unix_seconds)
     }
@@ -91,7 +104,7 @@ impl FromIterator<Ban> for BanList {
 }
 
 impl Ban {
-    fn end(&self) -> u64 {
+    pub(crate) fn end(&self) -> u64 {
         self.expires.unwrap_or(u64::MAX)
     }
 
@@ -105,6 +118,15 @@ impl Ban {
         });
         let colon = if self.reason.is_empty() { "" } else { ": " };
         format!("banned{}{colon}{}", term.unwrap_or_default(), self.reason)
+    }
+}
+
+impl BanTarget {
+    pub(crate) fn covers(self, account: Option<u64>, address: IpAddr) -> bool {
+        match self {
+            BanTarget::Account(banned) => account == Some(banned),
+            BanTarget::Address(network) => Network::new(address, network.prefix) == Some(network),
+        }
     }
 }
 

@@ -18,6 +18,7 @@ pub enum Control {
     Watch(Channel, SendCost),
     /// With the kept place that the player is to have.
     Accept(Option<Arc<Place>>),
+    SetAccount(u64),
     StopReceiving,
     /// Whether the player's reliable messages are to wait.
     Pause(bool),

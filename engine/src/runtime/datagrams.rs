@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Range;
 
+use drumfire_proto::connection::Handling;
 use drumfire_proto::counters::{Counter, Counters};
 use drumfire_proto::player::Route;
 use drumfire_proto::time::Time;
@@ -20,6 +21,7 @@ pub struct Datagram {
     pub route: Route,
     /// When it arrived; on the way out, when it was put in the batch.
     pub at: Time,
+    pub handling: Handling,
     start: u32,
     end: u32,
 }
@@ -42,14 +44,27 @@ impl Outgoing for Datagram {
     fn range(&self) -> Range<usize> {
         Datagram::range(self)
     }
+
+    fn may_segment(&self) -> bool {
+        self.handling.may_segment
+    }
+
+    fn may_fragment(&self) -> bool {
+        self.handling.may_fragment
+    }
 }
 
 impl Datagrams {
     /// Makes a datagram of the bytes appended since the last one.
     #[inline]
     pub fn commit(&mut self, route: Route, at: Time) {
+        self.commit_with(route, at, Handling::ANY);
+    }
+
+    #[inline]
+    pub fn commit_with(&mut self, route: Route, at: Time, handling: Handling) {
         let start = self.list.last().map_or(0, |last| last.end);
-        self.list.push(Datagram { route, at, start, end: self.bytes.len() as u32 });
+        self.list.push(Datagram { route, at, handling, start, end: self.bytes.len() as u32 });
     }
 
     #[inline]

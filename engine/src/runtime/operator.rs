@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use crossbeam_channel::Sender;
@@ -22,16 +22,20 @@ use super::bans::BanList;
 pub struct Operator {
     orders: Mutex<Orders>,
     changes: AtomicUsize,
+    bans: RwLock<BanList>,
 }
 
 #[derive(Debug, Default)]
 pub struct Orders {
-    pub bans: Arc<BanList>,
+    /// How often the bans have changed.
+    pub ban_changes: u64,
     /// The latest announcements, numbered from 1: as many as a connection keeps.
     pub news: VecDeque<(u64, News)>,
     pub drain_deadline: Option<Duration>,
     pub listings: Vec<ListingRequest>,
     pub records: Option<Arc<RecordQueue>>,
+    /// The inode of the admin socket that was made last.
+    pub socket: Option<u64>,
 }
 
 /// Asks a shard about a stretch of its slots, short enough to delay no player.
@@ -60,7 +64,9 @@ pub struct Snapshot {
 #[derive(Debug)]
 pub enum Record {
     Joined(Snapshot),
-    Left(Snapshot, Reason),
+    /// Without a reason if they went without a word, but by choice: a page that was closed or reloaded,
+    /// or a client that was dropped.
+    Left(Snapshot, Option<Reason>),
     /// Turned down after the key exchange, by the engine or by the game.
     TurnedDown(Snapshot, Reason),
     /// Refused before it.
@@ -108,6 +114,17 @@ impl Operator {
     #[inline]
     pub fn changes(&self) -> usize {
         self.changes.load(Acquire)
+    }
+
+    pub fn bans(&self) -> RwLockReadGuard<'_, BanList> {
+        self.bans.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Joins wait for `change`, but not for its result to be dropped. The caller then wakes the shards.
+    pub fn change_bans<T>(&self, change: impl FnOnce(&mut BanList) -> T) -> T {
+        let result = change(&mut self.bans.write().unwrap_or_else(PoisonError::into_inner));
+        self.change(|orders| orders.ban_changes += 1);
+        result
     }
 
     pub fn orders(&self) -> MutexGuard<'_, Orders> {

@@ -3,7 +3,7 @@
 
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -38,7 +38,8 @@ pub struct PlayerShared {
     ready_made: [AtomicU32; READY_MADE],
     rtt_micros: AtomicU32,
     jitter_micros: AtomicU32,
-    loss_bits: AtomicU32,
+    /// Outgoing and incoming, out of `u16::MAX`.
+    losses: [AtomicU16; 2],
     backlog: AtomicU32,
     /// The datagram size, and then the shares of parity and of repairs in a byte each.
     size_and_parity: AtomicU32,
@@ -139,7 +140,9 @@ impl PlayerShared {
     pub fn publish(&self, path_stats: &PathStats) {
         self.rtt_micros.store(path_stats.rtt.as_micros() as u32, Relaxed);
         self.jitter_micros.store(path_stats.jitter.as_micros() as u32, Relaxed);
-        self.loss_bits.store(path_stats.loss.to_bits(), Relaxed);
+        for (stored, share) in self.losses.iter().zip([path_stats.loss, path_stats.incoming_loss]) {
+            stored.store((share * f32::from(u16::MAX) + 0.5) as u16, Relaxed);
+        }
         self.backlog.store(path_stats.backlog.try_into().unwrap_or(u32::MAX), Relaxed);
         self.rate.store(path_stats.rate, Relaxed);
         let [high, low] = path_stats.datagram_size.to_be_bytes();
@@ -150,13 +153,18 @@ impl PlayerShared {
 
     pub fn path_stats(&self) -> PathStats {
         let [high, low, parity, repaired] = self.size_and_parity.load(Relaxed).to_be_bytes();
+        let [loss, incoming_loss] = self
+            .losses
+            .each_ref()
+            .map(|share| f32::from(share.load(Relaxed)) / f32::from(u16::MAX));
         PathStats {
             datagram_size: u16::from_be_bytes([high, low]),
             parity: f32::from(parity) / 255.0,
             repaired: f32::from(repaired) / 255.0,
             rtt: Duration::from_micros(self.rtt_micros.load(Relaxed).into()),
             jitter: Duration::from_micros(self.jitter_micros.load(Relaxed).into()),
-            loss: f32::from_bits(self.loss_bits.load(Relaxed)),
+            loss,
+            incoming_loss,
             rate: self.rate.load(Relaxed),
             backlog: self.backlog.load(Relaxed) as usize,
         }

@@ -139,6 +139,12 @@ impl ServerShared {
         self.wakers.iter().for_each(Waker::wake);
     }
 
+    /// Stops the server, and has every poll say why.
+    pub fn fail(&self, thread: &str, message: String) {
+        let _ = self.flags.failure.set((thread.into(), message));
+        self.stop();
+    }
+
     /// Ends every thread, and every inbox's wait.
     pub fn stop(&self) {
         self.flags.stopped.store(true, Release);

@@ -66,9 +66,7 @@ impl Threads {
                 {
                     // The stage that failed may be one that this thread ran for a later one.
                     let failed = runners.iter().rposition(Runner::has_failed).unwrap_or(index);
-                    let _ =
-                        shared.flags.failure.set((names[failed].clone(), panic_message(&*panic)));
-                    shared.stop();
+                    shared.fail(&names[failed], panic_message(&*panic));
                 }
             })?);
         }

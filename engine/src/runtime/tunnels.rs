@@ -17,8 +17,10 @@ use super::waker::Waker;
 /// The size of a handshake's datagrams in a tunnel: what a QUIC datagram holds on the narrowest path
 /// that QUIC allows. A connection finds out for itself if more fits.
 pub const BASE_DATAGRAM: u16 = 1144;
-/// What may wait for a gateway that has fallen behind.
-const MAX_OUTGOING_BYTES: usize = 8 << 20;
+/// Once so much waits for a gateway that has fallen behind, each tunnel may add only its share. So a few
+/// downloads cannot crowd out everybody's snapshots.
+const CROWDED_BYTES: usize = 4 << 20;
+const SHARE_BYTES: usize = 16 << 10;
 
 /// What a server needs of its gateway.
 pub trait Gateway: Debug + Send + Sync {
@@ -51,7 +53,7 @@ pub struct Tunnels {
     pub gateway: OnceLock<Arc<dyn Gateway>>,
     table: Mutex<Table>,
     intake: Mutex<Intake>,
-    outgoing: Mutex<Datagrams>,
+    outgoing: Mutex<Outgoing>,
     /// The first receive stage's thread.
     reader: Waker,
 }
@@ -60,6 +62,24 @@ pub struct Tunnels {
 struct Table {
     occupants: HashMap<TunnelId, Arc<Occupant>>,
     last: TunnelId,
+}
+
+#[derive(Debug, Default)]
+struct Outgoing {
+    datagrams: Datagrams,
+    /// What each tunnel has added since they became crowded.
+    shares: HashMap<TunnelId, usize>,
+}
+
+impl Outgoing {
+    fn admits(&mut self, tunnel: TunnelId, bytes: usize) -> bool {
+        if self.datagrams.bytes.len() < CROWDED_BYTES {
+            return true;
+        }
+        let share = self.shares.entry(tunnel).or_default();
+        *share += bytes;
+        *share <= SHARE_BYTES
+    }
 }
 
 /// The id of the one connection that a tunnel carries, or why it has none.
@@ -78,8 +98,28 @@ pub struct Intake {
 #[derive(Debug, Default)]
 pub struct Arrivals {
     pub datagrams: Datagrams,
-    /// The connections whose tunnels closed after those datagrams.
-    pub closed: Vec<(Route, u32)>,
+    /// The tunnels that closed after those datagrams.
+    pub closed: Vec<(Route, Closed)>,
+}
+
+/// The news that a connection's tunnel has closed. It reaches the shard in the form of a datagram that
+/// is too short to have come from a peer.
+#[derive(Clone, Copy, Debug)]
+pub struct Closed {
+    pub connection: u32,
+    pub by_peer: bool,
+}
+
+impl Closed {
+    pub fn to_bytes(self) -> [u8; 5] {
+        let [a, b, c, d] = self.connection.to_be_bytes();
+        [a, b, c, d, self.by_peer.into()]
+    }
+
+    pub fn read(bytes: &[u8]) -> Option<Closed> {
+        let [connection @ .., by_peer] = <[u8; 5]>::try_from(bytes).ok()?;
+        Some(Closed { connection: u32::from_be_bytes(connection), by_peer: by_peer == 1 })
+    }
 }
 
 impl Occupant {
@@ -121,10 +161,10 @@ impl Tunnels {
         Some((id, occupant))
     }
 
-    pub fn close(&self, route: Route) {
+    pub fn close(&self, route: Route, by_peer: bool) {
         let occupant = lock(&self.table).occupants.remove(&route.tunnel);
         if let Some(connection) = occupant.and_then(|it| it.connection()) {
-            self.add(|intake| intake.arrivals.closed.push((route, connection)));
+            self.add(|intake| intake.arrivals.closed.push((route, Closed { connection, by_peer })));
         }
     }
 
@@ -178,13 +218,13 @@ impl Tunnels {
             return;
         }
         let mut outgoing = lock(&self.outgoing);
-        let was_empty = outgoing.list().is_empty();
+        let was_empty = outgoing.datagrams.list().is_empty();
         batch.retain(|datagram, data| {
             if !datagram.route.is_tunnel() {
                 return true;
             }
-            if outgoing.bytes.len() < MAX_OUTGOING_BYTES {
-                outgoing.push(data, datagram.route, datagram.at);
+            if outgoing.admits(datagram.route.tunnel, data.len()) {
+                outgoing.datagrams.push(data, datagram.route, datagram.at);
                 counters[Counter::DatagramsSent] += 1;
                 counters[Counter::BytesSent] += data.len() as u64;
             } else {
@@ -200,10 +240,28 @@ impl Tunnels {
 
     /// Exchanges what is to go for an emptied `batch`.
     pub fn take_outgoing(&self, batch: &mut Datagrams) {
-        std::mem::swap(&mut *lock(&self.outgoing), batch);
+        let mut outgoing = lock(&self.outgoing);
+        std::mem::swap(&mut outgoing.datagrams, batch);
+        outgoing.shares.clear();
     }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn behind_a_download_that_has_filled_the_queue_another_tunnel_still_has_its_share() {
+        let (mut outgoing, route) = (Outgoing::default(), Route::to(([192, 0, 2, 1], 1).into()));
+        let (download, game) = (TunnelId::default().next(), TunnelId::default().next().next());
+        while outgoing.admits(download, 1000) {
+            outgoing.datagrams.push(&[0; 1000], route, drumfire_proto::time::Time::ZERO);
+        }
+        assert!(outgoing.datagrams.bytes.len() < CROWDED_BYTES + 2 * SHARE_BYTES);
+        assert_eq!((0..100).filter(|_| outgoing.admits(game, 400)).count(), SHARE_BYTES / 400);
+    }
 }

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use crossbeam_utils::sync::Parker;
-use drumfire_proto::config::settings::{Backend, Settings};
-use drumfire_udp::{Reader, Socket, SocketPoller, Writer, attach_xdp};
+use drumfire_proto::config::settings::{Backend, Settings, XdpMode};
+use drumfire_udp::{Reader, Socket, SocketPoller, Writer, XdpOptions, attach_xdp};
 
 use crate::Config;
 use crate::plan::{Plan, Role, ThreadPlan, socket_options};
@@ -37,7 +37,13 @@ impl Listening {
             sockets.iter().map(|_| Reader::new(&options, settings.receive_batch)).collect();
         let mut writers: Vec<_> = (0..plan.senders).map(|_| Writer::new(&options)).collect();
         if settings.backend == Backend::Xdp {
-            attach_xdp(&mut sockets, &mut readers, &mut writers, &settings.device, &options)?;
+            let mode = match settings.xdp_mode {
+                XdpMode::Auto => drumfire_udp::XdpMode::Auto,
+                XdpMode::Copy => drumfire_udp::XdpMode::Copy,
+                XdpMode::Generic => drumfire_udp::XdpMode::Generic,
+            };
+            let xdp = XdpOptions { device: &settings.device, mode };
+            attach_xdp(&mut sockets, &mut readers, &mut writers, xdp, &options)?;
         }
         let sockets: Vec<_> = sockets.into_iter().map(Arc::new).collect();
         let each = || sockets.iter().cloned().cycle();

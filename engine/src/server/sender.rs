@@ -277,6 +277,19 @@ impl Sender {
         self.command(player, Control::Accept(None));
     }
 
+    /// Like [`accept`](Self::accept), for a game that has checked the player's account by itself. If
+    /// that is banned, they are turned down instead.
+    pub fn accept_as(&mut self, player: PlayerId, account: u64) {
+        self.set_account(player, account);
+        self.accept(player);
+    }
+
+    /// Names a player's account for bans, listings and the log, in place of any from their ticket. If
+    /// it is banned, they are closed.
+    pub fn set_account(&mut self, player: PlayerId, account: u64) {
+        self.command(player, Control::SetAccount(account));
+    }
+
     /// Lets a player who is [`Joining`](crate::Event::Joining) into a place that the game has kept,
     /// even if the server is full or draining. Close any earlier connection that has the place.
     pub fn accept_into(&mut self, player: PlayerId, place: &KeptPlace) {

@@ -1,12 +1,13 @@
 //! Reading a settings file: TOML, flattened into keys and values that know their line.
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
 
-use super::text_file;
 use crate::error::SettingsError;
+use crate::files::{Text, read_text};
 
 /// Far above any real file; it stops `--config /dev/zero`.
 const MAX_BYTES: usize = 1 << 20;
@@ -23,14 +24,13 @@ pub struct Line {
 /// The file's settings, from the top.
 pub fn read(path: &Path) -> Result<Vec<Line>, SettingsError> {
     let name = path.display().to_string();
-    let text = File::open(path)
-        .and_then(|file| text_file::read(&file, MAX_BYTES))
-        .map_err(|error| {
-            SettingsError::new(format!("cannot read the settings file {name}: {error}"))
-        })?
-        .ok_or_else(|| {
-            SettingsError::new(format!("{name} is over 1 MiB, so it is no settings file"))
-        })?;
+    let read = File::open(path).and_then(|file| read_text(&file, MAX_BYTES));
+    let Text { text, .. } = read.map_err(|error| {
+        SettingsError::new(match error.kind() {
+            ErrorKind::FileTooLarge => format!("{name} is over 1 MiB, so it is no settings file"),
+            _ => format!("cannot read the settings file {name}: {error}"),
+        })
+    })?;
     Origin { name: &name, text: &text }.lines()
 }
 

@@ -2,13 +2,14 @@
 //! a file holds.
 
 use std::fs::File;
+use std::io::ErrorKind;
 use std::path::Path;
 use std::str::FromStr;
 
 use drumfire_proto::ParseKeyError;
 
-use super::text_file;
 use crate::error::SettingsError;
+use crate::files::read_text;
 
 /// Hundreds of keys; it stops `/dev/zero`.
 const MAX_BYTES: usize = 64 << 10;
@@ -27,10 +28,11 @@ pub fn read_key<K: FromStr<Err = ParseKeyError>>(path: &Path) -> Result<K, Setti
 
 fn read<K: FromStr<Err = ParseKeyError>>(path: &Path) -> Result<Vec<K>, String> {
     let name = path.display();
-    let (text, file) = File::open(path)
-        .and_then(|file| Ok((text_file::read(&file, MAX_BYTES)?, file)))
-        .map_err(|error| format!("cannot read {name}: {error}"))?;
-    let text = text.ok_or_else(|| format!("{name} is over 64 KiB, so it is no key file"))?;
+    let read = File::open(path).and_then(|file| Ok((read_text(&file, MAX_BYTES)?.text, file)));
+    let (text, file) = read.map_err(|error| match error.kind() {
+        ErrorKind::FileTooLarge => format!("{name} is over 64 KiB, so it is no key file"),
+        _ => format!("cannot read {name}: {error}"),
+    })?;
     let lines = (1..).zip(text.lines().map(str::trim));
     let keys = lines
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))

@@ -15,8 +15,12 @@ const SERVER_KEY: &str = "serve.key_file";
 const TICKET_KEYS: &str = "tickets.key_files";
 
 /// Each setting, and the name of the credential that is its default.
-const CREDENTIALS: [(&str, &str); 2] =
-    [(SERVER_KEY, "drumfire.server.key"), (TICKET_KEYS, "drumfire.ticket.key")];
+const CREDENTIALS: [(&str, &str); 4] = [
+    (SERVER_KEY, "drumfire.server.key"),
+    (TICKET_KEYS, "drumfire.ticket.key"),
+    ("web.certificate_file", "drumfire.web.certificate"),
+    ("web.key_file", "drumfire.web.key"),
+];
 /// What the unit has systemd put in place of a key file that does not exist.
 const NO_CREDENTIAL: &[u8] = b"none";
 
@@ -65,7 +69,8 @@ impl Settings {
         keys.map(|keys| keys.concat()).map_err(|problem| self.fault(TICKET_KEYS, problem))
     }
 
-    fn fault(&self, key: &str, problem: impl Display) -> SettingsError {
+    /// What is wrong with a setting, and where it came from.
+    pub fn fault(&self, key: &str, problem: impl Display) -> SettingsError {
         let origin = self.origin(key).unwrap_or("default");
         SettingsError::new(format!("{key} (from {origin}): {problem}"))
     }

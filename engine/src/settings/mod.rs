@@ -16,7 +16,6 @@ mod keys;
 mod layers;
 mod program;
 mod syntax;
-mod text_file;
 mod values;
 
 #[doc(inline)]

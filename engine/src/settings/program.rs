@@ -60,7 +60,12 @@ settings_table! {
         "web.listen" web: Option<SocketAddr> = "off", Or("off", Address(Ipv6Addr::UNSPECIFIED.into())),
             "Where `serve` takes browsers: this port on TCP and on UDP, so not the game's own.";
         "web.origins" web_origins: Vec<String> = "", Words,
-            "The sites whose pages may connect, beside the gateway's own, such as https://game.example.com. With * any may.";
+            "The sites whose pages may connect, beside the gateway's own, such as https://game.example.com or https://*.example.com. With * any may.";
+        "web.trusted_proxies" web_trusted_proxies: Vec<String> = "", Words,
+            "The addresses and networks of reverse proxies, such as 127.0.0.1 or 10.0.0.0/8. Their X-Forwarded-For gives each player's address, and nobody else's is believed.";
+        "web.webtransport_port" web_transport_port: Option<Option<usize>> = "auto",
+            Or("auto", Or("off", Count(1, 65_535))),
+            "The UDP port at which pages find WebTransport: by default the port that the page used, or behind a proxy the gateway's own. With off they use WebSocket at once.";
         "web.root" web_root: Option<PathBuf> = "", File,
             "A directory whose files the gateway serves.";
         "web.certificate_file" web_certificate_file: Option<PathBuf> = "", File,

@@ -102,6 +102,11 @@ impl Settings {
         self.changes.get(key).map(|change| change.origin.as_str())
     }
 
+    /// A setting's value as it was written, unless it is the default.
+    pub fn as_given(&self, key: &str) -> Option<&str> {
+        self.changes.get(key).map(|change| change.value.as_str())
+    }
+
     /// The variables that give another process these settings.
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
         self.changes.iter().map(|(key, change)| (variable(key), format!("'{}'", change.value)))

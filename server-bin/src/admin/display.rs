@@ -3,7 +3,9 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use drumfire::admin::{AbsentInfo, Ban, MemberInfo, PlayerInfo, PlayerRates, RoomInfo, Top};
+use drumfire::admin::{
+    AbsentInfo, Ban, BanTarget, Banned, MemberInfo, PlayerInfo, PlayerRates, RoomInfo, Top,
+};
 use serde::Serialize;
 
 use crate::failure::printable;
@@ -102,6 +104,15 @@ pub fn bans(bans: &[Ban]) -> String {
         [ban.target.to_string(), ban.expires.map_or("never".into(), ends), ban.reason.clone()]
     };
     table(["banned", "ends", "reason"], bans.iter().map(row))
+}
+
+pub fn banned(Banned { ban, players: closed, .. }: &Banned) -> String {
+    let whom = match (closed.len(), ban.target) {
+        (0, BanTarget::Account(_)) => "No player is known by this account now. One is known only by a ticket, or if the game names it.".into(),
+        (0, _) => "No player is there now.".into(),
+        (count, _) => format!("Disconnected {count}:\n{}", players(closed)),
+    };
+    format!("{}\n\n{whom}", bans(std::slice::from_ref(ban)))
 }
 
 fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {

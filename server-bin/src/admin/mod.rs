@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use drumfire::admin::{Ban, BanTarget, Network, PlayerInfo, Request, RoomInfo, Top};
+use drumfire::admin::{Ban, BanTarget, Banned, Network, PlayerInfo, Request, RoomInfo, Top};
 use drumfire_proto::config::syntax::{Span, Syntax};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -61,7 +61,7 @@ enum Action {
     Ban {
         #[command(flatten)]
         target: Target,
-        /// A player's account, or their address if they have none
+        /// A player's account; or their address, if they have none and are alone there
         #[arg(long, value_name = "ID")]
         player: Option<u64>,
         /// How long, as in 30min, 12h or 7d; for ever by default
@@ -87,7 +87,7 @@ enum Action {
 
 #[derive(Debug, clap::Args)]
 struct Target {
-    /// An account, as tickets name it
+    /// An account, as a ticket or the game names it
     #[arg(long, value_name = "N")]
     account: Option<u64>,
     /// An IP address, or a range such as 192.0.2.0/24; an IPv6 address stands for its /64
@@ -142,7 +142,7 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
                 None => target.get().expect("one of the three is required"),
             };
             let request = Request::Ban { target, seconds: term.map(|it| it.as_secs()), reason };
-            remote.show(&request, |ban: Ban| display::bans(&[ban]))
+            remote.show(&request, |banned: Banned| display::banned(&banned))
         }
         Action::Unban(target) => {
             let target = target.get().expect("one of the two is required");

@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use drumfire::files::{self, Access};
 use drumfire::settings::read_key;
 use drumfire::{ServerKey, TicketKey};
 use drumfire_load::output;
@@ -50,7 +51,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
 }
 
 fn create(path: &Path, key: &str) -> Result<(), Failure> {
-    output::create_private(path, format!("{key}\n").as_bytes()).map_err(|error| {
+    files::create(path, format!("{key}\n").as_bytes(), Access::Owner).map_err(|error| {
         Failure::Run(match error.kind() {
             ErrorKind::AlreadyExists => format!(
                 "{} exists, and a key is never overwritten; name another file with --out",

@@ -116,6 +116,8 @@ namespace Drumfire
         [DllImport(Library, CallingConvention = C)]
         public static extern Status drumfire_server_accept(Handle server, ulong player);
         [DllImport(Library, CallingConvention = C)]
+        public static extern Status drumfire_server_set_account(Handle server, ulong player, ulong account);
+        [DllImport(Library, CallingConvention = C)]
         public static extern Status drumfire_server_reject(
             Handle server, ulong player, uint code, byte[] text);
         [DllImport(Library, CallingConvention = C)]

@@ -26,6 +26,7 @@ namespace Drumfire
 
         readonly Handle handle;
         readonly Hooks hooks;
+        readonly RuntimeSignals signals;
 
         /// <summary>
         /// Binds as a Server does. `vet` is asked about each join, message and write, inside Step and
@@ -33,12 +34,13 @@ namespace Drumfire
         /// refusal, and Step throws the same.
         /// </summary>
         public Relay(string address, Config config = null, Func<Vetting, bool> vet = null)
-            : this(Bind(Native.Utf8(address), Config.HandleOf(config)), vet, null)
+            : this(Bind(Native.Utf8(address), Config.HandleOf(config)), vet, new RuntimeSignals(0))
         {
         }
 
-        Relay(Start start, Func<Vetting, bool> vet, Action freed)
+        Relay(Start start, Func<Vetting, bool> vet, RuntimeSignals signals)
         {
+            this.signals = signals;
             hooks = new Hooks { Vet = vet };
             GCHandle context = GCHandle.Alloc(hooks, GCHandleType.Weak);
             IntPtr relay;
@@ -49,14 +51,12 @@ namespace Drumfire
             catch
             {
                 context.Free();
-                freed?.Invoke();
                 throw;
             }
             handle = new Handle(relay, it =>
             {
-                Native.drumfire_relay_free(it);
+                signals.Around(() => Native.drumfire_relay_free(it));
                 context.Free();
-                freed?.Invoke();
             });
             NativeServerInfo info;
             Native.Check(Native.drumfire_relay_info(handle, &info));
@@ -72,7 +72,7 @@ namespace Drumfire
         {
             Start start = (Native.Hook hook, IntPtr context, out IntPtr relay) =>
                 Native.drumfire_relay_host(Config.HandleOf(config), services, hook, context, out relay);
-            return new Relay(start, vet, (services & Service.Signals) != 0 ? RuntimeSignals.Suspend() : null);
+            return new Relay(start, vet, new RuntimeSignals(services));
         }
 
         /// <summary>The port of /metrics, /healthz and /readyz, or 0 if they are not served.</summary>
@@ -104,6 +104,7 @@ namespace Drumfire
         public bool IsOver()
         {
             Native.Check(Native.drumfire_relay_is_over(handle, out byte over));
+            signals.HasDrained = over != 0;
             return over != 0;
         }
 

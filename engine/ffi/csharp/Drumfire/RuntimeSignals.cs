@@ -6,28 +6,42 @@ using System.Threading;
 
 namespace Drumfire
 {
-    // .NET ends the process at SIGTERM or SIGINT, which would cut a drain short. While a hosted server
-    // handles those, the runtime is told to let them pass. Mono leaves them alone anyway.
-    internal static class RuntimeSignals
+    // When a drained server is freed, the library passes on the signal that began the drain. The program's
+    // own handlers should hear of it, but .NET should not end the process for it. Mono leaves it alone anyway.
+    internal sealed class RuntimeSignals
     {
 #if NET6_0_OR_GREATER
-        static int servers;
+        // The runtime handles a signal later, on another thread.
+        const long PatienceMs = 2000;
+        static long passedOnUntil;
 
         // Never disposed of: the runtime would put back the handler that it found, in place of the library's.
         static readonly Lazy<PosixSignalRegistration[]> Registrations = new Lazy<PosixSignalRegistration[]>(
             () => Array.ConvertAll(
                 new[] { PosixSignal.SIGTERM, PosixSignal.SIGINT },
-                signal => PosixSignalRegistration.Create(signal, it => it.Cancel |= Volatile.Read(ref servers) > 0)));
-
-        // Call it before the library installs its handlers. Returns what undoes it.
-        public static Action Suspend()
-        {
-            GC.KeepAlive(Registrations.Value);
-            Interlocked.Increment(ref servers);
-            return () => Interlocked.Decrement(ref servers);
-        }
-#else
-        public static Action Suspend() => null;
+                signal => PosixSignalRegistration.Create(
+                    signal, it => it.Cancel |= Environment.TickCount64 < Interlocked.Exchange(ref passedOnUntil, 0))));
 #endif
+
+        public RuntimeSignals(Service services)
+        {
+#if NET6_0_OR_GREATER
+            // The runtime's handler must be there before the library's, to be put back after it.
+            if ((services & Service.Signals) != 0) GC.KeepAlive(Registrations.Value);
+#endif
+        }
+
+        public bool HasDrained { get; set; }
+
+        public void Around(Action free)
+        {
+#if NET6_0_OR_GREATER
+            if (HasDrained) Interlocked.Exchange(ref passedOnUntil, long.MaxValue);
+            free();
+            Interlocked.CompareExchange(ref passedOnUntil, Environment.TickCount64 + PatienceMs, long.MaxValue);
+#else
+            free();
+#endif
+        }
     }
 }

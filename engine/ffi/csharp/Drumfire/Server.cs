@@ -7,22 +7,20 @@ namespace Drumfire
     public sealed unsafe partial class Server : IDisposable
     {
         readonly Handle handle;
+        readonly RuntimeSignals signals;
 
         // Held while the list of refusals is read, which the next send to many replaces.
         readonly object sendingToMany = new object();
 
         /// <summary>Binds "IP:PORT" and starts the threads.</summary>
-        public Server(string address, Config config = null) : this(Bind(address, config))
+        public Server(string address, Config config = null) : this(Bind(address, config), new RuntimeSignals(0))
         {
         }
 
-        Server(IntPtr server, Action freed = null)
+        Server(IntPtr server, RuntimeSignals signals)
         {
-            handle = new Handle(server, it =>
-            {
-                Native.drumfire_server_free(it);
-                freed?.Invoke();
-            });
+            this.signals = signals;
+            handle = new Handle(server, it => signals.Around(() => Native.drumfire_server_free(it)));
             NativeServerInfo info;
             Native.Check(Native.drumfire_server_info(handle, &info));
             Port = (int)info.Port;
@@ -32,17 +30,9 @@ namespace Drumfire
         /// <summary>Starts a server as drumfire serve does, on "serve.listen". Ask IsOver on each tick.</summary>
         public static Server Host(Config config = null, Service services = Service.All)
         {
-            Action resume = (services & Service.Signals) != 0 ? RuntimeSignals.Suspend() : null;
-            try
-            {
-                Native.Check(Native.drumfire_server_host(Config.HandleOf(config), services, out IntPtr server));
-                return new Server(server, resume);
-            }
-            catch
-            {
-                resume?.Invoke();
-                throw;
-            }
+            var signals = new RuntimeSignals(services);
+            Native.Check(Native.drumfire_server_host(Config.HandleOf(config), services, out IntPtr server));
+            return new Server(server, signals);
         }
 
         /// <summary>The port, also when it was left to the system.</summary>
@@ -138,6 +128,17 @@ namespace Drumfire
         /// <summary>Lets in a player who is Joining.</summary>
         public void Accept(ulong player) => Native.Check(Native.drumfire_server_accept(handle, player));
 
+        /// <summary>Lets them in under an account that the game has checked, unless that is banned.</summary>
+        public void Accept(ulong player, ulong account)
+        {
+            SetAccount(player, account);
+            Accept(player);
+        }
+
+        /// <summary>Names a player's account for bans, listings and the log. If it is banned, they are closed.</summary>
+        public void SetAccount(ulong player, ulong account) =>
+            Native.Check(Native.drumfire_server_set_account(handle, player, account));
+
         /// <summary>
         /// Keeps the place of a player who is Joining or Connected in the last Poll, under their id, through
         /// a full server and a drain. Returns false if they have no place.
@@ -173,6 +174,7 @@ namespace Drumfire
         public bool IsOver()
         {
             Native.Check(Native.drumfire_server_is_over(handle, out byte over));
+            signals.HasDrained = over != 0;
             return over != 0;
         }
 

@@ -36,6 +36,14 @@ static partial class Tests
         byte[] port = Encoding.ASCII.GetBytes($"{((IPEndPoint)sidecar.LocalEndpoint).Port}\0");
         Equal(0, setenv(Encoding.ASCII.GetBytes("AGONES_SDK_HTTP_PORT\0"), port, 1));
         Func<string, bool> wasAsked = start => requests.Any(it => it.StartsWith(start, StringComparison.Ordinal));
+#if NET6_0_OR_GREATER
+        int stopsAsked = 0;
+        using var ownHandler = PosixSignalRegistration.Create(PosixSignal.SIGTERM, it =>
+        {
+            it.Cancel = true;
+            Interlocked.Increment(ref stopsAsked);
+        });
+#endif
         using (Config config = new Config().Set("serve.listen", "127.0.0.1:0").Set("metrics.listen", "0"))
         {
             string mistake = Throws<DrumfireException>(() => config.Load("--set", "threads.shard=2")).Message;
@@ -57,8 +65,16 @@ static partial class Tests
                 Equal((uint)Refusal.Draining, WhyNot(() => Client.Connect(Address(server))).Code);
                 client.Close();
                 Until(() => server.Poll().Count >= 0 && server.IsOver());
+#if NET6_0_OR_GREATER
+                Equal(0, Volatile.Read(ref stopsAsked));
+#endif
             }
         }
+#if NET6_0_OR_GREATER
+        Until(() => Volatile.Read(ref stopsAsked) == 1);
+        Equal(0, raise(15));
+        Until(() => Volatile.Read(ref stopsAsked) == 2);
+#endif
         Equal(true, wasAsked("POST /shutdown"));
     }
 

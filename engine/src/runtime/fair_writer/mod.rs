@@ -137,7 +137,8 @@ impl FairWriter {
         let queue = self.deferred.entry(route).or_default();
         for datagram in &run[taken..] {
             if queue.bytes.len() < MAX_DEFERRED_BYTES_PER_ROUTE {
-                queue.push(&bytes[datagram.range()], datagram.route, now);
+                queue.bytes.extend_from_slice(&bytes[datagram.range()]);
+                queue.commit_with(datagram.route, now, datagram.handling);
                 self.deferred_bytes += datagram.range().len();
             } else {
                 counters[Counter::DroppedSendQueue] += 1;

@@ -33,10 +33,10 @@ impl Receive {
             }
         }
         arrivals.datagrams.clear();
-        // The bare id goes the way of the datagrams, so that it overtakes none of them.
-        for (route, connection) in arrivals.closed.drain(..) {
-            let (batch, _) = &mut batches[shard_of(connection, shared.shards.len())];
-            batch.push(&connection.to_be_bytes(), route, shared.clock.now());
+        // The news goes the way of the datagrams, so that it overtakes none of them.
+        for (route, closed) in arrivals.closed.drain(..) {
+            let (batch, _) = &mut batches[shard_of(closed.connection, shared.shards.len())];
+            batch.push(&closed.to_bytes(), route, shared.clock.now());
         }
     }
 

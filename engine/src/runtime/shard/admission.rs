@@ -117,8 +117,8 @@ impl Shard {
     }
 
     pub(super) fn take_handshake(&mut self, data: &[u8], route: Route) {
-        if let Some(connection) = data.try_into().ok().filter(|_| route.is_tunnel()) {
-            return self.take_closed_tunnel(connection, route);
+        if let Some(closed) = tunnels::Closed::read(data).filter(|_| route.is_tunnel()) {
+            return self.take_closed_tunnel(closed, route);
         }
         let Some(handshake) = Handshake::read(data) else {
             return self.context.count(Counter::DroppedMalformed);

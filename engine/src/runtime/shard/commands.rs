@@ -128,6 +128,10 @@ impl ShardContext {
                 player.watches.push((*channel, *send_cost));
             }
             Command::Control(Control::Accept(place)) => self.accept(player, place.as_ref()),
+            Command::Control(Control::SetAccount(account)) => {
+                player.identity.set_account(*account);
+                self.close_if_banned(player);
+            }
             Command::Control(Control::StopReceiving) => {
                 let connection = &player.connection;
                 if connection.is_welcomed() && !connection.is_finished() {

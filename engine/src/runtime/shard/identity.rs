@@ -28,6 +28,11 @@ impl Identity {
         self.has_account.then_some(self.account)
     }
 
+    pub fn set_account(&mut self, account: u64) {
+        self.account = account;
+        self.has_account = true;
+    }
+
     /// The time since they joined, to the second.
     pub fn age(&self, now: Time) -> Duration {
         Duration::from_secs((now - Time::ZERO).as_secs().saturating_sub(self.joined.into()))

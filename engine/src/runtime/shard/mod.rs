@@ -288,10 +288,9 @@ impl Shard {
             let drained = self.context.call(player, |connection, cx| {
                 connection.advance(cx);
                 (0..turn).any(|_| {
-                    connection
-                        .transmit(&mut batch.bytes, cx)
-                        .map(|to| batch.commit(to, cx.now))
-                        .is_none()
+                    let Some(to) = connection.transmit(&mut batch.bytes, cx) else { return true };
+                    batch.commit_with(to, cx.now, connection.handling());
+                    false
                 })
             });
             if !drained {

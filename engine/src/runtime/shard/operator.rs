@@ -4,12 +4,12 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use drumfire_proto::context::Ending;
 use drumfire_proto::outgoing::announcements::News;
 use drumfire_proto::reason::{Reason, clip};
 
 use super::slots::Player;
 use super::{Shard, ShardContext};
-use crate::runtime::bans::BanList;
 use crate::runtime::operator::{ListingRequest, Record, RecordQueue, Snapshot};
 use crate::runtime::placement::Placement;
 
@@ -21,7 +21,7 @@ const LISTING_SLOTS: usize = 512;
 pub struct OperatorView {
     changes: usize,
     last_news: u64,
-    bans: Arc<BanList>,
+    ban_changes: u64,
     pub records: Option<Arc<RecordQueue>>,
     /// The news of the drain, once the shard has told its players.
     pub drain_warning: Option<News>,
@@ -42,11 +42,12 @@ impl Shard {
         let mut orders = shared.flags.operator.orders();
         let news: Vec<_> = orders.news.iter().filter(|it| it.0 > view.last_news).cloned().collect();
         let listings: Vec<_> = orders.listings.extract_if(.., |it| it.shard == *index).collect();
-        let old_bans = std::mem::replace(&mut view.bans, orders.bans.clone());
+        let bans_have_changed = view.ban_changes != orders.ban_changes;
+        view.ban_changes = orders.ban_changes;
         view.records = orders.records.clone();
         drop(orders);
 
-        if !Arc::ptr_eq(&old_bans, &view.bans) {
+        if bans_have_changed {
             self.slots.players().for_each(|player| self.context.close_if_banned(player));
         }
         if let Some((last, _)) = news.last() {
@@ -77,7 +78,8 @@ impl ShardContext {
     /// What to tell a player who is banned.
     pub(super) fn ban_on(&self, account: Option<u64>, address: IpAddr) -> Option<String> {
         let now = self.shared.clock.unix_seconds();
-        self.operator.bans.find(account, address, now).map(|ban| clip(&ban.sentence(now)))
+        let bans = self.shared.flags.operator.bans();
+        bans.find(account, address, now).map(|ban| clip(&ban.sentence(now)))
     }
 
     pub(super) fn close_if_banned(&mut self, player: &mut Player) {
@@ -107,13 +109,12 @@ impl ShardContext {
     /// The player's connection has just finished.
     pub(super) fn record_end(&mut self, player: &mut Player) {
         self.record_join(player);
-        let Some((reason, to)) = self.thread.last_ending.take().zip(self.operator.records.as_ref())
-        else {
-            return;
-        };
-        let record =
-            if player.connection.is_welcomed() { Record::Left } else { Record::TurnedDown };
-        to.push(record(self.snapshot(player), reason));
+        let Some(Ending { reason, has_quit }) = self.thread.last_ending.take() else { return };
+        let Some(to) = &self.operator.records else { return };
+        to.push(match player.connection.is_welcomed() {
+            true => Record::Left(self.snapshot(player), (!has_quit).then_some(reason)),
+            false => Record::TurnedDown(self.snapshot(player), reason),
+        });
     }
 
     fn snapshot(&self, player: &Player) -> Snapshot {

@@ -4,15 +4,18 @@ use drumfire_proto::player::Route;
 
 use super::Shard;
 use crate::runtime::placement::slot_of;
+use crate::runtime::tunnels::Closed;
 
 impl Shard {
-    /// The receive stage passes on a bare connection id only to say this.
     #[cold]
-    pub(super) fn take_closed_tunnel(&mut self, connection: [u8; 4], route: Route) {
-        let connection = u32::from_be_bytes(connection);
+    pub(super) fn take_closed_tunnel(
+        &mut self,
+        Closed { connection, by_peer }: Closed,
+        route: Route,
+    ) {
         let player = self.slots.at(slot_of(connection, self.context.shared.shards.len()));
         let Some(player) = player.filter(|it| it.connection.route() == route) else { return };
-        self.context.call(player, |connection, cx| connection.lose_path(cx));
+        self.context.call(player, |connection, cx| connection.lose_path(by_peer, cx));
         self.context.mark_ready(player);
     }
 }

@@ -1,0 +1,114 @@
+//! Making and lifting bans, and following their file. That takes the thread `ban-file`.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::ban_file::{BanFile, Lock, MAX_BANS};
+use super::error::AdminError;
+use crate::files;
+use crate::runtime::bans::{Ban, BanTarget};
+use crate::runtime::shared::ServerShared;
+
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A server's bans. All copies of one `Admin` share it.
+#[derive(Debug)]
+pub struct Bans {
+    shared: Arc<ServerShared>,
+    /// Locked while the bans change, so that two changes cannot undo each other.
+    file: Mutex<Option<BanFile>>,
+}
+
+impl Bans {
+    pub fn new(shared: Arc<ServerShared>) -> Bans {
+        Bans { shared, file: Mutex::default() }
+    }
+
+    /// Enforces the file's bans, and follows it until the server stops.
+    pub fn open(self: &Arc<Self>, path: PathBuf) -> Result<(), AdminError> {
+        let (mut slot, mut file) = (self.file(), BanFile::new(path));
+        let _lock = self.read_news(&mut file)?;
+        files::remove_leftovers(&file.path);
+        let (bans, thread) = (self.clone(), std::thread::Builder::new().name("ban-file".into()));
+        thread.spawn(move || bans.follow()).map_err(|cause| failed(&file, cause))?;
+        *slot = Some(file);
+        Ok(())
+    }
+
+    fn follow(&self) {
+        let mut last_fault = None;
+        while !self.shared.is_stopped() {
+            std::thread::sleep(FOLLOW_INTERVAL);
+            let mut file = self.file();
+            let Some(file) = file.as_mut().filter(|file| file.has_changed()) else { continue };
+            let fault = self.read_news(file).err().map(|error| error.to_string());
+            if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
+                tracing::error!(?fault, "keeping the old bans");
+            }
+            last_fault = fault;
+        }
+    }
+
+    /// Takes up what a person or another server has changed, and leaves the file locked.
+    fn read_news(&self, file: &mut BanFile) -> Result<Lock, AdminError> {
+        let lock = file.lock().map_err(|cause| failed(file, cause))?;
+        if let Some(news) = file.read_news(&lock).map_err(|cause| failed(file, cause))? {
+            self.shared.flags.operator.change_bans(|bans| std::mem::replace(bans, news));
+            self.shared.wake_all();
+        }
+        Ok(lock)
+    }
+
+    /// Leaves the target with just this ban, or with none. If the file cannot be written, nothing changes.
+    pub fn change(&self, target: BanTarget, ban: Option<Ban>) -> Result<(), AdminError> {
+        let mut file = self.file();
+        let lock = file.as_mut().map(|file| self.read_news(file)).transpose()?;
+        let (operator, now) = (&self.shared.flags.operator, self.shared.clock.unix_seconds());
+        let is_banned = operator.bans().get(target).is_some_and(|ban| ban.end() > now);
+        if !is_banned && ban.is_none() {
+            return Err(AdminError::NoSuchBan(target));
+        }
+        if !is_banned && operator.bans().len() >= MAX_BANS {
+            operator.change_bans(|bans| bans.forget_ended(now));
+            if operator.bans().len() >= MAX_BANS {
+                return Err(AdminError::OutOfRange(format!("there are {MAX_BANS} bans already")));
+            }
+        }
+        if let Some((file, lock)) = file.as_mut().zip(lock) {
+            let present = || operator.bans().in_force(now).cloned().collect();
+            let written = file.change(&lock, (target, ban.as_ref()), now, present);
+            written.map_err(|cause| failed(file, cause))?;
+        }
+        operator.change_bans(|bans| match ban {
+            Some(ban) => bans.insert(ban),
+            None => _ = bans.remove(target),
+        });
+        self.shared.wake_all();
+        Ok(())
+    }
+
+    pub fn in_force(&self) -> Vec<Ban> {
+        // A change that waited for this long read would make the shards' joins wait too.
+        let _no_change = self.file();
+        let bans = self.shared.flags.operator.bans();
+        bans.in_force(self.shared.clock.unix_seconds()).cloned().collect()
+    }
+
+    fn file(&self) -> MutexGuard<'_, Option<BanFile>> {
+        self.file.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Finds out whether a server could start with this file.
+#[cfg(feature = "hosting")]
+pub fn check_file(path: PathBuf) -> Result<(), AdminError> {
+    let mut file = BanFile::new(path);
+    let read = file.lock().and_then(|lock| file.read_news(&lock));
+    read.map(drop).map_err(|cause| failed(&file, cause))
+}
+
+fn failed(file: &BanFile, cause: io::Error) -> AdminError {
+    AdminError::BanFile { path: file.path.clone(), cause }
+}
