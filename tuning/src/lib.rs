@@ -12,5 +12,5 @@ mod ranking;
 pub use crate::{
     candidate::{Candidate, PLAN_KEYS, candidates},
     host::Host,
-    ranking::{Choice, Ranking, Row, Trial, Verdict},
+    ranking::{Choice, GAME_THREAD, Ranking, Row, Trial, Verdict},
 };

@@ -11,6 +11,8 @@ use drumfire::plan::{Machine, ThreadPlan};
 
 use crate::Candidate;
 
+/// The name of the game's own thread among a trial's stages, and as a limit.
+pub const GAME_THREAD: &str = "game";
 /// Medians closer than this share are never called different, however steady the rounds were.
 const LEAST_DIFFERENCE: f64 = 0.05;
 const LEAST_DELIVERED: f64 = 0.99;
@@ -22,7 +24,7 @@ const LEAST_PATIENCE: Duration = Duration::from_millis(10);
 pub struct Trial {
     /// The server's CPU time, in cores.
     pub cores: f64,
-    /// Each stage's busy share, by name.
+    /// Each stage's busy share by name, and that of [`GAME_THREAD`].
     pub busy: BTreeMap<String, f64>,
     /// From when a snapshot was due until the player had it.
     pub p99_ms: f64,
@@ -58,6 +60,8 @@ pub struct Row {
     pub limit: String,
     /// As in [`Trial`].
     pub cores: f64,
+    /// The busy share of the game's own thread.
+    pub game: f64,
     /// As in [`Trial`].
     pub p99_ms: f64,
     /// As in [`Trial`].
@@ -148,6 +152,7 @@ impl Row {
             range: [strains[0].0, strains[strains.len() - 1].0],
             limit: limit.into(),
             cores: median(|it| it.cores),
+            game: median(|it| it.busy.get(GAME_THREAD).copied().unwrap_or(0.0)),
             p99_ms,
             delivered,
             verdict,
@@ -171,5 +176,6 @@ fn strain<'a>(trial: &Trial, threads: &'a [ThreadPlan], cores: f64) -> (f64, &'a
         let stages = thread.roles.iter().filter_map(|role| trial.busy.get(&role.name()));
         (stages.sum::<f64>(), thread.name.as_str())
     });
+    let shares = shares.chain(trial.busy.get(GAME_THREAD).map(|busy| (*busy, GAME_THREAD)));
     shares.fold((trial.cores / cores, "machine"), |most, it| if it.0 > most.0 { it } else { most })
 }

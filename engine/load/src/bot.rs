@@ -227,6 +227,14 @@ impl Turn<'_> {
         passed
     }
 
+    /// Like [`check`](Self::check), for something that must be true only so often: at 0.99, the run fails
+    /// if under 99% of all players' calls passed.
+    pub fn check_share(&mut self, name: &str, passed: bool, least_share: f64) -> bool {
+        let least = self.tally.least_shares.get(name);
+        *least = least.max(least_share.min(1.0));
+        self.check(name, passed)
+    }
+
     /// Fails the run, with this among its reasons.
     pub fn fail(&mut self, reason: &str) {
         *self.tally.reasons.get(reason) += 1;

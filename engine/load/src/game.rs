@@ -3,7 +3,8 @@
 use std::fmt;
 use std::process::ExitCode;
 
-use drumfire::hosting::{log, serve_metrics};
+use drumfire::admin::Admin;
+use drumfire::hosting::{log, serve_admin, serve_metrics};
 use drumfire::metrics::Metrics;
 use drumfire::settings::Settings;
 use drumfire::{Config, Server};
@@ -92,7 +93,8 @@ fn run_server(
 ) -> Result<(), Error> {
     log::start_thread()?;
     let settings = layers.load(&[("--listen", "serve.listen", listen)])?;
-    let server = settings.bind()?;
+    let mut server = settings.bind()?;
+    let _admin = serve_admin(Admin::new(&mut server), &settings)?;
     let _metrics = serve_metrics(Metrics::new().with_server(server.monitor()), &settings)?;
     if watch_parent {
         command::watch_parent(server.monitor())?;

@@ -34,6 +34,7 @@ mod driver;
 mod error;
 mod file_limit;
 mod game;
+mod interruption;
 mod outcome;
 pub mod output;
 mod parts;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -11,6 +12,7 @@ use crate::spec::{Link, Spec};
 use crate::tally::{Check, Counts, Tally, Total};
 use crate::times::Times;
 
+pub const CUT_SHORT: &str = "cut short by a signal";
 /// A thread that is this busy has no time left for more.
 pub const SATURATED: f64 = 0.9;
 
@@ -19,6 +21,8 @@ pub struct Outcome {
     pub scenario: String,
     pub address: SocketAddr,
     pub seconds: f64,
+    /// Whether a signal ended the run, after those seconds.
+    pub cut_short: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tick_rate: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,6 +63,9 @@ pub struct Outcome {
     pub goodput_mbit: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub datagrams_per_player_tick: Option<EachWay>,
+    /// Of whole datagrams, without UDP's and IP's headers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes_per_player_second: Option<EachWay>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<LinkOutcome>,
 
@@ -86,6 +93,7 @@ pub struct Outcome {
 #[derive(Debug, Serialize)]
 pub struct LinkOutcome {
     pub link: String,
+    pub name: String,
     pub players: usize,
     pub dropped: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -130,6 +138,9 @@ pub struct ServerCost {
     pub cpu_us_per_player_tick: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tick_p99_ms: Option<f64>,
+    /// The share of the time from a poll to its flush.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub game_busy: Option<f64>,
     pub busy: BTreeMap<String, f64>,
     pub drops: BTreeMap<String, u64>,
 }
@@ -150,8 +161,11 @@ pub struct Generator {
 impl Outcome {
     pub fn new(record: Record) -> Outcome {
         let (spec, tally) = (&record.spec, record.total());
-        let (counts, seconds, tick_rate) =
-            (tally.counts, spec.duration.as_secs_f64(), spec.tick_rate);
+        let (counts, tick_rate) = (tally.counts, spec.tick_rate);
+        let played = record
+            .cut_short
+            .map_or(spec.duration, |it| Duration::from_millis((it.as_millis() as u64).max(1)));
+        let seconds = played.as_secs_f64();
         let is_mixed = spec.links.len() > 1;
         let timings = tally.timings.0.iter();
         let timings = timings.filter_map(|(name, it)| Some((name.clone(), Percentiles::of(it)?)));
@@ -165,6 +179,7 @@ impl Outcome {
             scenario: spec.scenario.clone(),
             address: record.address,
             seconds,
+            cut_short: record.cut_short.is_some(),
             tick_rate,
             link: Some(spec.links[0].text.clone()).filter(|link| link != "off" && !is_mixed),
             session_seconds: spec.session.map(|mean| mean.as_secs_f64()),
@@ -192,6 +207,10 @@ impl Outcome {
                 to_server: counts.sent.count as f64 / ticks / seconds,
                 from_server: counts.received.count as f64 / ticks / seconds,
             }),
+            bytes_per_player_second: (counts.connected > 0).then(|| EachWay {
+                to_server: counts.sent.bytes as f64 / counts.connected as f64 / seconds,
+                from_server: counts.received.bytes as f64 / counts.connected as f64 / seconds,
+            }),
             links: if is_mixed { LinkOutcome::all(spec, &record.tallies) } else { Vec::new() },
             timings_ms: timings.collect(),
             counters: tally.counters.0.clone(),
@@ -216,7 +235,9 @@ impl Outcome {
 
     /// Fails if nobody got in or a bot broke, since the run then says nothing of the server's speed.
     pub fn check_reached(&self) -> Result<(), Error> {
-        if self.connected == 0 || self.generator.fault.is_some() { self.verdict() } else { Ok(()) }
+        let says_nothing =
+            (self.connected == 0 && !self.cut_short) || self.generator.fault.is_some();
+        if says_nothing { self.verdict() } else { Ok(()) }
     }
 
     pub fn verdict(&self) -> Result<(), Error> {
@@ -224,7 +245,7 @@ impl Outcome {
     }
 }
 
-fn faults(Record { address, effort, hint, .. }: &Record, tally: &Tally) -> Vec<String> {
+fn faults(Record { address, effort, hint, cut_short, .. }: &Record, tally: &Tally) -> Vec<String> {
     // Whatever else went wrong may have followed from it.
     if let Some(fault) = &effort.fault {
         return vec![format!("the generator failed, not the server: {fault}")];
@@ -232,7 +253,7 @@ fn faults(Record { address, effort, hint, .. }: &Record, tally: &Tally) -> Vec<S
     let (counts, reasons) = (&tally.counts, &tally.reasons.0);
     let Counts { connected, failed, dropped, corrupt, duplicated, misordered, .. } = *counts;
     let reasons: Vec<_> = reasons.keys().map(String::as_str).collect();
-    if connected == 0 {
+    if connected == 0 && cut_short.is_none() {
         return vec![format!("cannot connect to {address}: {}", reasons.join("; "))];
     }
     let kinds = [
@@ -242,15 +263,24 @@ fn faults(Record { address, effort, hint, .. }: &Record, tally: &Tally) -> Vec<S
         (duplicated, "payloads were duplicated"),
         (misordered, "payloads were misordered"),
         (counts.crossed, "messages crossed between rooms"),
-        (counts.reliable.missing(), "reliable messages were lost"),
+        (cut_short.map_or(counts.reliable.missing(), |_| 0), "reliable messages were lost"),
     ];
     let found = kinds.iter().filter(|(count, _)| *count > 0);
-    let mut faults: Vec<_> = found.map(|(count, what)| format!("{count} {what}")).collect();
+    let cut = cut_short.map(|played| format!("{CUT_SHORT} after {:.1} s", played.as_secs_f64()));
+    let mut faults = Vec::from_iter(cut);
+    faults.extend(found.map(|(count, what)| format!("{count} {what}")));
     faults.extend(reasons.into_iter().map(String::from));
-    let failed = tally.checks.0.iter().filter(|(_, check)| check.failed > 0);
-    faults.extend(
-        failed.map(|(name, it)| format!("the check \"{name}\" failed {} times", it.failed)),
-    );
+    faults.extend(tally.checks.0.iter().filter_map(|(name, check)| {
+        match tally.least_shares.0.get(name) {
+            None => (check.failed > 0)
+                .then(|| format!("the check \"{name}\" failed {} times", check.failed)),
+            Some(least) => (check.share() < *least).then(|| {
+                let [share, least] =
+                    [check.share(), *least].map(|share| (share * 1e4).floor() / 100.0);
+                format!("the check \"{name}\" passed {share}% of the time, and needs {least}%")
+            }),
+        }
+    }));
     let unanswered =
         [counts.snapshots, counts.reliable].iter().any(|it| it.fraction() == Some(0.0));
     faults.extend(hint.clone().filter(|_| unanswered || corrupt > 0));
@@ -261,6 +291,7 @@ impl LinkOutcome {
     fn all(spec: &Spec, tallies: &[Tally]) -> Vec<LinkOutcome> {
         let outcome = |((link, tally), players): ((&Link, &Tally), usize)| LinkOutcome {
             link: link.text.clone(),
+            name: link.label().into(),
             players,
             dropped: tally.counts.dropped,
             inputs_delivered: tally.counts.inputs.fraction(),
@@ -300,6 +331,7 @@ impl ServerCost {
             cores,
             cpu_us_per_player_tick: cores.zip(player_ticks_a_second).map(|(a, b)| a * 1e6 / b),
             tick_p99_ms: last.tick_p99_ms,
+            game_busy: last.game_since(first, seconds),
             busy: last.busy_since(first, seconds).into_iter().collect(),
             drops: drops.filter(|(_, count)| *count > 0).collect(),
         })

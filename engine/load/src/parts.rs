@@ -156,7 +156,7 @@ mod tests {
             players: 10,
             duration: Duration::from_secs(1),
             tick_rate: Some(30),
-            links: vec![Link { share: 1.0, text: "off".into(), loss: 0.0 }],
+            links: vec![Link { share: 1.0, name: None, text: "off".into(), loss: 0.0 }],
             session: None,
             start_at: Some(Duration::from_secs(7)),
             parts: 2,
@@ -169,6 +169,7 @@ mod tests {
             join_time: Duration::ZERO,
             effort: Default::default(),
             hint: None,
+            cut_short: None,
             settings: Vec::new(),
         };
         line(number, record)

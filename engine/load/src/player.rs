@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use drumfire::{Event, ThreadlessClient};
 
 use crate::bot::{Bot, Role, Session, Traffic, Turn};
-use crate::tally::Tally;
+use crate::tally::{Counts, Tally};
 use crate::watch::Watch;
 
 /// How long a player whose session is over waits for reliable messages.
@@ -30,6 +30,8 @@ pub struct Player {
     period: Option<Duration>,
     /// Whether they leave after their window, and not with everyone at the end of the run.
     leaves_early: bool,
+    /// By [`Traffic`]: what the bot expected at its start, and so of its whole window.
+    expected_at_start: [u64; 3],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +74,7 @@ impl Player {
             dialed: Instant::now(),
             period: None,
             leaves_early: false,
+            expected_at_start: [0; 3],
         }
     }
 
@@ -95,6 +98,26 @@ impl Player {
         let at = window.start + self.period.unwrap_or_default().mul_f64(phase);
         (self.state, self.leaves_early) = (State::Starting { at }, early);
         self.session.window = Some(window);
+    }
+
+    /// Ends the player's window early. What the bot expected of the rest is no longer due.
+    pub fn cut_short(&mut self, end: Instant, tally: &mut Tally) {
+        let Some(window) = self.session.window.as_mut().filter(|window| end < window.end) else {
+            return;
+        };
+        let unplayed = (window.end - end).div_duration_f64(window.end - window.start).min(1.0);
+        window.end = end;
+        self.session.ticks = self.session.tick;
+        if matches!(self.state, State::Starting { .. } | State::Ticking { .. }) {
+            self.state = State::Listening;
+        }
+        let Counts { inputs, snapshots, reliable, .. } = &mut tally.counts;
+        let shares = self.session.shares.iter_mut().zip([inputs, snapshots, reliable]);
+        for ((own, all), expected) in shares.zip(self.expected_at_start) {
+            let count = ((expected as f64 * unplayed).ceil() as u64).min(own.missing());
+            own.due -= count;
+            all.due -= count;
+        }
     }
 
     /// The bot is not called again, and the end of the connection is no fault.
@@ -146,6 +169,7 @@ impl Player {
                 State::Starting { at } => {
                     self.state = self.after_tick(at);
                     self.call(at, cx, |bot, turn| bot.start(turn));
+                    self.expected_at_start = self.session.shares.map(|share| share.due);
                 }
                 State::Ticking { next } => {
                     cx.tally.lag.record(cx.now - next);

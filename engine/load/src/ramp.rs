@@ -8,10 +8,10 @@ use drumfire::settings::printable;
 use serde::Serialize;
 
 use crate::error::Error;
-use crate::outcome::{Outcome, SATURATED};
+use crate::outcome::{CUT_SHORT, Outcome, SATURATED};
 use crate::run::run;
 use crate::spec::{MAX_PLAYERS, Target};
-use crate::summary::{self, exact_percent, percent};
+use crate::summary::{self, counted, exact_percent, percent};
 use crate::workload::Workload;
 
 /// The search ends once the most that held and the fewest that did not are this close.
@@ -26,6 +26,8 @@ pub struct Ramp {
     /// What went wrong with the fewest players that did not hold; none if all did.
     pub gave_out: Option<String>,
     pub steps: Vec<Step>,
+    /// Whether a signal ended the search. Its last step then says nothing.
+    pub cut_short: bool,
     /// Whether a step could not be run to its end, as when the server dies.
     #[serde(skip)]
     broke: bool,
@@ -49,12 +51,19 @@ impl Ramp {
         let most: usize = most.and_then(|it| it.parse().ok()).expect("a setting reads back");
         let most = most.min(MAX_PLAYERS);
         let p99_limit_ms = p99.as_secs_f64() * 1000.0;
-        let mut ramp =
-            Ramp { players: 0, p99_limit_ms, gave_out: None, steps: Vec::new(), broke: false };
+        let mut ramp = Ramp {
+            players: 0,
+            p99_limit_ms,
+            gave_out: None,
+            steps: Vec::new(),
+            cut_short: false,
+            broke: false,
+        };
         let (mut next, mut failed) = (Some(workload.spec.players.min(most)), None);
         while let Some(players) = next {
             workload.spec.players = players;
             match ramp.step(&workload, target) {
+                Ok(_) if ramp.cut_short => break,
                 Ok(None) => ramp.players = players,
                 Ok(Some(why)) => (failed, ramp.gave_out) = (Some(players), Some(why)),
                 Err(Error::Run(why)) if ramp.players > 0 => {
@@ -72,9 +81,18 @@ impl Ramp {
     fn step(&mut self, workload: &Workload, target: Target) -> Result<Option<String>, Error> {
         let outcome = Outcome::new(run(workload, target)?);
         outcome.check_reached()?;
+        if outcome.cut_short {
+            self.cut_short = true;
+            self.steps.push(Step { held: false, outcome });
+            return Ok(None);
+        }
         let why = shortfall(&outcome, self.p99_limit_ms).map(|symptom| {
             let cause = bottleneck(&outcome, target).map(|cause| format!(", because {cause}"));
-            format!("at {} players {symptom}{}", outcome.players, cause.unwrap_or_default())
+            format!(
+                "at {} {symptom}{}",
+                counted(outcome.players as usize, "player"),
+                cause.unwrap_or_default()
+            )
         });
         match &why {
             Some(why) => tracing::info!("{}", printable(why)),
@@ -92,8 +110,11 @@ impl Ramp {
 
     pub fn conclusion(&self) -> String {
         let Ramp { players, p99_limit_ms, .. } = self;
-        let end = self.gave_out.as_deref().unwrap_or("nothing gave out before limits.max_players");
-        format!("The server held {players} players with p99 within {p99_limit_ms} ms; {end}.")
+        let cut = self.cut_short.then(|| format!("the ramp was {CUT_SHORT}"));
+        let ends = self.gave_out.iter().cloned().chain(cut).reduce(|a, b| format!("{a}; {b}"));
+        let end = ends.as_deref().unwrap_or("nothing gave out before limits.max_players");
+        let players = counted(*players, "player");
+        format!("The server held {players} with p99 within {p99_limit_ms} ms; {end}.")
     }
 
     /// A heading and a row for each step, fewest players first.
@@ -108,7 +129,14 @@ impl Ramp {
                 or_dash(outcome.least_delivered().map(exact_percent)),
                 or_dash(outcome.server.as_ref().and_then(|it| it.cores).map(percent)),
                 percent(outcome.generator.busy),
-                if *held { "yes" } else { "no" }.into(),
+                if *held {
+                    "yes"
+                } else if outcome.cut_short {
+                    "cut"
+                } else {
+                    "no"
+                }
+                .into(),
             ]
         });
         let heading = ["players", "p99 ms", "delivered", "server CPU", "generator", "held"];
@@ -125,6 +153,7 @@ impl Ramp {
         let mut outcomes = self.steps.iter().map(|step| &step.outcome);
         outcomes.find(|it| it.is_damaged()).map_or(Ok(()), Outcome::verdict)?;
         let why = self.gave_out.clone().filter(|_| self.players == 0 || self.broke);
+        let why = self.cut_short.then(|| CUT_SHORT.into()).or(why);
         why.map_or(Ok(()), |why| Err(Error::Run(why)))
     }
 }

@@ -18,6 +18,9 @@ pub struct Record {
     pub join_time: Duration,
     /// From the start of the window to its end.
     pub timeline: Vec<Sample>,
+    /// How long was played, if a signal has cut the run short.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_short: Option<Duration>,
     pub effort: Effort,
     /// What to say if the server seems to run another game.
     pub hint: Option<String>,
@@ -72,6 +75,7 @@ impl Record {
     pub fn merge(&mut self, mut other: Record) {
         self.tallies.iter_mut().zip(&other.tallies).for_each(|(ours, theirs)| ours.merge(theirs));
         self.join_time = self.join_time.max(other.join_time);
+        self.cut_short = self.cut_short.max(other.cut_short);
         self.effort.merge(other.effort);
 
         // All parts sample at the same moments, but one may have skipped some or have ended early.

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::error::Error;
-use crate::file_limit;
 use crate::record::{Effort, Record, Sample};
 use crate::server::Server;
 use crate::spec::Target;
@@ -17,6 +16,7 @@ use crate::tally::{Counts, Tally};
 use crate::watch::StallDetector;
 use crate::worker::{RunShared, Status, Worker};
 use crate::workload::Workload;
+use crate::{file_limit, interruption};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 /// For the load threads to learn of the window, and the last handshakes to settle.
@@ -25,6 +25,8 @@ const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 pub const MAX_SAMPLES: u32 = 200;
 /// Stragglers are given up on when none has come for this long: unreliable ones, reliable ones.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
+/// How long a run that was cut short waits for them.
+const CUT_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a stalled thread is given to come back with its histograms.
 const STALL_PATIENCE: Duration = Duration::from_secs(3);
 /// The least lateness that is held against the generator.
@@ -42,6 +44,7 @@ pub fn run(workload: &Workload, target: Target) -> Result<Record, Error> {
         links: spec.deal_links(),
         sockets,
         window: Default::default(),
+        cut: Default::default(),
         leave: false.into(),
         statuses: (0..threads).map(|_| Status::default()).collect(),
     });
@@ -54,8 +57,12 @@ pub fn run(workload: &Workload, target: Target) -> Result<Record, Error> {
     }
 
     let join_time = run.join()?;
-    let window = run.open_window()?;
+    let mut window = run.open_window()?;
     let timeline = run.play(&window)?;
+    let cut_short = (interruption::has_come() && Instant::now() < window.end).then(|| {
+        window.end = *shared.cut.get_or_init(Instant::now);
+        window.end.saturating_duration_since(window.start)
+    });
     run.wait_for_stragglers(&window)?;
     let (tallies, effort) = run.finish()?;
     let mut record = Record {
@@ -64,6 +71,8 @@ pub fn run(workload: &Workload, target: Target) -> Result<Record, Error> {
         tallies,
         join_time,
         timeline,
+        // Stragglers may have been cut off too.
+        cut_short: cut_short.or(interruption::has_come().then_some(spec.duration)),
         effort: Effort { threads: threads as u64, sockets: sockets as u64, ..effort },
         hint: workload.scenario.hint.clone().filter(|_| target != Target::Own),
         settings: workload.changed_settings(),
@@ -101,7 +110,7 @@ impl Run {
         while let Some(counts) = self.look(LOOK_INTERVAL / 2)? {
             bar.set_position(counts.connected + counts.failed);
             bar.set_message(format!("{} of {players} players", counts.connected));
-            if counts.connected + counts.failed == players {
+            if counts.connected + counts.failed == players || interruption::has_come() {
                 break;
             }
         }
@@ -111,7 +120,7 @@ impl Run {
     fn open_window(&mut self) -> Result<Range<Instant>, Error> {
         let is_playable = self.look(Duration::ZERO)?.is_some_and(|counts| counts.connected > 0);
         let spec = &self.shared.workload.spec;
-        let lead = match spec.start_at.filter(|_| is_playable) {
+        let lead = match spec.start_at.filter(|_| is_playable && !interruption::has_come()) {
             Some(at) => at.checked_sub(wall_clock()).ok_or_else(|| {
                 let late = wall_clock().saturating_sub(at).as_secs_f64();
                 Error::Run(format!(
@@ -141,7 +150,11 @@ impl Run {
                 break;
             };
             let (at, wall_clock) = (window.start.elapsed(), wall_clock());
-            timeline.push(Sample { at, wall_clock, counts, server: self.server.gauges()? });
+            let server = unless_interrupted(self.server.gauges())?;
+            timeline.push(Sample { at, wall_clock, counts, server });
+            if interruption::has_come() {
+                break;
+            }
             bar.set_position(sample.into());
             let (done, playing) = (at.as_secs(), counts.connected - counts.dropped);
             bar.set_message(format!("{done} of {} s, {playing} players", duration.as_secs_f32()));
@@ -166,7 +179,8 @@ impl Run {
                 }
                 waiting |= left > 0 && now < changed[kind] + PATIENCE[kind] + ticks;
             }
-            if !waiting || counts.dropped == counts.connected {
+            let is_overdue = interruption::has_come() && Instant::now() > window.end + CUT_PATIENCE;
+            if !waiting || is_overdue || counts.dropped == counts.connected {
                 break;
             }
             bar.set_message(format!("for {} stragglers", missing[0].saturating_add(missing[1])));
@@ -211,12 +225,12 @@ impl Run {
         let until = Instant::now() + wait;
         loop {
             self.pause(until.saturating_duration_since(Instant::now()).min(5 * LOOK_INTERVAL));
-            self.server.check()?;
+            unless_interrupted(self.server.check())?;
             let has_failed = |it: &LoadThread| it.stalled.is_some() || it.handle.is_finished();
             if self.threads.iter().any(has_failed) {
                 return Ok(None);
             }
-            if Instant::now() >= until {
+            if Instant::now() >= until || interruption::has_come() {
                 let mut counts = Counts::default();
                 self.shared.statuses.iter().for_each(|status| counts += status.counts().0);
                 return Ok(Some(counts));
@@ -230,6 +244,11 @@ impl Run {
             thread.stalled = thread.stalled.or(thread.detector.look(&status.watch, time));
         }
     }
+}
+
+/// The signal that has cut a run short may have ended our server too.
+fn unless_interrupted<T: Default>(outcome: Result<T, Error>) -> Result<T, Error> {
+    outcome.or_else(|error| if interruption::has_come() { Ok(T::default()) } else { Err(error) })
 }
 
 /// Drawn on stderr if that is a terminal, and cleared when dropped.

@@ -36,8 +36,22 @@ pub struct Link {
     pub share: f64,
     /// As the setting `link.simulate` has it.
     pub text: String,
+    /// As the user wrote it.
+    #[serde(default)]
+    pub name: Option<String>,
     /// The share of datagrams that it loses or damages, in its worse direction.
     pub loss: f64,
+}
+
+impl Link {
+    fn terms(&self) -> (f64, &str) {
+        (self.share, &self.text)
+    }
+
+    /// What people are shown.
+    pub fn label(&self) -> &str {
+        if self.text == "off" { "unimpaired" } else { self.name.as_ref().unwrap_or(&self.text) }
+    }
 }
 
 impl Spec {
@@ -85,7 +99,10 @@ impl Spec {
             ("--players", self.players == other.players),
             ("--seconds", self.duration == other.duration),
             ("--tick-rate", self.tick_rate == other.tick_rate),
-            ("--link or --mix", self.links == other.links),
+            (
+                "--link or --mix",
+                self.links.iter().map(Link::terms).eq(other.links.iter().map(Link::terms)),
+            ),
             ("--session", self.session == other.session),
             ("--start-at", self.start_at == other.start_at),
             ("number of parts", self.parts == other.parts),

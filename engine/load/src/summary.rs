@@ -6,7 +6,14 @@ use crate::outcome::{Generator, LinkOutcome, Outcome, Percentiles, ServerCost};
 use crate::tally::Share;
 
 pub fn of(outcome: &Outcome) -> String {
-    let rows = rows(outcome).into_iter();
+    let result = if outcome.cut_short {
+        "CUT SHORT"
+    } else if outcome.faults.is_empty() {
+        "passed"
+    } else {
+        "FAILED"
+    };
+    let rows = rows(outcome).into_iter().chain([("result".into(), result.into())]);
     let rows =
         rows.map(|(label, text)| format!("\n  {:<13} {}", printable(&label), printable(&text)));
     printable(&title(outcome)) + &rows.collect::<String>()
@@ -16,7 +23,11 @@ pub fn title(it: &Outcome) -> String {
     let parts = it.parts.map(|parts| format!(", from {parts} generators")).unwrap_or_default();
     let players = if it.players == 1 { "player" } else { "players" };
     let rate = it.tick_rate.map(|rate| format!(" at {rate} Hz")).unwrap_or_default();
-    let link = it.link.as_ref().map(|link| format!(", over {link}")).unwrap_or_default();
+    let link = it
+        .link
+        .as_ref()
+        .map(|_| format!(", over {}", it.record.spec.links[0].label()))
+        .unwrap_or_default();
     format!(
         "{}: {} {players}{rate} for {} s on {}{link}{parts}",
         it.scenario, it.players, it.seconds, it.address
@@ -75,7 +86,17 @@ pub fn rows(it: &Outcome) -> Vec<(String, String)> {
     ];
     let costs = [
         ("datagrams", datagrams),
+        (
+            "bytes",
+            it.bytes_per_player_second.map(|each| {
+                format!(
+                    "{:.0} to the server and {:.0} from it per player-second",
+                    each.to_server, each.from_server
+                )
+            }),
+        ),
         ("server CPU", server.and_then(cpu)),
+        ("game thread", server.and_then(game_thread)),
         (
             "stages busy",
             server.and_then(|it| {
@@ -89,7 +110,6 @@ pub fn rows(it: &Outcome) -> Vec<(String, String)> {
             }),
         ),
         ("generator", Some(generator(&it.generator))),
-        ("result", Some(if it.faults.is_empty() { "passed" } else { "FAILED" }.into())),
     ];
     let known = |(label, text): (&str, Option<String>)| Some((label.into(), text?));
     let game = game.into_iter().filter_map(known);
@@ -101,9 +121,21 @@ pub fn rows(it: &Outcome) -> Vec<(String, String)> {
 fn own_rows(it: &Outcome) -> impl Iterator<Item = (String, String)> {
     let timings = it.timings_ms.iter().map(|(name, times)| (name, percentiles(*times)));
     let counters = it.counters.iter().map(|(name, count)| (name, count.to_string()));
-    let checks = it.checks.iter();
-    let checks =
-        checks.map(|(name, it)| (name, format!("{} passed, {} failed", it.passed, it.failed)));
+    let checks = it.checks.iter().map(|(name, check)| {
+        let least = it.total.least_shares.0.get(name);
+        let share = least.map(|least| {
+            format!(": {}, and needs {}", exact_percent(check.share()), exact_percent(*least))
+        });
+        (
+            name,
+            format!(
+                "{} passed, {} failed{}",
+                check.passed,
+                check.failed,
+                share.unwrap_or_default()
+            ),
+        )
+    });
     timings.chain(counters).chain(checks).map(|(name, text)| (name.clone(), text))
 }
 
@@ -113,7 +145,7 @@ fn link(it: &LinkOutcome, [snapshots, round_trip]: [&str; 2]) -> String {
         it.snapshots_delivered.map(|share| format!("{snapshots} {}", exact_percent(share))),
         it.reliable_ms.map(|it| format!("{round_trip} p50 {:.1}, p99 {:.1} ms", it.p50, it.p99)),
     ];
-    format!("{}: {}", it.link, list(figures.into_iter().flatten()).unwrap_or_default())
+    format!("{}: {}", it.name, list(figures.into_iter().flatten()).unwrap_or_default())
 }
 
 pub fn percent(share: f64) -> String {
@@ -140,6 +172,15 @@ fn percentiles(Percentiles { p50, p90, p99, p999, max }: Percentiles) -> String 
 fn cpu(server: &ServerCost) -> Option<String> {
     let each = server.cpu_us_per_player_tick.map(|us| format!(", {us:.1} µs per player-tick"));
     Some(format!("{} of a core{}", percent(server.cores?), each.unwrap_or_default()))
+}
+
+pub fn counted(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+}
+
+fn game_thread(server: &ServerCost) -> Option<String> {
+    let tick = server.tick_p99_ms.map(|p99| format!(", {p99:.2} ms from poll to flush at p99"));
+    Some(format!("{} busy{}", percent(server.game_busy?), tick.unwrap_or_default()))
 }
 
 pub fn generator(it: &Generator) -> String {

@@ -26,6 +26,9 @@ pub struct Tally {
     pub timings: Named<Times>,
     pub counters: Named<u64>,
     pub checks: Named<Check>,
+    /// For the checks that need not always pass: the share of the times that they must.
+    #[serde(default)]
+    pub least_shares: Named<f64>,
 }
 
 /// Values under names that bots and servers choose, and which therefore need bounds.
@@ -131,6 +134,12 @@ impl Share {
     }
 }
 
+impl Check {
+    pub fn share(self) -> f64 {
+        self.passed as f64 / (self.passed as f64 + self.failed as f64).max(1.0)
+    }
+}
+
 impl Flow {
     pub fn add(&mut self, bytes: usize) {
         *self += Flow { count: 1, bytes: bytes as u64 };
@@ -149,6 +158,7 @@ impl Tally {
         self.timings.merge(&other.timings, Times::merge);
         self.counters.merge(&other.counters, |sum, count| *sum = sum.plus(*count));
         self.checks.merge(&other.checks, |sum, check| *sum += *check);
+        self.least_shares.merge(&other.least_shares, |least, share| *least = least.max(*share));
     }
 }
 

@@ -40,6 +40,8 @@ pub struct RunShared {
     pub sockets: usize,
     /// The time that is played and measured, once everyone has joined.
     pub window: OnceLock<Range<Instant>>,
+    /// When the window ends instead, if the run is cut short.
+    pub cut: OnceLock<Instant>,
     pub leave: AtomicBool,
     /// One for each load thread.
     pub statuses: Vec<Status>,
@@ -131,6 +133,9 @@ impl<'a> Worker<'a> {
                 (Some(window), _) => self.busy.look(window, now),
                 (None, None) => {}
             }
+            if let Some(end) = self.run.cut.get() {
+                self.cut_short(*end);
+            }
         }
         Ok(())
     }
@@ -187,6 +192,16 @@ impl<'a> Worker<'a> {
         self.window = Some(window.clone());
         self.driver.measured = Some(window.clone());
         (0..self.players.len()).try_for_each(|slot| self.step(slot))
+    }
+
+    fn cut_short(&mut self, end: Instant) {
+        let Some(window) = self.window.as_mut().filter(|window| end < window.end) else { return };
+        window.end = end;
+        self.driver.measured = Some(window.clone());
+        self.waiting.by_ref().for_each(drop);
+        for player in &mut self.players {
+            player.cut_short(end, &mut self.tallies[player.link]);
+        }
     }
 
     fn leave(&mut self) -> Result<(), Error> {

@@ -122,12 +122,13 @@ fn links(settings: &Settings, mix: &[(f64, String)]) -> Result<Vec<(Link, Config
     let link = |share: f64, text: Option<&str>| {
         let mut settings = settings.clone();
         text.map_or(Ok(()), |text| settings.set(LINK, text, "--mix"))?;
+        let name = settings.as_given(LINK).map(String::from);
         let pinned = settings.program.pinned_key.into_iter();
         let config = pinned.fold(settings.engine, Config::with_pinned_key);
         let model = drumfire_proto::config::settings::Settings::of(&config).link.as_ref();
         let ways = model.into_iter().flat_map(|path| [&path.up, &path.down]);
         let loss = ways.map(|way| way.loss + way.corrupt).fold(0.0, f64::max);
-        Ok((Link { share, text: config.get(LINK).unwrap_or_default(), loss }, config))
+        Ok((Link { share, text: config.get(LINK).unwrap_or_default(), name, loss }, config))
     };
     let named = mix.iter().map(|(share, text)| link(*share, Some(text)));
     named.chain((rest > ROUNDING).then(|| link(rest, None))).collect()

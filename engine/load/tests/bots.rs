@@ -119,8 +119,21 @@ fn a_failed_check_fails_the_run_and_names_from_a_bot_stay_text() {
     let Played { verdict, page, .. } = play(scenario, "--seconds 0.5");
     let error = verdict.unwrap_err().to_string();
     assert_eq!(error, "the check \"<script>\\u{1b}[2J&\" failed 2 times");
-    assert!(page.contains(">&lt;script&gt;\\u{1b}[2J&amp;</li>"), "{page}");
+    assert!(page.contains("<td>&lt;script&gt;\\u{1b}[2J&amp;</td>"), "{page}");
     assert!(!page.contains("<script") && !page.contains('\u{1b}'), "{page}");
+}
+
+#[test]
+fn a_check_can_demand_a_share() {
+    let verdict = |least| {
+        let scenario = echoers("share", move |account, turn| {
+            turn.check_share("on time", account > 0, least);
+        });
+        play(scenario, "--seconds 0.5").verdict
+    };
+    verdict(0.7).unwrap();
+    let error = verdict(0.8).unwrap_err().to_string();
+    assert!(error.contains("on time") && error.contains("75"), "{error}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `drumfire load`. Scenario `rooms` is with the relay's tests.
 
 mod failures;
+mod interruption;
 mod parts;
 mod players;
 mod ramp;

@@ -18,7 +18,7 @@ use crate::run::{run, wall_clock};
 use crate::scenario::Scenario;
 use crate::spec::{MAX_DURATION, Target};
 use crate::workload::Workload;
-use crate::{parts, report, summary};
+use crate::{interruption, parts, report, summary};
 
 const GAME_PORT: u16 = 7777;
 
@@ -108,6 +108,7 @@ impl Load {
         let target = self.target(&settings)?;
         let workload = self.workload(scenario, settings)?;
         self.show.check()?;
+        let _signals = interruption::watch()?;
         match self.part {
             // The verdict is left to `merge`, since a Job ends all its pods when one fails.
             Some((part, _)) => print(parts::line(part, run(&workload, target)?)),
@@ -176,7 +177,7 @@ impl Show {
         } else if outcome.connected > 0 {
             print(summary::of(outcome))?;
         }
-        if let Some(path) = self.report.as_ref().filter(|_| outcome.connected > 0) {
+        if let Some(path) = &self.report {
             output::write(path, &report::page(outcome, None))?;
         }
         outcome.verdict()

@@ -169,9 +169,7 @@ impl Driver {
             entry.unsent.take_if(|unsent| unsent.is_empty());
         }
         while entry.unsent.is_none() {
-            while outgoing.len() < WRITE_BATCH && client.transmit(now, &mut outgoing.bytes) {
-                outgoing.commit(self.server);
-            }
+            while outgoing.len() < WRITE_BATCH && client.transmit_to(self.server, now, outgoing) {}
             let (count, bytes) = (outgoing.len(), outgoing.bytes.len() as u64);
             if count > 0 && outgoing.write(writer, &entry.socket).taken() < count {
                 entry.unsent = Some(Box::new(mem::take(outgoing)));

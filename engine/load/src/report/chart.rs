@@ -1,33 +1,28 @@
-//! A line chart as inline SVG, with its legend.
-
-use std::error::Error;
-
-use plotters::prelude::*;
+//! A line chart. The lines are SVG that stretches, and all text is HTML, so it has the page's size on any
+//! screen.
 
 use super::escape::escape;
 
 /// Okabe and Ito's colours, which stay apart for the colour-blind.
-const COLOURS: [RGBColor; 7] = [
-    RGBColor(0, 114, 178),
-    RGBColor(213, 94, 0),
-    RGBColor(0, 158, 115),
-    RGBColor(204, 121, 167),
-    RGBColor(230, 159, 0),
-    RGBColor(86, 180, 233),
-    RGBColor(0, 0, 0),
-];
-
+const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#000"];
+/// Each line is thinner or more broken than those under it, so that equal ones all show.
+const STROKES: [(f64, &str); 4] = [(4.0, "none"), (2.5, "8 5"), (2.0, "2 4"), (1.25, "none")];
 /// No figure of a real run comes near it.
 const MAX_VALUE: f64 = 1e12;
+/// Each axis has at most so many steps.
+const STEPS: f64 = 4.0;
+
+pub type Line = (String, Vec<(f64, f64)>);
 
 #[derive(Debug)]
 pub struct Chart {
-    pub title: &'static str,
+    pub title: String,
     pub unit: &'static str,
     pub axis: Axis,
     /// The vertical axis goes at least this high.
     pub least_top: f64,
-    pub lines: Vec<(String, Vec<(f64, f64)>)>,
+    /// A single one without a name gets no legend.
+    pub lines: Vec<Line>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -45,57 +40,91 @@ pub fn quantile_at(x: f64) -> f64 {
 
 impl Chart {
     pub fn to_html(&self) -> String {
-        let legend = self.coloured().map(|(name, _, RGBColor(r, g, b))| {
-            format!("<li style=\"border-color: rgb({r} {g} {b})\">{}</li>", escape(name))
-        });
-        let body = match (legend.collect::<String>(), self.svg()) {
-            (legend, Ok(svg)) if !legend.is_empty() => format!("{svg}<ul>{legend}</ul>"),
-            _ => "<p>Not measured in this run.</p>".into(),
+        let body = match self.drawn().next() {
+            Some(_) => format!("{}<ul>{}</ul>", self.plot(), self.legend()),
+            None => "<p>Not measured in this run.</p>".into(),
         };
-        format!("<section><h2>{} <small>{}</small></h2>\n{body}</section>\n", self.title, self.unit)
+        format!(
+            "<section><h3>{} <small>{}</small></h3>\n{body}</section>\n",
+            escape(&self.title),
+            self.unit
+        )
     }
 
-    fn coloured(&self) -> impl Iterator<Item = (&str, &[(f64, f64)], RGBColor)> {
+    /// Each with the attributes of its stroke.
+    fn drawn(&self) -> impl Iterator<Item = (&Line, String)> {
         let lines = self.lines.iter().filter(|(_, points)| !points.is_empty());
-        lines.zip(COLOURS.iter().cycle()).map(|((name, points), it)| (&name[..], &points[..], *it))
+        // A line that has the chart to itself need not be heavy.
+        let strokes = if self.lines.len() == 1 { &[(2.0, "none")] } else { &STROKES[..] };
+        let styles = COLOURS.iter().cycle().zip(strokes.iter().cycle());
+        lines.zip(styles.map(|(colour, (width, dashes))| {
+            format!("stroke=\"{colour}\" stroke-width=\"{width}\" stroke-dasharray=\"{dashes}\"")
+        }))
     }
 
-    fn svg(&self) -> Result<String, Box<dyn Error>> {
-        let points = || self.lines.iter().flat_map(|(_, points)| points);
-        let right = points().map(|point| point.0).fold(1.0, f64::max);
-        let top = points().map(|point| point.1).fold(0.001, f64::max).min(MAX_VALUE) * 1.1;
-        let (right, marks) = match self.axis {
-            Axis::Seconds(length) => (length, 9),
-            Axis::Nines => (right, right as usize + 1),
+    fn legend(&self) -> String {
+        let named = self.drawn().filter(|((name, _), _)| !name.is_empty());
+        let item = |((name, _), stroke): (&Line, String)| {
+            format!("<li><svg><path d=\"M0 6h28\" {stroke}/></svg>{}</li>", escape(name))
         };
-        let mut svg = String::new();
-        {
-            let area = SVGBackend::with_string(&mut svg, (520, 260)).into_drawing_area();
-            let mut frame = ChartBuilder::on(&area);
-            frame.margin(6).margin_right(26).x_label_area_size(24).y_label_area_size(56);
-            let mut chart = frame.build_cartesian_2d(0.0..right, 0.0..top.max(self.least_top))?;
-            chart
-                .configure_mesh()
-                .x_labels(marks)
-                .y_labels(9)
-                .max_light_lines(0)
-                .bold_line_style(BLACK.mix(0.1))
-                .label_style(("sans-serif", 15))
-                .x_label_formatter(&|x| match self.axis {
-                    Axis::Seconds(_) => format!("{} s", *x as f32),
-                    Axis::Nines if x.fract() != 0.0 => String::new(),
-                    Axis::Nines => format!("p{}", (100.0 * quantile_at(*x)) as f32),
-                })
-                .y_label_formatter(&|y| format!("{}", *y as f32))
-                .draw()?;
-            for (_, points, colour) in self.coloured() {
-                // The figures may come from a file, and a point far off the chart overflows a pixel.
-                let inside = points.iter().map(|(x, y)| (x.clamp(0.0, right), y.clamp(0.0, top)));
-                let line = LineSeries::new(inside, colour.filled().stroke_width(2));
-                chart.draw_series(line.point_size(if points.len() < 3 { 3 } else { 0 }))?;
-            }
-            area.present()?;
-        }
-        Ok(svg)
+        named.map(item).collect()
     }
+
+    fn plot(&self) -> String {
+        let points = || self.lines.iter().flat_map(|(_, points)| points);
+        let highest = points().map(|point| point.1).fold(self.least_top.max(0.001), f64::max);
+        let step = round_step(highest.min(MAX_VALUE));
+        let top = (highest.min(MAX_VALUE) / step).ceil() * step;
+        let (right, across) = match self.axis {
+            Axis::Seconds(length) => (length, round_step(length)),
+            Axis::Nines => (points().map(|point| point.0).fold(1.0, f64::max), 1.0),
+        };
+        let mut html = String::new();
+        for y in marks(step, top) {
+            html += &format!(
+                "<span class=\"y\" style=\"bottom: {:.1}%\"><i>{}</i></span>",
+                100.0 * y / top,
+                short(y)
+            );
+        }
+        for x in marks(across, right) {
+            let label = match self.axis {
+                Axis::Seconds(_) => format!("{} s", x as f32),
+                Axis::Nines => format!("p{}", (100.0 * quantile_at(x)) as f32),
+            };
+            html += &format!(
+                "<span class=\"x\" style=\"left: {:.1}%\"><i>{label}</i></span>",
+                100.0 * x / right
+            );
+        }
+        html += "<svg viewBox=\"0 0 100 100\" preserveAspectRatio=\"none\">";
+        for ((_, points), stroke) in self.drawn() {
+            // The figures may come from a file.
+            let percent =
+                |share: f64| 100.0 * if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) };
+            let points = points.iter().map(|(x, y)| {
+                format!("{:.2} {:.2} ", percent(x / right), 100.0 - percent(y / top))
+            });
+            // The last stretch makes a dot of a single point.
+            html += &format!("<path d=\"M{}h0.01\" {stroke}/>", points.collect::<String>());
+        }
+        format!("<div class=\"plot\">{html}</svg></div>")
+    }
+}
+
+/// The least of 1, 2, 2.5, 5, 10 and so on that reaches the end within [`STEPS`].
+fn round_step(end: f64) -> f64 {
+    let power = 10f64.powf((end / STEPS).log10().floor());
+    let mut steps = [1.0, 2.0, 2.5, 5.0].into_iter().map(|factor| factor * power);
+    steps.find(|step| step * STEPS >= end).unwrap_or(10.0 * power)
+}
+
+fn marks(step: f64, end: f64) -> impl Iterator<Item = f64> {
+    (0..10).map(move |count| f64::from(count) * step).take_while(move |mark| *mark <= end * 1.0001)
+}
+
+fn short(value: f64) -> String {
+    let units = [(1e9, "G"), (1e6, "M"), (1e3, "k")];
+    let (size, unit) = units.into_iter().find(|(size, _)| value >= *size).unwrap_or((1.0, ""));
+    format!("{}{unit}", (value / size) as f32)
 }

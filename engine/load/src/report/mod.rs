@@ -3,9 +3,7 @@
 mod chart;
 mod escape;
 
-use std::collections::BTreeMap;
-
-use self::chart::{Axis, Chart, quantile_at};
+use self::chart::{Axis, Chart, Line, quantile_at};
 use self::escape::escape;
 use crate::outcome::Outcome;
 use crate::ramp::Ramp;
@@ -15,35 +13,69 @@ use crate::tally::{Counts, Flow};
 use crate::times::Times;
 
 const STYLE: &str = include_str!("style.css");
+const STAGES: &str = "Busy share of the game and each stage";
 
 pub fn page(outcome: &Outcome, ramp: Option<&Ramp>) -> String {
     let title = escape(&summary::title(outcome));
     let rows = summary::rows(outcome).into_iter().map(|(label, text)| [label, text]);
-    let charts = latencies(outcome).chain([stages(outcome)]).chain(traffic(outcome));
-    let charts: String = charts.map(|chart| chart.to_html()).collect();
+    let own = outcome.total.timings.0.iter().map(|(name, times)| latency(name, [("", times)]));
+    let parts = [
+        verdict(outcome, ramp),
+        format!("<h1>{title}</h1>\n"),
+        headline(outcome),
+        ramp.map(ramp_section).unwrap_or_default(),
+        charts("Latency", "", latencies(outcome)),
+        charts("The bots' own timings", "", own),
+        charts("Traffic", "", traffic(outcome)),
+        match outcome.server {
+            Some(_) => charts(STAGES, " small", stages(outcome)),
+            None => {
+                format!("<h2>{STAGES}</h2>\n<p>Not measured: give <code>--metrics</code>.</p>\n")
+            }
+        },
+        format!("<h2>Figures</h2>\n{}", table("facts", rows)),
+        format!(
+            "<h2>Settings that were changed</h2>\n{}",
+            changed_settings(&outcome.record.settings)
+        ),
+    ];
     format!(
         "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width\">\n\
          <title>drumfire load, {title}</title>\n<style>\n{STYLE}</style>\n\
-         <h1>{title}</h1>\n{}{}{}<div class=\"charts\">\n{charts}</div>\n<h2>Figures</h2>\n{}\
-         <h2>Settings that were changed</h2>\n{}<footer>drumfire {}</footer>\n</html>\n",
-        verdict(outcome),
-        headline(outcome),
-        ramp.map(ramp_section).unwrap_or_default(),
-        table("facts", rows),
-        changed_settings(&outcome.record.settings),
+         {}<footer>drumfire {}</footer>\n</html>\n",
+        parts.concat(),
         env!("CARGO_PKG_VERSION"),
     )
 }
 
-fn verdict(outcome: &Outcome) -> String {
-    match outcome.verdict() {
-        Ok(()) if outcome.generator.kept_up => String::new(),
-        Ok(()) => {
-            let text = escape(&summary::generator(&outcome.generator));
-            format!("<p class=\"caution\">The generator {text}.</p>\n")
-        }
-        Err(why) => format!("<p class=\"failed\">Failed: {}</p>\n", escape(&why.to_string())),
+/// It agrees with the exit status.
+fn verdict(outcome: &Outcome, ramp: Option<&Ramp>) -> String {
+    let note = |class, word, text: &str| {
+        format!("<p class=\"verdict {class}\"><b>{word}</b> {}</p>\n", escape(text))
+    };
+    let is_cut_short = ramp.map_or(outcome.cut_short, |ramp| ramp.cut_short);
+    let verdict = match (ramp.map_or_else(|| outcome.verdict(), Ramp::verdict), ramp) {
+        (Ok(()), Some(ramp)) => note("passed", "Passed.", &ramp.conclusion()),
+        (Ok(()), None) => note(
+            "passed",
+            "Passed.",
+            "Every player stayed, nothing was damaged, and no reliable message was lost.",
+        ),
+        (Err(why), _) if is_cut_short => note("caution", "Unfinished:", &format!("{why}.")),
+        (Err(why), _) => note("failed", "Failed:", &format!("{why}.")),
+    };
+    let generator = format!("{}.", summary::generator(&outcome.generator));
+    let caution =
+        (!outcome.generator.kept_up).then(|| note("caution", "The generator", &generator));
+    verdict + &caution.unwrap_or_default()
+}
+
+/// Nothing, if there is no chart.
+fn charts(heading: &str, class: &str, charts: impl IntoIterator<Item = Chart>) -> String {
+    match charts.into_iter().map(|chart| chart.to_html()).collect::<String>() {
+        html if html.is_empty() => html,
+        html => format!("<h2>{heading}</h2>\n<div class=\"charts{class}\">\n{html}</div>\n"),
     }
 }
 
@@ -57,7 +89,12 @@ fn headline(it: &Outcome) -> String {
         ("reliable delivered", it.reliable_delivered.map(summary::exact_percent)),
         ("unreliable delivered", it.least_delivered().map(summary::exact_percent)),
         ("goodput", unpaced),
+        (
+            "to each player",
+            it.bytes_per_player_second.map(|it| format!("{:.1} kB/s", it.from_server / 1000.0)),
+        ),
         ("reliable p99", it.reliable_ms.map(|it| format!("{:.1} ms", it.p99))),
+        ("game thread busy", it.server.as_ref().and_then(|it| it.game_busy).map(summary::percent)),
         (
             "of a core for the server",
             it.server.as_ref().and_then(|it| it.cores).map(summary::percent),
@@ -70,15 +107,15 @@ fn headline(it: &Outcome) -> String {
 }
 
 fn ramp_section(ramp: &Ramp) -> String {
-    let (conclusion, steps) = (escape(&ramp.conclusion()), table("steps", ramp.table()));
-    format!("<h2>Ramp</h2>\n<p>{conclusion}</p>\n{steps}")
+    let shown = "The rest of this page is of the largest run that held, or else of the last.";
+    format!("<h2>Ramp</h2>\n{}<p>{shown}</p>\n", table("steps", ramp.table()))
 }
 
 fn changed_settings(settings: &[[String; 2]]) -> String {
     if settings.is_empty() { "<p>None.</p>\n".into() } else { table("facts", settings.to_vec()) }
 }
 
-/// The standard times; and where the run has them, the round trip by link and the bots' own timings.
+/// The standard times, and in a mix the round trip by link.
 fn latencies(outcome: &Outcome) -> impl Iterator<Item = Chart> {
     let (tally, [_, round_trip, age]) = (&outcome.total, summary::labels(outcome));
     let standard = [
@@ -88,26 +125,25 @@ fn latencies(outcome: &Outcome) -> impl Iterator<Item = Chart> {
         ("generator's own lateness", &tally.lag),
     ];
     let links = outcome.links.iter().zip(&outcome.record.tallies);
-    let links = links.map(|(it, tally)| (&it.link[..], &tally.round_trip));
-    let own = tally.timings.0.iter().map(|(name, times)| (&name[..], times));
-    let further = [latency("Round trip by link", links), latency("The bots' own timings", own)];
-    let further = further.into_iter().filter(|chart| !chart.lines.is_empty());
-    std::iter::once(latency("Latency by percentile", standard.into_iter())).chain(further)
+    let by_link =
+        latency("Round trip by link", links.map(|(it, tally)| (&it.name[..], &tally.round_trip)));
+    let by_link = Some(by_link).filter(|chart| !chart.lines.is_empty());
+    std::iter::once(latency("By percentile", standard)).chain(by_link)
 }
 
 /// Out to the most nines that each line has samples for.
-fn latency<'a>(title: &'static str, lines: impl Iterator<Item = (&'a str, &'a Times)>) -> Chart {
+fn latency<'a>(title: &str, lines: impl IntoIterator<Item = (&'a str, &'a Times)>) -> Chart {
     let curve = |times: &Times| {
         let places = (0..=100).map(|step| f64::from(step) / 20.0);
         let known = places.take_while(|x| (1.0 - quantile_at(*x)) * times.count() as f64 >= 1.0);
         known.map(|x| (x, times.millis_at(quantile_at(x)))).collect()
     };
-    let lines = lines.map(|(name, times)| (name.into(), curve(times))).collect();
-    Chart { title, unit: "ms", axis: Axis::Nines, least_top: 0.0, lines }
+    let lines = lines.into_iter().map(|(name, times)| (name.into(), curve(times))).collect();
+    Chart { title: title.into(), unit: "ms", axis: Axis::Nines, least_top: 0.0, lines }
 }
 
 fn traffic(outcome: &Outcome) -> [Chart; 2] {
-    let chart = |title, unit, amount: fn(Flow) -> f64| {
+    let chart = |title: &str, unit, amount: fn(Flow) -> f64| {
         let line = |name: &str, flow: fn(&Counts) -> Flow| {
             let rates = intervals(outcome).map(|(middle, seconds, [before, after])| {
                 (middle, (amount(flow(&after.counts)) - amount(flow(&before.counts))) / seconds)
@@ -116,27 +152,47 @@ fn traffic(outcome: &Outcome) -> [Chart; 2] {
         };
         let lines =
             vec![line("to the server", |it| it.sent), line("from the server", |it| it.received)];
-        Chart { title, unit, axis: Axis::Seconds(outcome.seconds), least_top: 0.0, lines }
+        Chart {
+            title: title.into(),
+            unit,
+            axis: Axis::Seconds(outcome.seconds),
+            least_top: 0.0,
+            lines,
+        }
     };
     [
         chart("Datagrams", "a second", |flow| flow.count as f64),
-        chart("Traffic", "Mbit/s", |flow| flow.bytes as f64 * 8e-6),
+        chart("Bytes", "Mbit/s", |flow| flow.bytes as f64 * 8e-6),
     ]
 }
 
-fn stages(outcome: &Outcome) -> Chart {
-    let mut lines = BTreeMap::<_, Vec<_>>::new();
+/// A chart for each, all to one scale. Like stages do like work, so in one chart they would hide each other.
+fn stages(outcome: &Outcome) -> impl Iterator<Item = Chart> {
+    let mut lines = Vec::<Line>::new();
     for (middle, seconds, [before, after]) in intervals(outcome) {
         let Some((before, after)) = before.server.as_ref().zip(after.server.as_ref()) else {
             continue;
         };
-        for (stage, busy) in after.busy_since(before, seconds) {
-            lines.entry(stage).or_default().push((middle, busy.min(1.0) * 100.0));
+        let game = after.game_since(before, seconds).map(|busy| ("game".into(), busy));
+        for (index, (name, busy)) in
+            game.into_iter().chain(after.busy_since(before, seconds)).enumerate()
+        {
+            if index == lines.len() {
+                lines.push((name, Vec::new()));
+            }
+            lines[index].1.push((middle, busy.min(1.0) * 100.0));
         }
     }
-    let lines = lines.into_iter().collect();
+    let least_top =
+        lines.iter().flat_map(|(_, points)| points).map(|point| point.1).fold(1.0, f64::max);
     let axis = Axis::Seconds(outcome.seconds);
-    Chart { title: "Each stage's busy share", unit: "%", axis, least_top: 100.0, lines }
+    lines.into_iter().map(move |(title, points)| Chart {
+        title,
+        unit: "%",
+        axis,
+        least_top,
+        lines: vec![(String::new(), points)],
+    })
 }
 
 /// The middle and the length of each, and the samples at its ends. They overlap, and last a second

@@ -13,6 +13,7 @@ use drumfire::settings::{Settings, printable};
 use super::gauges::Gauges;
 use super::parent_watchdog::MARK;
 use crate::error::Error;
+use crate::system::apart_from_ctrl_c;
 use crate::workload::Workload;
 
 const LISTENING: &str = "listening on ";
@@ -32,7 +33,7 @@ impl Child {
         // environment may matter to the game.
         let is_setting =
             |name: &OsStr| name.to_string_lossy().to_uppercase().starts_with("DRUMFIRE_");
-        let mut process = Command::new(std::env::current_exe()?)
+        let mut process = apart_from_ctrl_c(&mut Command::new(std::env::current_exe()?))
             .args(["serve", "--watch-parent"])
             .env_clear()
             .envs(std::env::vars_os().filter(|(name, _)| !is_setting(name)))

@@ -14,6 +14,9 @@ pub struct Gauges {
     pub cpu: Option<f64>,
     /// Each stage's name and seconds at work.
     pub stages: Vec<(String, f64)>,
+    /// The game's seconds at work.
+    #[serde(default)]
+    pub game: Option<f64>,
     /// Datagrams dropped, by cause.
     pub drops: BTreeMap<String, u64>,
     /// The time from a poll to its flush that 99% of ticks stayed within, in milliseconds.
@@ -32,9 +35,15 @@ impl Gauges {
                 .stages()
                 .map(|(name, busy, _)| (name.into(), busy.as_secs_f64()))
                 .collect(),
+            game: Some(stats.game_busy().as_secs_f64()),
             drops: stats.counters().filter_map(drop).collect(),
             tick_p99_ms: stats.quantile("tick", 0.99).map(|time| time.as_secs_f64() * 1000.0),
         }
+    }
+
+    /// The game's share of the `seconds` since an earlier reading.
+    pub fn game_since(&self, earlier: &Gauges, seconds: f64) -> Option<f64> {
+        Some((self.game? - earlier.game?).max(0.0) / seconds)
     }
 
     /// Each stage's share of the `seconds` since an earlier reading.

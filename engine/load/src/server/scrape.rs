@@ -33,6 +33,12 @@ fn parse(text: &str) -> Gauges {
     let drops = series("drumfire_datagrams_dropped_total{cause=\"");
     Gauges {
         stages: series("drumfire_stage_busy_seconds_total{stage=\"").collect(),
+        game: text.lines().find_map(|line| {
+            line.strip_prefix("drumfire_tick_seconds_sum ")?
+                .parse()
+                .ok()
+                .filter(|it: &f64| it.is_finite())
+        }),
         drops: drops.map(|(cause, count)| (cause, count as u64)).collect(),
         ..Gauges::default()
     }

@@ -1,11 +1,11 @@
 //! Files, limits, clocks and the poller on Unix.
 
-use std::fs::File;
 use std::io;
 use std::net::UdpSocket;
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use mio::unix::SourceFd;
@@ -13,8 +13,6 @@ use mio::{Events, Interest, Poll, Token};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
-
-use super::Access;
 
 /// Linux has 28,232 ports to give out, and finds a free one ever more slowly as they fill.
 pub const MAX_SOCKETS: usize = 20_000;
@@ -78,20 +76,7 @@ pub fn is_device(path: &Path) -> bool {
     ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it))
 }
 
-pub fn create_new(path: &Path, access: Access<'_>) -> io::Result<File> {
-    let mode = match access {
-        Access::Usual => 0o666,
-        // The group's rights must wait until the file has the same group.
-        Access::Owner | Access::Like(_) => 0o600,
-    };
-    let file = File::options().write(true).create_new(true).mode(mode).open(path)?;
-    if let Access::Like(other) = access
-        && let Ok(other) = other.metadata()
-    {
-        // Only root may give a file away, and not every file system has owners or modes.
-        let _ = fchown(&file, None, Some(other.gid()));
-        let _ = fchown(&file, Some(other.uid()), None);
-        let _ = file.set_permissions(other.permissions());
-    }
-    Ok(file)
+/// Ctrl-C goes to a whole process group, and our server must outlast its players.
+pub fn apart_from_ctrl_c(command: &mut Command) -> &mut Command {
+    command.process_group(0)
 }

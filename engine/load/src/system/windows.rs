@@ -1,17 +1,16 @@
 //! Files, limits, clocks and the poller on Windows.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io;
 use std::net::UdpSocket;
+use std::os::windows::process::CommandExt;
 use std::path::{Component, Path, Prefix};
+use std::process::Command;
 use std::time::Duration;
 
-use drumfire_udp::windows::{AccessList, FineTimers};
+use drumfire_udp::windows::FineTimers;
 pub use drumfire_udp::windows::{process_cpu_time, thread_cpu_time};
 use mio::{Events, Interest, Poll, Token};
-
-use super::Access;
 
 /// Windows has 16,384 ports to give out, for all programs together.
 pub const MAX_SOCKETS: usize = 10_000;
@@ -69,13 +68,8 @@ pub fn is_device(path: &Path) -> bool {
     matches!(prefix.kind(), Prefix::DeviceNS(_))
 }
 
-pub fn create_new(path: &Path, access: Access<'_>) -> io::Result<File> {
-    match access {
-        Access::Usual => File::create_new(path),
-        Access::Owner => AccessList::private()?.create(path),
-        Access::Like(other) => {
-            let list = File::open(other).and_then(|other| AccessList::of(&other));
-            list.or_else(|_| AccessList::private())?.create(path)
-        }
-    }
+/// Ctrl-C goes to a whole process group, and our server must outlast its players.
+pub fn apart_from_ctrl_c(command: &mut Command) -> &mut Command {
+    const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+    command.creation_flags(CREATE_NEW_PROCESS_GROUP)
 }

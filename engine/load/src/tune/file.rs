@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use drumfire::files::{self, Access};
 use drumfire::settings::Settings;
 use drumfire_tuning::{Candidate, PLAN_KEYS};
 
 use crate::error::Error;
 use crate::output::{self, cannot_write, toml_value};
-use crate::system::Access;
 
 /// The winner's plan and every other setting that the user gave, so that the file stands alone.
 pub fn text(program: &str, settings: &Settings, winner: &Candidate, findings: &str) -> String {
@@ -33,7 +33,7 @@ pub fn write(path: &Path, text: &str) -> Result<Option<PathBuf>, Error> {
     }
     let backup = free_backup(path);
     fs::read(path)
-        .and_then(|contents| output::create(&backup, &contents, Access::Like(path)))
+        .and_then(|contents| files::create(&backup, &contents, Access::Like(path)))
         .map_err(|error| Error::Run(cannot_write(&backup, &error)))?;
     output::write(path, text).inspect_err(|_| _ = fs::remove_file(&backup))?;
     Ok(Some(backup))

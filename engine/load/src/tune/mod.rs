@@ -14,6 +14,8 @@ use drumfire_tuning::{Choice, Host, Ranking, candidates};
 
 use self::sweep::Sweep;
 use crate::error::Error;
+use crate::interruption;
+use crate::outcome::CUT_SHORT;
 use crate::output::{self, print};
 use crate::scenario::Scenario;
 
@@ -35,9 +37,14 @@ pub fn run(
     let about = table::machine(&machine, &host);
     print(&about)?;
 
+    let _signals = interruption::watch()?;
     let sweep = Sweep::run(scenario, settings, &candidates, &machine, time, players)?;
     let tick = Duration::from_secs(1) / tick_rate;
     let ranking = Ranking::new(&candidates, &sweep.trials, &machine, tick);
+    if sweep.is_cut_short() {
+        print(table::results(&sweep, &candidates, &ranking))?;
+        return Err(Error::Run(format!("{CUT_SHORT}, so there is no winner and no file")));
+    }
     let program = program_name();
     let winner = &candidates[ranking.winner];
     let results = table::results(&sweep, &candidates, &ranking);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use drumfire::plan::Machine;
 use drumfire::settings::Settings;
-use drumfire_tuning::{Candidate, Trial};
+use drumfire_tuning::{Candidate, GAME_THREAD, Trial};
 
 use crate::error::Error;
 use crate::outcome::Outcome;
@@ -72,12 +72,19 @@ impl Sweep {
             let share = end.saturating_duration_since(began) / (count - done) as u32;
             let duration = share.saturating_sub(overhead).max(LEAST_WINDOW);
             let outcome = play(workload(scenario, settings, &candidates[n])?, players, duration)?;
+            if outcome.cut_short {
+                break;
+            }
             overhead = began.elapsed().saturating_sub(duration);
             sweep.lagged += usize::from(!outcome.generator.kept_up);
             sweep.trials[n].push(trial(outcome));
             bar.inc(1);
         }
         Ok(sweep)
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        self.trials.iter().any(|rounds| rounds.len() < ROUNDS)
     }
 }
 
@@ -129,7 +136,13 @@ fn size(probe: Workload, machine: &Machine, trial: Duration) -> Result<usize, Er
 fn trial(outcome: Outcome) -> Trial {
     // A bot that expects no unreliable messages loses none.
     let delivered = outcome.least_delivered().unwrap_or(1.0);
-    let (cores, busy) = outcome.server.and_then(|it| Some((it.cores?, it.busy))).unzip();
+    let (cores, busy) = outcome
+        .server
+        .and_then(|mut server| {
+            server.busy.extend(server.game_busy.map(|busy| (GAME_THREAD.into(), busy)));
+            Some((server.cores?, server.busy))
+        })
+        .unzip();
     let unmeasured = cores.is_none().then(|| "the server's cost could not be read".into());
     Trial {
         cores: cores.unwrap_or_default(),

@@ -6,6 +6,7 @@ use drumfire_proto::config::syntax::{Size, Syntax};
 use drumfire_tuning::{Candidate, Choice, Host, Ranking, Row, Verdict};
 
 use super::sweep::{ROUNDS, Sweep};
+use crate::summary::counted;
 
 pub fn machine(machine: &Machine, host: &Host) -> String {
     let mut nodes: Vec<_> = machine.cores.iter().map(|core| core.node).collect();
@@ -25,22 +26,32 @@ pub fn machine(machine: &Machine, host: &Host) -> String {
     )
 }
 
-fn counted(count: usize, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
-}
-
 pub fn results(sweep: &Sweep, candidates: &[Candidate], ranking: &Ranking) -> String {
     let (players, rate) = (counted(sweep.players, "player"), sweep.tick_rate);
     let scenario = printable(&sweep.scenario);
-    let mut lines =
-        vec![format!("Load: {scenario}, {players} at {rate} Hz; medians of {ROUNDS} rounds.\n")];
-    let head =
-        ["#", "plan", "strain", "rounds", "limit", "cores", "p99 ms", "delivered", "verdict"];
+    let done: usize = sweep.trials.iter().map(Vec::len).sum();
+    let extent = match sweep.is_cut_short() {
+        true => format!("cut short after {done} of {} trials", ROUNDS * candidates.len()),
+        false => format!("medians of {ROUNDS} rounds"),
+    };
+    let mut lines = vec![format!("Load: {scenario}, {players} at {rate} Hz; {extent}.\n")];
+    let head = [
+        "#",
+        "plan",
+        "strain",
+        "rounds",
+        "limit",
+        "cores",
+        "game",
+        "p99 ms",
+        "delivered",
+        "verdict",
+    ];
     let mut rows = vec![head.map(String::from)];
     rows.extend((1..).zip(&ranking.rows).map(|(rank, row)| cells(rank, row, candidates)));
     lines.extend(aligned(&rows));
     lines.push(
-        "\nStrain is the share in use of what would give out first: a thread, or the machine.\n\
+        "\nStrain is the share in use of what would give out first: a thread, the game's, or the machine.\n\
          A dedicated plan counts its receivers/shards/senders, and a compact one its threads."
             .into(),
     );
@@ -57,11 +68,12 @@ pub fn results(sweep: &Sweep, candidates: &[Candidate], ranking: &Ranking) -> St
         Choice::Leanest => "The best plans are within noise, and none of them has fewer threads.",
         Choice::NoneHeld => "It is the current plan, and stays only because none carried the load.",
     };
-    lines.push(format!("\nWinner: {}. {reason}", candidates[ranking.winner].name));
+    let winner = format!("\nWinner: {}. {reason}", candidates[ranking.winner].name);
+    lines.extend((!sweep.is_cut_short()).then_some(winner));
     lines.join("\n")
 }
 
-fn cells(rank: usize, row: &Row, candidates: &[Candidate]) -> [String; 9] {
+fn cells(rank: usize, row: &Row, candidates: &[Candidate]) -> [String; 10] {
     let current = if row.candidate == 0 { " (current)" } else { "" };
     [
         rank.to_string(),
@@ -70,6 +82,7 @@ fn cells(rank: usize, row: &Row, candidates: &[Candidate]) -> [String; 9] {
         format!("{:.1}-{:.1}%", row.range[0] * 100.0, row.range[1] * 100.0),
         row.limit.clone(),
         format!("{:.2}", row.cores),
+        format!("{:.1}%", row.game * 100.0),
         format!("{:.1}", row.p99_ms),
         format!("{:.2}%", row.delivered * 100.0),
         match &row.verdict {
