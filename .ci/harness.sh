@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 # shellcheck disable=SC2034 # The checks use it.
 drumfire=$target/debug/drumfire
-PATH=$target/tools/bin:$target/tools/usr/bin:$PATH:/usr/sbin
+PATH=$target/tools/bin:$target/tools/usr/bin:$target/tools/usr/sbin:$PATH:/usr/sbin
 
 work=$(mktemp -d)
 started=()
@@ -109,6 +109,27 @@ std_for() {
     mkdir -p "$sysroot/lib/rustlib/$triple/lib"
     cp "$work/std/$triple"/release/deps/*.rlib "$sysroot/lib/rustlib/$triple/lib"
     rm -r "$work/empty"
+}
+
+# Builds the browser client, and then the program with it inside. Arguments name further examples.
+build_with_web_client() {
+    local sysroot example
+    need clang
+    std_for wasm32-unknown-unknown
+    (
+        [ -z "$sysroot" ] || export CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS=--sysroot=$sysroot
+        export CARGO_TARGET_DIR=$target/web-client CARGO_TERM_QUIET=true
+        cargo web-client
+        for example; do cargo web-client --example "$example"; done
+    ) >/dev/null
+    build
+}
+
+# in_namespace COMMAND...: runs it where there is only a loopback device.
+in_namespace() {
+    local unshare=(unshare --net)
+    [ "$(id -u)" = 0 ] || unshare+=(--map-root-user)
+    "${unshare[@]}" sh -c 'ip link set lo up && exec "$@"' - "$@"
 }
 
 # Lints packages for another target. Nothing is linked or run.

@@ -12,6 +12,11 @@ spec:
           portPolicy: Dynamic
           containerPort: 7777
           protocol: UDP
+        # One number on the node for both protocols, which is where a page looks for WebTransport.
+        - name: web
+          portPolicy: Dynamic
+          containerPort: 8443
+          protocol: TCPUDP
       health:
         initialDelaySeconds: 5
         periodSeconds: 5
@@ -43,14 +48,18 @@ spec:
                     path: drumfire.server.key
                   - key: ticket.key
                     path: drumfire.ticket.key
+                  - key: tls.crt
+                    path: drumfire.web.certificate
+                  - key: tls.key
+                    path: drumfire.web.key
           containers:
             - name: drumfire
               image: drumfire:0.1.0
               args: [serve]
               env:
                 # The image's 8080 belongs to Agones' sidecar in this pod.
-                - name: METRICS_SERVER_PORT
-                  value: "9090"
+                - name: DRUMFIRE_WEB__LISTEN
+                  value: "8443"
                 - name: DRUMFIRE_LIMITS__MAX_PLAYERS
                   value: "1000"
                 # Half of the container's memory. Change them together.
@@ -67,7 +76,7 @@ spec:
                   readOnly: true
               ports:
                 - name: metrics
-                  containerPort: 9090
+                  containerPort: 9777
                   protocol: TCP
               resources:
                 requests:

@@ -9,7 +9,7 @@ spec:
   buildID: cdc63eb5-ffd5-4320-9f04-08dbb2ce119e
   standingBy: 2
   max: 10
-  portsToExpose: [7777]
+  portsToExpose: [7777, 8080]
   template:
     metadata:
       labels:
@@ -34,11 +34,18 @@ spec:
                 path: drumfire.server.key
               - key: ticket.key
                 path: drumfire.ticket.key
+              - key: tls.crt
+                path: drumfire.web.certificate
+              - key: tls.key
+                path: drumfire.web.key
       containers:
         - name: drumfire
           image: drumfire:0.1.0
           args: [serve]
           env:
+            # Thundernetes publishes a port for one protocol, so browsers play over WebSocket.
+            - name: DRUMFIRE_WEB__WEBTRANSPORT_PORT
+              value: "off"
             - name: DRUMFIRE_LIMITS__MAX_PLAYERS
               value: "1000"
             # Half of the container's memory. Change them together.
@@ -58,8 +65,11 @@ spec:
             - name: game
               containerPort: 7777
               protocol: UDP
-            - name: metrics
+            - name: web
               containerPort: 8080
+              protocol: TCP
+            - name: metrics
+              containerPort: 9777
               protocol: TCP
           resources:
             requests:

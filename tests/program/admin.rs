@@ -21,20 +21,20 @@ use crate::rooms::{Guest, patient, refusal};
 const NASTY: &str = "a\x1b[2J\u{9b}31m\nINFO forged\r\u{2028}\u{202e}\x7f";
 
 /// A folder for one server's socket, bans and ticket key.
-struct Site {
+pub struct Site {
     folder: TempDir,
     key: TicketKey,
 }
 
 impl Site {
-    fn new() -> Site {
+    pub fn new() -> Site {
         let text = format!("drumfire-ticket-key-1-{}", "5".repeat(64));
         let site = Site { folder: tempfile::tempdir().unwrap(), key: text.parse().unwrap() };
         fs::write(site.path("key"), text).unwrap();
         site
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
@@ -44,31 +44,31 @@ impl Site {
         format!("--set admin.socket={socket} {keys} --metrics off")
     }
 
-    fn serve(&self, args: &str) -> (Running, SocketAddr) {
+    pub fn serve(&self, args: &str) -> (Running, SocketAddr) {
         serve(&format!("{} {args}", self.settings()))
     }
 
-    fn fail_to_serve(&self, parts: &[&str]) {
+    pub fn fail_to_serve(&self, status: i32, parts: &[&str]) {
         let args = format!("serve --listen 127.0.0.1:0 {}", self.settings());
-        run(&mut drumfire(&args)).assert_error(1, parts);
+        run(&mut drumfire(&args)).assert_error(status, parts);
     }
 
-    fn admin(&self, args: &str) -> Ended {
+    pub fn admin(&self, args: &str) -> Ended {
         run(drumfire(&format!("admin {args}")).env("DRUMFIRE_ADMIN__SOCKET", self.path("sock")))
     }
 
     #[track_caller]
-    fn order(&self, args: &str) -> String {
+    pub fn order(&self, args: &str) -> String {
         let ended = self.admin(args);
         assert_eq!(ended.code, Some(0), "{ended:#?}");
         ended.stdout
     }
 
-    fn list(&self, what: &str) -> Vec<Value> {
+    pub fn list(&self, what: &str) -> Vec<Value> {
         self.admin(&format!("{what} --json")).json().as_array().unwrap().clone()
     }
 
-    fn account(&self, account: u64) -> Config {
+    pub fn account(&self, account: u64) -> Config {
         let ticket = Ticket::new(account, "", SystemTime::now() + Duration::from_secs(1000));
         patient().with_pass(self.key.mint(&ticket).unwrap())
     }
@@ -83,7 +83,7 @@ fn first<T>(client: &mut Client, mut pick: impl FnMut(Event<'_>) -> Option<T>) -
     found.unwrap()
 }
 
-fn end(client: &mut Client) -> Reason {
+pub fn end(client: &mut Client) -> Reason {
     first(client, |event| match event {
         Event::Disconnected { reason, .. } => Some(reason.clone()),
         _ => None,
@@ -108,7 +108,7 @@ fn dial_and_vanish(address: SocketAddr, config: Config) -> UdpSocket {
 }
 
 /// Waits for a line of the log with all of these parts.
-fn logged(server: &Running, parts: &[&str]) {
+pub fn logged(server: &Running, parts: &[&str]) {
     let has_all = |line: &str| parts.iter().all(|part| line.contains(part));
     wait_for(&format!("{parts:?}"), || server.stderr().lines().any(has_all));
 }
@@ -166,65 +166,17 @@ fn members_of_a_room_hear_an_announcement_and_the_warning_of_a_signal() {
 }
 
 #[test]
-fn bans_outlast_a_crash_and_end_when_they_expire_or_are_lifted() {
-    let site = Site::new();
-    let (server, address) = site.serve("--game echo");
-    let mut cheat = Client::connect(address, site.account(7)).unwrap();
-    site.order(&format!("ban --player {} --reason aimbot", site.list("players")[0]["id"]));
-    let (code, text) = (Reason::BANNED, "banned: aimbot".to_owned());
-    assert_eq!(end(&mut cheat), Reason::ClosedByPeer { code, text: text.clone() });
-    site.order("ban --account 8 --for 1s");
-    drop(server);
-
-    let (server, address) = site.serve("--game echo");
-    assert_eq!(refusal(Client::connect(address, site.account(7))), Reason::Rejected { code, text });
-    logged(&server, &["player refused", "account=7", "banned: aimbot"]);
-    let lasting = [json!({"account": 7, "reason": "aimbot", "expires": null})];
-    wait_for("the short ban to end", || site.list("bans") == lasting);
-    Client::connect(address, site.account(8)).unwrap();
-
-    site.order("unban --account 7");
-    site.admin("unban --account 7").assert_error(1, &["no ban on account 7"]);
-    Client::connect(address, site.account(7)).unwrap();
-    site.order("ban --address 127.0.0.0/8 --for 7d");
-    let told = refusal(Client::connect(address, patient())).to_string();
-    assert!(told.contains("banned for 7d") || told.contains("banned for 6d 23h"), "{told}");
-    let file: Value = serde_json::from_slice(&fs::read(site.path("sock.bans")).unwrap()).unwrap();
-    assert_eq!(file, json!({"version": 1, "bans": site.list("bans")}));
-}
-
-#[test]
-fn a_damaged_ban_file_is_neither_replaced_nor_taken_for_an_empty_one() {
-    let site = Site::new();
-    let (server, address) = site.serve("--game echo");
-    fs::write(site.path("sock.bans"), "{\"version\": 1, \"bans\": [").unwrap();
-    site.admin("ban --address 127.0.0.1").assert_error(1, &["ban file"]);
-    Client::connect(address, patient()).unwrap();
-    drop(server);
-    site.fail_to_serve(&["ban file", "sock.bans"]);
-}
-
-#[test]
-fn servers_that_share_a_ban_file_keep_each_others_bans() {
-    let sites = [Site::new(), Site::new()];
-    let shared = format!("--game echo --set admin.ban_file={}", sites[0].path("all").display());
-    let _servers = sites.each_ref().map(|site| site.serve(&shared));
-    (0..4).for_each(|number| drop(sites[number % 2].order(&format!("ban --account {number}"))));
-    assert_eq!(sites[1].list("bans").len(), 4);
-}
-
-#[test]
 fn the_socket_is_its_owners_alone_and_replaces_nothing_that_is_in_use() {
     let site = Site::new();
     site.admin("players").assert_error(1, &["admin socket", "sock"]);
     run(&mut drumfire("admin players")).assert_error(2, &["admin.socket"]);
     fs::write(site.path("sock"), "precious").unwrap();
-    site.fail_to_serve(&["something else than a socket"]);
+    site.fail_to_serve(2, &["something else than a socket"]);
     fs::remove_file(site.path("sock")).unwrap();
 
     let _server = site.serve("");
     assert_eq!(fs::metadata(site.path("sock")).unwrap().permissions().mode() & 0o777, 0o600);
-    site.fail_to_serve(&["another server is using it"]);
+    site.fail_to_serve(1, &["another server is using it"]);
     let path = site.path("sock").display().to_string();
     for args in [
         format!("--set admin.socket={path} admin players --json"),
@@ -361,4 +313,11 @@ fn each_of_a_rush_of_refusals_is_logged_or_counted() {
     let left_out: usize = counts.map(|count| count.parse::<usize>().unwrap()).sum();
     let lines = log.matches("another version of the game").count();
     assert!(lines >= 20 && left_out > 0 && lines + left_out >= 150, "{lines} and {left_out}");
+}
+
+#[test]
+fn a_client_that_is_dropped_is_logged_as_leaving() {
+    let (server, address) = serve("--game echo");
+    drop(Client::connect(address, patient()).unwrap());
+    logged(&server, &["player left", "reason=they quit"]);
 }

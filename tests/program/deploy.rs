@@ -10,7 +10,7 @@ use drumfire::{Client, Config};
 use drumfire_proto::config::syntax::{Size, Span, Syntax};
 use yaml_rust2::{Yaml, YamlLoader};
 
-use crate::harness::{Running, drumfire, run, serve};
+use crate::harness::{Running, drumfire, run, serve, wait_for};
 use crate::keys::Folder;
 use crate::metrics::{endpoint_of, get};
 
@@ -181,8 +181,10 @@ fn the_agones_fleet_fits_the_program_and_the_sidecar() {
         number(&server["counters"]["players"]["capacity"]).to_string(),
         settings.get("limits", "max_players")
     );
+    assert_eq!(number(&server["ports"][1]["containerPort"]), settings.port("web"));
+    assert_eq!(text(&server["ports"][1]["protocol"]), "TCPUDP");
     let sidecars_ports = [8080, 9357, 9358];
-    assert!(!sidecars_ports.contains(&settings.port("metrics")));
+    assert!(["metrics", "web"].iter().all(|it| !sidecars_ports.contains(&settings.port(it))));
 }
 
 #[test]
@@ -192,17 +194,22 @@ fn the_thundernetes_build_exposes_the_port_that_the_program_takes() {
     let build = &manifest.objects[0]["spec"];
     manifest.assert_leads_to(&Yaml::from_str("game"), "serve", "UDP");
     let exposed: Vec<_> = list(&build["portsToExpose"]).iter().map(number).collect();
-    assert_eq!(exposed, [manifest.settings.port("serve")]);
+    assert_eq!(exposed, ["serve", "web"].map(|it| manifest.settings.port(it)));
+    manifest.assert_leads_to(&Yaml::from_str("web"), "web", "TCP");
+    assert_eq!(manifest.settings.get("web", "webtransport_port"), "off");
     assert!(number(&build["standingBy"]) <= number(&build["max"]));
 }
 
 #[test]
 fn the_image_and_the_unit_run_the_program_as_it_is() {
     let settings = Effective::of(&image_variables());
-    let [game, beacon, metrics] = ["serve", "beacon", "metrics"].map(|it| settings.port(it));
+    let [game, beacon, web, metrics] =
+        ["serve", "beacon", "web", "metrics"].map(|it| settings.port(it));
+    assert_ne!(web, metrics);
+    assert!(file("Dockerfile").contains("RUN cargo web-client\n"));
     assert_eq!(
         directive("Dockerfile", "EXPOSE "),
-        format!("{game}/udp {beacon}/udp {metrics}/tcp")
+        format!("{game}/udp {beacon}/udp {web}/tcp {web}/udp {metrics}/tcp")
     );
     assert!(directive("Dockerfile", "USER ").split(':').all(|id| id.parse::<u32>().unwrap() > 0));
     assert!(
@@ -212,14 +219,33 @@ fn the_image_and_the_unit_run_the_program_as_it_is() {
     assert_eq!(directive("Dockerfile", "ENTRYPOINT "), format!("[{copy:?}]"));
 
     serve(&directive("drumfire.service", &format!("ExecStart={copy} serve")));
+    for start in ["AmbientCapabilities=", "CapabilityBoundingSet="] {
+        assert_eq!(directive("drumfire.service", start), "CAP_NET_BIND_SERVICE");
+    }
     let patience: u64 = directive("drumfire.service", "TimeoutStopSec=").parse().unwrap();
     assert!(patience > settings.seconds_to_stop());
 }
 
+/// A server key, a ticket key and a certificate, and the first's public key.
+fn secrets() -> (Folder, String) {
+    let (folder, public) = Folder::with_keys();
+    let issued = rcgen::generate_simple_self_signed(["game.test".to_owned()]).unwrap();
+    for (name, label, der) in [
+        ("tls.crt", "CERTIFICATE", issued.cert.der().to_vec()),
+        ("tls.key", "PRIVATE KEY", issued.signing_key.serialize_der()),
+    ] {
+        let text = data_encoding::BASE64.encode(&der);
+        let pem = format!("-----BEGIN {label}-----\n{text}\n-----END {label}-----\n");
+        folder.write(name, pem);
+    }
+    (folder, public)
+}
+
 /// Starts a server with these credentials, each a name and its contents, and has it prove that it
-/// holds both of the folder's keys.
+/// holds all of the folder's keys.
 fn assert_serves_with(credentials: &[(String, String)], keys: &Folder, public: &str) {
-    let (_server, address) = serve_with(credentials, "");
+    let (server, address) = serve_with(credentials, "--web 127.0.0.1:0");
+    server.address_after("web on https://");
     let ticket = keys.output("ticket --key ticket.key --account 1");
     Client::connect(address, Config::default().with_pass(ticket.parse().unwrap())).unwrap();
     // A pass proves the server by itself, so only a player without one can try its own key.
@@ -233,12 +259,15 @@ fn serve_with(credentials: &[(String, String)], flags: &str) -> (Running, Socket
     let mut command = drumfire(&format!("serve --game echo --listen 127.0.0.1:0 {flags}"));
     let server = Running::start(command.env("CREDENTIALS_DIRECTORY", folder.path()));
     let address = server.address_after("listening on ");
+    if flags.contains("--web") {
+        wait_for("the certificate to be read", || server.stdout().contains("web on"));
+    }
     (server, address)
 }
 
 #[test]
 fn the_unit_hands_the_program_its_keys_and_starts_without_them() {
-    let (unit, (keys, public)) = (file("drumfire.service"), Folder::with_keys());
+    let (unit, (keys, public)) = (file("drumfire.service"), secrets());
     let pairs = |start| unit.lines().filter_map(move |it| it.strip_prefix(start)?.split_once(':'));
     let key_at = |path| keys.read(Path::new(path).file_name().unwrap().to_str().unwrap());
     let loaded = pairs("LoadCredential=").map(|(name, path)| (name.into(), key_at(path)));
@@ -253,7 +282,7 @@ fn the_unit_hands_the_program_its_keys_and_starts_without_them() {
 
 #[test]
 fn pods_get_keys_that_their_user_can_read_and_others_cannot() {
-    let (keys, public) = Folder::with_keys();
+    let (keys, public) = secrets();
     for name in ["agones.yaml", "thundernetes.yaml"] {
         let Manifest { pod, container, .. } = Manifest::read(name, "serve");
         let [mount] = list(&container["volumeMounts"]) else { panic!("{name} mounts no keys") };

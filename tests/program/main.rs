@@ -1,6 +1,7 @@
 //! Tests of the `drumfire` program, run as its users run it. One module for each topic.
 
 mod admin;
+mod bans;
 mod beacon;
 mod deploy;
 mod drain;

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use drumfire::{Bytes, Channel, Client, PlayerId, Reason};
 use drumfire_tests::browser::{Dial, Link, Transport};
 use drumfire_tests::harness::*;
+use futures_util::StreamExt;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_tungstenite::tungstenite::Message;
 
 use crate::site::{Site, each_transport, web_config};
 
@@ -136,8 +138,30 @@ fn a_message_that_is_no_datagram_ends_a_websocket() {
     let site = Site::start(web_config());
     let mut link = site.wait(site.dial_tcp().open()).unwrap();
     site.wait(link.send(vec![0; 100_000].into()));
-    site.wait(ends(link));
-    assert_eq!(site.refusals("protocol"), 1);
+    let Link::Socket(mut socket) = link else { panic!("it is a WebSocket") };
+    let Some(Ok(Message::Close(Some(frame)))) = site.wait(socket.next()) else { panic!("no code") };
+    assert_eq!((u16::from(frame.code), site.refusals("protocol")), (1009, 1));
+}
+
+#[test]
+fn a_classroom_behind_one_address_loads_the_page_and_all_get_a_websocket() {
+    let site = Site::start(web_config().with_file("a", "body"));
+    let dial = Dial { from: IpAddr::from([127, 0, 0, 2]), ..site.dial_tcp() };
+    let mut kept = Vec::new();
+    for _ in 0..60 {
+        site.wait(async {
+            // A browser fetches a page's files on six connections, and keeps them open.
+            let mut streams = Vec::new();
+            for _ in 0..6 {
+                let mut stream = dial.tcp().await.unwrap();
+                stream.write_all(b"GET /a HTTP/1.1\r\nHost: localhost\r\n\r\n").await.unwrap();
+                assert_eq!(stream.read_u8().await.unwrap(), b'H');
+                streams.push(stream);
+            }
+            kept.push((streams, dial.open().await.unwrap()));
+        });
+    }
+    assert_eq!(site.metric("sessions", "websocket"), 60);
 }
 
 /// Relays a client's datagrams over a link until `done`, and returns the last that it sent.

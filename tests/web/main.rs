@@ -4,4 +4,5 @@ mod certificates;
 mod limits;
 mod pages;
 mod play;
+mod proxies;
 mod site;

@@ -112,3 +112,29 @@ fn a_gateway_that_cannot_work_says_why_and_leaves_the_server_free_for_another() 
     Gateway::start(&server, "127.0.0.1:0", web()).unwrap();
     assert!(error("127.0.0.1:0", web()).contains("already has a gateway"));
 }
+
+#[test]
+fn ranges_and_conditions_are_answered_by_the_rfc() {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::write(root.path().join("disk"), "0123456789").unwrap();
+    let site = Site::start(web_config().with_root(root.path()).with_file("memory", "0123456789"));
+    for path in ["/disk", "/memory"] {
+        let head = site.get(path, "").head;
+        let tag = head.lines().find_map(|line| line.strip_prefix("etag: ")).unwrap();
+        for (headers, status, body) in [
+            ("Range: bytes=2-4".into(), 206, "234"),
+            ("Range: bytes=7-".into(), 206, "789"),
+            ("Range: bytes=-2".into(), 206, "89"),
+            ("Range: bytes=-20".into(), 200, "0123456789"),
+            ("Range: bytes=8-99".into(), 206, "89"),
+            ("Range: bytes=10-".into(), 416, "the file is shorter than that\n"),
+            ("Range: bytes=0-1,4-5".into(), 200, "0123456789"),
+            (format!("Range: bytes=2-4\r\nIf-Range: {tag}"), 206, "234"),
+            ("Range: bytes=2-4\r\nIf-Range: \"old\"".into(), 200, "0123456789"),
+            (format!("If-None-Match: \"old\", W/{tag}"), 304, ""),
+        ] {
+            let response = site.get(path, &format!("{headers}\r\n"));
+            assert_eq!((response.status, &*response.body), (status, body), "{path} {headers}");
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! How a gateway is set up. Each method stands for a setting under `web`.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,6 +13,8 @@ use bytes::Bytes;
 #[must_use]
 pub struct WebConfig {
     pub(crate) origins: Vec<String>,
+    pub(crate) trusted_proxies: Vec<String>,
+    pub(crate) webtransport_port: PublicPort,
     pub(crate) root: Option<PathBuf>,
     pub(crate) files: HashMap<String, Bytes>,
     /// The chain's file and the key's.
@@ -23,10 +26,20 @@ pub struct WebConfig {
     pub(crate) threads: usize,
 }
 
+/// Where pages are told to find WebTransport.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PublicPort {
+    Auto,
+    Off,
+    At(u16),
+}
+
 impl Default for WebConfig {
     fn default() -> WebConfig {
         WebConfig {
             origins: Vec::new(),
+            trusted_proxies: Vec::new(),
+            webtransport_port: PublicPort::Auto,
             root: None,
             files: HashMap::new(),
             certificate: None,
@@ -40,9 +53,24 @@ impl Default for WebConfig {
 }
 
 impl WebConfig {
-    /// Also lets the pages of this site connect, such as `https://game.example.com`; `*` is any.
+    /// Also lets the pages of this site connect, such as `https://game.example.com`.
+    /// `https://*.example.com` is every site under that name, and `*` is any.
     pub fn with_origin(mut self, origin: impl Into<String>) -> WebConfig {
         self.origins.push(origin.into());
+        self
+    }
+
+    /// Believes the `X-Forwarded-For` of a reverse proxy at this address, or in a network such as
+    /// `10.0.0.0/8`.
+    pub fn with_trusted_proxy(mut self, network: impl Into<String>) -> WebConfig {
+        self.trusted_proxies.push(network.into());
+        self
+    }
+
+    /// Sends pages to this UDP port for WebTransport, or with `None` to WebSocket. Unless set, it is the
+    /// port that the page used, or behind a proxy the gateway's own.
+    pub fn with_webtransport_port(mut self, port: Option<u16>) -> WebConfig {
+        self.webtransport_port = port.map_or(PublicPort::Off, PublicPort::At);
         self
     }
 
@@ -99,18 +127,38 @@ impl WebConfig {
     }
 
     /// Holds each number to the range of its setting.
-    pub(crate) fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), Fault> {
         let millis = self.handshake_timeout.as_millis().try_into().unwrap_or(usize::MAX);
         let numbers = [
-            ("max_connections", self.max_connections.unwrap_or(1), 1, 4_000_000, ""),
-            ("connections_per_address", self.connections_per_address, 1, 4_000_000, ""),
-            ("handshake_timeout", millis, 100, 600_000, " ms"),
-            ("datagrams_per_second", self.datagrams_per_second, 100, 100_000_000, ""),
-            ("threads", self.threads, 1, 128, ""),
+            ("web.max_connections", self.max_connections.unwrap_or(1), 1, 4_000_000, ""),
+            ("web.connections_per_address", self.connections_per_address, 1, 4_000_000, ""),
+            ("web.handshake_timeout", millis, 100, 600_000, " ms"),
+            ("web.datagrams_per_second", self.datagrams_per_second, 100, 100_000_000, ""),
+            ("web.threads", self.threads, 1, 128, ""),
         ];
         numbers.into_iter().try_for_each(|(key, value, least, most, unit)| {
-            let fault = || format!("web.{key} must be from {least} to {most}{unit}, not {value}");
+            let fault =
+                || Fault::new(key, format!("must be from {least} to {most}{unit}, not {value}"));
             (least..=most).contains(&value).then_some(()).ok_or_else(fault)
         })
+    }
+}
+
+/// A setting that cannot be used.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Fault {
+    pub key: &'static str,
+    pub problem: String,
+}
+
+impl Fault {
+    pub fn new(key: &'static str, problem: String) -> Fault {
+        Fault { key, problem }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.key, self.problem)
     }
 }

@@ -1,7 +1,8 @@
 //! The static files: those under `web.root`, and those built into the program.
 
 use std::collections::HashMap;
-use std::io;
+use std::io::{self, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -10,7 +11,9 @@ use std::time::UNIX_EPOCH;
 use bytes::Bytes;
 use hyper::body::{Frame, SizeHint};
 use percent_encoding::percent_decode_str;
-use tokio::io::{AsyncRead, ReadBuf};
+use tokio::io::{AsyncRead, AsyncSeekExt, ReadBuf};
+
+use crate::config::Fault;
 
 const CHUNK: u64 = 32 << 10;
 
@@ -30,6 +33,9 @@ pub enum Found {
     },
     /// A directory, named without its last slash.
     Directory,
+    Nothing,
+    /// It is there, and cannot be opened.
+    Unreadable,
 }
 
 /// A response's bytes. A file is read as fast as the peer takes it.
@@ -40,9 +46,10 @@ pub enum Body {
 }
 
 impl Files {
-    pub fn new(root: Option<PathBuf>, built_in: HashMap<String, Bytes>) -> Result<Files, String> {
+    pub fn new(root: Option<PathBuf>, built_in: HashMap<String, Bytes>) -> Result<Files, Fault> {
         if let Some(root) = &root {
-            root.read_dir().map_err(|error| format!("web.root: {root:?}: {error}"))?;
+            root.read_dir()
+                .map_err(|error| Fault::new("web.root", format!("{root:?}: {error}")))?;
         }
         let built_in = built_in.into_iter().map(|(path, bytes)| {
             let hash = ring::digest::digest(&ring::digest::SHA256, &bytes);
@@ -52,16 +59,18 @@ impl Files {
         Ok(Files { root, built_in: built_in.collect() })
     }
 
-    pub async fn find(&self, url_path: &str) -> Option<Found> {
-        let path = relative(url_path)?;
+    pub async fn find(&self, url_path: &str) -> Found {
+        let Some(path) = relative(url_path) else { return Found::Nothing };
         if let Some(root) = self.root.clone() {
             let path = path.clone();
             if let Ok(Some(found)) = tokio::task::spawn_blocking(move || open(&root, &path)).await {
-                return Some(found);
+                return found;
             }
         }
-        let (bytes, version) = self.built_in.get(&path)?.clone();
-        Some(Found::File { body: Body::Memory(bytes), content_type: content_type(&path), version })
+        let Some((bytes, version)) = self.built_in.get(&path).cloned() else {
+            return Found::Nothing;
+        };
+        Found::File { body: Body::Memory(bytes), content_type: content_type(&path), version }
     }
 }
 
@@ -95,15 +104,18 @@ fn open(root: &Path, path: &str) -> Option<Found> {
     if target.is_dir() {
         return Some(Found::Directory);
     }
+    let read = || -> io::Result<Found> {
+        let file = std::fs::File::open(&target)?;
+        let metadata = file.metadata()?;
+        let changed = metadata.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Ok(Found::File {
+            body: Body::Disk { file: file.into(), left: metadata.len() },
+            content_type: content_type(path),
+            version: format!("{:x}-{:x}", changed.as_nanos(), metadata.len()),
+        })
+    };
     // Opening a pipe would block.
-    let file = target.is_file().then(|| std::fs::File::open(target))?.ok()?;
-    let metadata = file.metadata().ok()?;
-    let changed = metadata.modified().ok()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-    Some(Found::File {
-        body: Body::Disk { file: file.into(), left: metadata.len() },
-        content_type: content_type(path),
-        version: format!("{:x}-{:x}", changed.as_nanos(), metadata.len()),
-    })
+    target.is_file().then(|| read().unwrap_or(Found::Unreadable))
 }
 
 fn content_type(path: &str) -> &'static str {
@@ -138,6 +150,17 @@ impl Body {
             Body::Memory(bytes) => bytes.len() as u64,
             Body::Disk { left, .. } => *left,
         }
+    }
+
+    /// Leaves only this part, before any has been read.
+    pub async fn narrow(&mut self, range: &Range<u64>) -> io::Result<()> {
+        match self {
+            Body::Memory(bytes) => *bytes = bytes.slice(range.start as usize..range.end as usize),
+            Body::Disk { file, left } => {
+                *left = range.end - file.seek(SeekFrom::Start(range.start)).await?
+            }
+        }
+        Ok(())
     }
 }
 

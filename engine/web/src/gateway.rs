@@ -11,15 +11,14 @@ use std::time::{Duration, SystemTime};
 use drumfire::gateway::{Figure, Outgoing, Port};
 use drumfire::{Error, Server};
 use tokio::sync::Notify;
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use crate::admission::Admission;
+use crate::admission::{Admission, Limits};
 use crate::certificate::Certificates;
-use crate::config::WebConfig;
+use crate::config::{PublicPort, WebConfig};
 use crate::counters::Counters;
-use crate::files::Files;
-use crate::origins::Origins;
-use crate::shared::Shared;
+use crate::shared::{Shared, Site};
 use crate::{http, sockets, webtransport};
 
 /// Beside the players', for pages and for those who are joining.
@@ -36,7 +35,7 @@ const CLOSING: Duration = Duration::from_millis(250);
 #[derive(Clone, Debug)]
 pub struct Gateway {
     address: SocketAddr,
-    scheme: &'static str,
+    certificates: Arc<Certificates>,
 }
 
 /// The server's hold on the thread.
@@ -59,6 +58,16 @@ impl Gateway {
         config: WebConfig,
     ) -> Result<Gateway, Error> {
         let address = drumfire_udp::resolve(address).map_err(Error::Resolve)?[0];
+        let site = Site::new(&config).map_err(|fault| io::Error::other(fault.to_string()))?;
+        Gateway::start_with(server, address, &config, site)
+    }
+
+    pub(crate) fn start_with(
+        server: &Server,
+        address: SocketAddr,
+        config: &WebConfig,
+        site: Site,
+    ) -> Result<Gateway, Error> {
         let (tcp, udp) = sockets::bind(address).map_err(|cause| {
             let is_games = cause.kind() == io::ErrorKind::AddrInUse
                 && address.port() == server.local_addr().port();
@@ -71,8 +80,10 @@ impl Gateway {
         })?;
         let address = tcp.local_addr()?;
         let threads = config.threads;
-        let shared = Arc::new(share(server, address, config).map_err(io::Error::other)?);
-        let gateway = Gateway { address, scheme: shared.certificates.scheme() };
+        let gateway = Gateway { address, certificates: site.certificates.clone() };
+        // This gives any warning about the certificate at once.
+        site.certificates.refresh(SystemTime::now());
+        let mut shared = share(server, address, config, site);
         let control = Arc::new(Control {
             wake: Notify::new(),
             stopping: AtomicBool::new(false),
@@ -89,7 +100,7 @@ impl Gateway {
                 let _within = runtime.enter();
                 let listener = tokio::net::TcpListener::from_std(tcp)?;
                 // Wine lacks socket options that QUIC sets. Pages then fall back by themselves.
-                let endpoint = webtransport::endpoint(udp, &shared.certificates)
+                let endpoint = webtransport::endpoint(udp, &shared.site.certificates)
                     .inspect_err(
                         |error| tracing::warn!(%error, "no QUIC: browsers get WebSocket only"),
                     )
@@ -100,8 +111,10 @@ impl Gateway {
             match open() {
                 Ok((runtime, listener, endpoint)) => {
                     let _ = started.send(Ok(()));
-                    let task = runtime.spawn(run(shared, own_control, listener, endpoint));
-                    let _ = runtime.block_on(task);
+                    if endpoint.is_none() {
+                        shared.webtransport_port = PublicPort::Off;
+                    }
+                    runtime.block_on(run(Arc::new(shared), own_control, listener, endpoint));
                     runtime.shutdown_timeout(CLOSING);
                 }
                 Err(error) => _ = started.send(Err(error)),
@@ -118,39 +131,45 @@ impl Gateway {
         self.address
     }
 
+    /// The SHA-256 of the gateway's own certificate and of its next, in hexadecimal; none if it has files.
+    /// With them, a page over HTTPS can join a gateway that has no name. They hold for five days at least.
+    pub fn certificate_hashes(&self) -> Vec<String> {
+        self.certificates.hashes()
+    }
+
     /// Where a browser on this machine finds the gateway, such as `http://localhost:8080`.
     pub fn url(&self) -> String {
         match self.address.ip().is_unspecified() {
-            true => format!("{}://localhost:{}", self.scheme, self.address.port()),
-            false => format!("{}://{}", self.scheme, self.address),
+            true => format!("{}://localhost:{}", self.certificates.scheme(), self.address.port()),
+            false => format!("{}://{}", self.certificates.scheme(), self.address),
         }
     }
 }
 
-fn share(server: &Server, address: SocketAddr, config: WebConfig) -> Result<Shared, String> {
-    config.check()?;
+fn share(server: &Server, address: SocketAddr, config: &WebConfig, site: Site) -> Shared {
     let (port, counters) = (Port::of(server), Arc::<Counters>::default());
-    let certificates = Arc::new(Certificates::new(config.certificate)?);
-    let wanted = config.max_connections.unwrap_or(port.max_players() + SPARE_CONNECTIONS);
-    // The rest of the process needs files too.
-    let connections = wanted.min(sockets::file_limit() / 8 * 7);
-    if connections < wanted {
+    let limits = Limits {
+        connections: config.max_connections.unwrap_or(port.max_players() + SPARE_CONNECTIONS),
+        per_host: config.connections_per_address,
+        // The rest of the process needs files too.
+        open_files: sockets::free_files() / 8 * 7,
+    };
+    if limits.open_files < limits.connections {
+        let connections = limits.open_files;
         tracing::warn!(connections, "the limit on open files leaves the gateway fewer connections");
     }
-    let admission = Admission::new(connections, config.connections_per_address, counters.clone());
-    Ok(Shared {
+    Shared {
         server: port,
         server_key: server.public_key(),
-        udp_port: address.port(),
+        address,
+        webtransport_port: config.webtransport_port,
         handshake_timeout: config.handshake_timeout,
         datagrams_per_second: config.datagrams_per_second,
-        admission: Arc::new(admission),
-        files: Files::new(config.root, config.files)?,
-        origins: Origins::new(&config.origins, certificates.clone())?,
+        admission: Arc::new(Admission::new(limits, counters.clone())),
         outlets: Default::default(),
-        certificates,
+        site,
         counters,
-    })
+    }
 }
 
 fn runtime(threads: usize) -> io::Result<tokio::runtime::Runtime> {
@@ -172,18 +191,14 @@ async fn run(
     listener: tokio::net::TcpListener,
     endpoint: Option<quinn::Endpoint>,
 ) {
-    tokio::spawn(http::accept(shared.clone(), listener));
+    let mut tasks = JoinSet::new();
+    tasks.spawn(http::accept(shared.clone(), listener));
     if let Some(endpoint) = &endpoint {
-        tokio::spawn(webtransport::accept(shared.clone(), endpoint.clone()));
+        tasks.spawn(webtransport::accept(shared.clone(), endpoint.clone()));
     }
-    tokio::spawn(keep_fresh(shared.certificates.clone()));
-    let (mut outgoing, mut stopping) = (Outgoing::default(), false);
-    while !stopping {
-        control.wake.notified().await;
-        stopping = control.stopping.load(Acquire);
-        shared.server.take(&mut outgoing);
-        shared.outlets.send(&outgoing, &shared.counters);
-    }
+    tasks.spawn(keep_fresh(shared.site.certificates.clone()));
+    tasks.spawn(pass_on(shared.clone(), control.clone()));
+    watch(&shared.server, &mut tasks, &control.stopping).await;
     shared.outlets.close_streams();
     sleep(LAST_DATAGRAMS).await;
     let closed = async {
@@ -196,6 +211,27 @@ async fn run(
         }
     };
     let _ = timeout(CLOSING, closed).await;
+}
+
+/// Waits for the first task to end. None does before the server stops, and browsers need them all, so any
+/// that does stops the server. A panic in one connection's task ends only that connection.
+async fn watch(server: &Port, tasks: &mut JoinSet<()>, stopping: &AtomicBool) {
+    match tasks.join_next().await {
+        Some(Err(panic)) => server.fail("df-web", panic.to_string()),
+        _ if stopping.load(Acquire) => {}
+        _ => server.fail("df-web", "QUIC has stopped".into()),
+    }
+}
+
+/// Hands the server's datagrams to their sessions, up to its last.
+async fn pass_on(shared: Arc<Shared>, control: Arc<Control>) {
+    let (mut outgoing, mut stopping) = (Outgoing::default(), false);
+    while !stopping {
+        control.wake.notified().await;
+        stopping = control.stopping.load(Acquire);
+        shared.server.take(&mut outgoing);
+        shared.outlets.send(&outgoing, &shared.counters);
+    }
 }
 
 async fn keep_fresh(certificates: Arc<Certificates>) {
@@ -220,5 +256,23 @@ impl drumfire::gateway::Gateway for Control {
         self.wake.notify_one();
         let thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take();
         let _ = thread.map(JoinHandle::join);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_game_is_told_of_a_task_that_panics() {
+        let mut server = Server::bind("127.0.0.1:0", drumfire::Config::default()).unwrap();
+        runtime(1).unwrap().block_on(async {
+            let mut tasks = JoinSet::new();
+            tasks.spawn(std::future::pending());
+            tasks.spawn(async { panic!("on purpose") });
+            watch(&Port::of(&server), &mut tasks, &AtomicBool::new(false)).await;
+        });
+        let error = server.poll().unwrap_err().to_string();
+        assert!(error.contains("df-web") && error.contains("on purpose"), "{error}");
     }
 }

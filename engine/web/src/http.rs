@@ -1,14 +1,12 @@
-//! The TCP port: `/drumfire.json`, static files, and the upgrade to WebSocket.
+//! The TCP port: its connections, their requests, and the upgrade to WebSocket.
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::header::{self, HeaderName, HeaderValue};
-use http::uri::Authority;
-use http::{Method, StatusCode};
+use http::StatusCode;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
@@ -17,12 +15,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
-use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use crate::admission::Permit;
 use crate::counters::Refusal;
-use crate::files::{Body, Found};
-use crate::shared::{SESSION_PATH, Shared};
+use crate::files::Body;
+use crate::routes::{self, Request};
+use crate::shared::Shared;
 use crate::sockets::ShortQueued;
 use crate::websocket;
 
@@ -30,23 +28,27 @@ use crate::websocket;
 const BUFFER: usize = 32 << 10;
 /// The longest that a connection serves requests, however slowly the peer reads.
 const LIFETIME: Duration = Duration::from_secs(600);
+/// A proxy answers 502 if its connection closes as it sends a request, so it must be the first to give up
+/// an idle one. Google's balancers keep theirs longest, for 600 s.
+const PROXY_IDLE: Duration = Duration::from_secs(620);
 /// When the process is out of files, the connection stays in the backlog and `accept` fails at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
-type Request = http::Request<hyper::body::Incoming>;
-type Response = http::Response<Body>;
-
 pub async fn accept(shared: Arc<Shared>, listener: TcpListener) {
-    let tls = || Arc::new(shared.certificates.tls_config(b"http/1.1")).into();
-    let tls: Option<TlsAcceptor> = shared.certificates.are_from_files().then(tls);
+    let certificates = &shared.site.certificates;
+    let tls = || Arc::new(certificates.tls_config(b"http/1.1")).into();
+    let tls: Option<TlsAcceptor> = certificates.are_from_files().then(tls);
     loop {
-        let Ok((stream, remote)) = listener.accept().await else {
+        let Ok((stream, peer)) = listener.accept().await else {
             sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        if let Some(permit) = shared.admission.admit(remote.ip()) {
-            permit.spawn(|permit| serve(shared.clone(), permit, remote, stream, tls.clone()));
+        let from = Some(peer.ip()).filter(|ip| !shared.site.proxies.trust(*ip));
+        if let Some(permit) = shared.admission.admit(from) {
+            permit.spawn(|permit| serve(shared.clone(), permit, peer, stream, tls.clone()));
         }
+        // A connection that has given way keeps its file until its task has run.
+        tokio::task::yield_now().await;
     }
 }
 
@@ -57,40 +59,66 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 async fn serve(
     shared: Arc<Shared>,
     permit: Permit,
-    remote: SocketAddr,
+    peer: SocketAddr,
     stream: TcpStream,
     tls: Option<TlsAcceptor>,
 ) -> Option<()> {
+    let ends = (peer, stream.local_addr().ok()?.ip());
     let stream = ShortQueued::new(stream).ok()?;
     let stream: Box<dyn Stream> = match tls {
         Some(tls) => Box::new(Box::pin(shared.handshake(tls.accept(stream))).await?),
         None => Box::new(stream),
     };
-    let upgrade = Box::pin(answer_requests(&shared, stream)).await?;
-    websocket::serve(&shared, &permit, remote, upgrade.await.ok()?).await;
+    let (client, upgrade) = Box::pin(answer_requests(&shared, &permit, ends, stream)).await?;
+    websocket::serve(&shared, &permit, client, upgrade.await.ok()?).await;
     Some(())
 }
 
-/// Returns the upgrade, if the last request was granted one.
-async fn answer_requests(shared: &Shared, stream: Box<dyn Stream>) -> Option<OnUpgrade> {
-    let (upgrade, asked) = (OnceLock::new(), OnceLock::new());
+/// Returns the upgrade and whose it is, if the last request was granted one.
+async fn answer_requests(
+    shared: &Shared,
+    permit: &Permit,
+    (peer, local): (SocketAddr, IpAddr),
+    stream: Box<dyn Stream>,
+) -> Option<(SocketAddr, OnUpgrade)> {
+    let (upgrade, asked, proxies) = (OnceLock::new(), OnceLock::new(), &shared.site.proxies);
+    let is_proxy = proxies.trust(peer.ip());
     let service = service_fn(|mut request: Request| {
         let (upgrade, _) = (&upgrade, asked.set(()));
         async move {
-            let response = answer(shared, &request).await;
-            if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-                let _ = upgrade.set(hyper::upgrade::on(&mut request));
+            let client = proxies.client(peer, request.headers());
+            let response = match client == peer || permit.charge_to(client.ip()) {
+                true => routes::answer(shared, &request, (peer, local)).await,
+                false => routes::text(
+                    StatusCode::TOO_MANY_REQUESTS,
+                    "your address has too many connections",
+                ),
+            };
+            let upgrades = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+            if upgrades {
+                proxies.advise(peer.ip(), request.headers());
+                let _ = upgrade.set((client, hyper::upgrade::on(&mut request)));
             }
+            permit.set_reusable(!upgrades);
+            permit.set_has_file(matches!(response.body(), Body::Disk { .. }));
             Ok::<_, Infallible>(response)
         }
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(shared.handshake_timeout)
+        .header_read_timeout(if is_proxy { PROXY_IDLE } else { shared.handshake_timeout })
         .max_buf_size(BUFFER)
         .serve_connection(TokioIo::new(stream), service)
         .with_upgrades();
-    match timeout(LIFETIME, connection).await {
+    let serving = async {
+        let mut connection = pin!(connection);
+        tokio::select! {
+            outcome = &mut connection => return outcome,
+            () = permit.wanted_back() => connection.as_mut().graceful_shutdown(),
+        }
+        connection.await
+    };
+    match timeout(if is_proxy { Duration::MAX } else { LIFETIME }, serving).await {
         Ok(Ok(())) => return upgrade.into_inner(),
         Ok(Err(error)) if error.is_parse() => shared.counters.refuse(Refusal::Protocol),
         // A browser keeps a connection for its next request, and there is no fault if none comes.
@@ -98,78 +126,4 @@ async fn answer_requests(shared: &Shared, stream: Box<dyn Stream>) -> Option<OnU
         _ => shared.counters.refuse(Refusal::Timeout),
     }
     None
-}
-
-async fn answer(shared: &Shared, request: &Request) -> Response {
-    let (headers, path) = (request.headers(), request.uri().path());
-    let host = headers.get(header::HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
-    let Some(host) = host else {
-        return text(StatusCode::BAD_REQUEST, "the request names no host");
-    };
-    let origin = headers.get(header::ORIGIN);
-    let allowed = origin.filter(|origin| shared.origins.allow(origin, &host));
-    // Only a program leaves the origin out of a request for a WebSocket.
-    let may_ask = allowed.is_some()
-        || if path == SESSION_PATH { origin.is_none() } else { shared.origins.know(&host) };
-    let mut response = if !may_ask {
-        shared.counters.refuse(Refusal::Origin);
-        text(StatusCode::FORBIDDEN, "this site is not among the server's web.origins")
-    } else if ![Method::GET, Method::HEAD].contains(request.method()) {
-        let response = text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are answered");
-        with(response, header::ALLOW, "GET, HEAD")
-    } else if path == SESSION_PATH {
-        create_response_with_body(request, || Body::Memory(Bytes::new()))
-            .unwrap_or_else(|_| text(StatusCode::BAD_REQUEST, "this is a WebSocket's address"))
-    } else if path == "/drumfire.json" {
-        with(describe(shared), header::CACHE_CONTROL, "no-store")
-    } else {
-        file(shared, request).await
-    };
-    if let Some(origin) = allowed {
-        response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
-    }
-    with(with(response, header::VARY, "Origin"), header::X_CONTENT_TYPE_OPTIONS, "nosniff")
-}
-
-/// What a page needs to know before it connects.
-fn describe(shared: &Shared) -> Response {
-    let json = format!(
-        "{{\"webtransport_port\": {}, \"certificate_hashes\": {:?}, \"server_key\": \"{}\"}}\n",
-        shared.udp_port,
-        shared.certificates.hashes(),
-        shared.server_key,
-    );
-    with(Response::new(Body::Memory(json.into())), header::CONTENT_TYPE, "application/json")
-}
-
-async fn file(shared: &Shared, request: &Request) -> Response {
-    let path = request.uri().path();
-    match shared.files.find(path).await {
-        None => text(StatusCode::NOT_FOUND, "there is no such file"),
-        Some(Found::Directory) => {
-            let query = request.uri().query().map(|it| format!("?{it}")).unwrap_or_default();
-            let response = text(StatusCode::TEMPORARY_REDIRECT, "this is a directory");
-            with(response, header::LOCATION, format!("{path}/{query}"))
-        }
-        Some(Found::File { body, content_type, version }) => {
-            let (tag, mut response) = (format!("\"{version}\""), Response::new(body));
-            if request.headers().get(header::IF_NONE_MATCH).is_some_and(|it| *it == tag) {
-                *response.status_mut() = StatusCode::NOT_MODIFIED;
-                *response.body_mut() = Body::Memory(Bytes::new());
-            }
-            let response = with(response, header::CONTENT_TYPE, content_type);
-            with(with(response, header::ETAG, tag), header::CACHE_CONTROL, "no-cache")
-        }
-    }
-}
-
-fn text(status: StatusCode, words: &str) -> Response {
-    let mut response = Response::new(Body::Memory(format!("{words}\n").into()));
-    *response.status_mut() = status;
-    with(response, header::CONTENT_TYPE, "text/plain; charset=utf-8")
-}
-
-fn with(mut response: Response, name: HeaderName, value: impl TryInto<HeaderValue>) -> Response {
-    response.headers_mut().extend(value.try_into().ok().map(|value| (name, value)));
-    response
 }

@@ -17,20 +17,24 @@ mod admission;
 mod certificate;
 mod config;
 mod counters;
+mod description;
 mod files;
 mod gateway;
 mod http;
 mod origins;
 mod outlets;
+mod proxies;
+mod routes;
 mod session;
 #[cfg(feature = "settings")]
 mod settings;
 mod shared;
 mod sockets;
+mod warning;
 mod websocket;
 mod webtransport;
 
 pub use self::config::WebConfig;
 pub use self::gateway::Gateway;
 #[cfg(feature = "settings")]
-pub use self::settings::serve_web;
+pub use self::settings::{check_web, serve_web};

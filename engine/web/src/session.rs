@@ -42,6 +42,8 @@ pub enum Arrival {
     Datagram(Bytes),
     /// It costs as much to read, and so counts towards the rate limit.
     Other,
+    /// The peer has closed its end in good order.
+    Goodbye,
     End,
 }
 
@@ -79,6 +81,7 @@ pub async fn run<P: Peer>(
         }
         match (arrival, occupancy) {
             (Some(Arrival::End), _) => return,
+            (Some(Arrival::Goodbye), _) => return session.tunnel.hang_up(),
             (Some(arrival), _) if limit.admits() => {
                 if let Arrival::Datagram(datagram) = arrival {
                     session.deliver(&datagram);

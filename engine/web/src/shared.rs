@@ -1,5 +1,6 @@
 //! What all of one gateway's tasks share.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,10 +9,12 @@ use drumfire::gateway::Port;
 
 use crate::admission::Admission;
 use crate::certificate::Certificates;
+use crate::config::{Fault, PublicPort, WebConfig};
 use crate::counters::{Counters, Refusal};
 use crate::files::Files;
 use crate::origins::Origins;
 use crate::outlets::Outlets;
+use crate::proxies::Proxies;
 
 /// Where both transports are offered.
 pub const SESSION_PATH: &str = "/drumfire";
@@ -19,15 +22,35 @@ pub const SESSION_PATH: &str = "/drumfire";
 pub struct Shared {
     pub server: Port,
     pub server_key: PublicKey,
-    pub udp_port: u16,
+    pub address: SocketAddr,
+    pub webtransport_port: PublicPort,
     pub handshake_timeout: Duration,
     pub datagrams_per_second: usize,
     pub admission: Arc<Admission>,
-    pub certificates: Arc<Certificates>,
     pub counters: Arc<Counters>,
+    pub site: Site,
+    pub outlets: Outlets,
+}
+
+/// What the gateway serves, and to whom.
+pub struct Site {
+    pub certificates: Arc<Certificates>,
     pub files: Files,
     pub origins: Origins,
-    pub outlets: Outlets,
+    pub proxies: Proxies,
+}
+
+impl Site {
+    pub fn new(config: &WebConfig) -> Result<Site, Fault> {
+        config.check()?;
+        let certificates = Arc::new(Certificates::new(config.certificate.clone())?);
+        Ok(Site {
+            files: Files::new(config.root.clone(), config.files.clone())?,
+            origins: Origins::new(&config.origins, certificates.clone())?,
+            proxies: Proxies::new(&config.trusted_proxies)?,
+            certificates,
+        })
+    }
 }
 
 impl Shared {

@@ -49,11 +49,12 @@ fn bind_both(address: SocketAddr) -> io::Result<(TcpListener, UdpSocket)> {
     Ok((tcp.into(), udp.into()))
 }
 
-/// How many files the process may have open.
-pub fn file_limit() -> usize {
+/// How many more files the process may open.
+pub fn free_files() -> usize {
     #[cfg(unix)]
     if let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
-        return limit.try_into().unwrap_or(usize::MAX);
+        let open = std::fs::read_dir("/dev/fd").map_or(0, Iterator::count);
+        return usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(open);
     }
     usize::MAX
 }

@@ -9,9 +9,11 @@ use std::time::Duration;
 use futures_util::{SinkExt, StreamExt};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::error::ProtocolError::ResetWithoutClosingHandshake;
-use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 use crate::admission::Permit;
@@ -25,6 +27,7 @@ const MAX_MESSAGE: usize = 2048;
 /// The most for one write. Once it has left the queue it can no longer be dropped.
 const CHUNK: usize = 8 << 10;
 const CLOSE_WAIT: Duration = Duration::from_millis(500);
+const MAX_UNREAD: u64 = 1 << 20;
 
 struct Socket<'a> {
     stream: WebSocketStream<TokioIo<Upgraded>>,
@@ -33,6 +36,8 @@ struct Socket<'a> {
     unflushed: usize,
     /// Whether the socket has refused a part of those bytes.
     blocked: bool,
+    /// What the peer is told at the end.
+    close_code: CloseCode,
 }
 
 pub async fn serve(shared: &Shared, permit: &Permit, remote: SocketAddr, upgraded: Upgraded) {
@@ -46,9 +51,25 @@ pub async fn serve(shared: &Shared, permit: &Permit, remote: SocketAddr, upgrade
         WebSocketStream::from_raw_socket(TokioIo::new(upgraded), Role::Server, Some(config)).await;
     let (queue, counters) = (Arc::<StreamQueue>::default(), &*shared.counters);
     let outlet = Outlet::Stream(queue.clone());
-    let mut socket = Socket { stream, queue, counters, unflushed: 0, blocked: false };
+    let mut socket = Socket {
+        stream,
+        queue,
+        counters,
+        unflushed: 0,
+        blocked: false,
+        close_code: CloseCode::Normal,
+    };
     session::run(shared, permit, remote, &mut socket, outlet).await;
-    let _ = tokio::time::timeout(CLOSE_WAIT, SinkExt::close(&mut socket.stream)).await;
+    let Socket { mut stream, close_code: code, .. } = socket;
+    let close = async {
+        // This fails if the peer has closed first, and then the flush answers them.
+        let _ = stream.close(Some(CloseFrame { code, reason: "".into() })).await;
+        let _ = stream.flush().await;
+        // With anything unread, the kernel would reset the connection, and the code could be lost.
+        stream.get_mut().shutdown().await?;
+        tokio::io::copy(&mut stream.get_mut().take(MAX_UNREAD), &mut tokio::io::sink()).await
+    };
+    let _ = tokio::time::timeout(CLOSE_WAIT, close).await;
 }
 
 impl Socket<'_> {
@@ -78,13 +99,15 @@ impl Socket<'_> {
         Poll::Ready(match ready!(self.stream.poll_next_unpin(cx)) {
             Some(Ok(Message::Binary(datagram))) => Arrival::Datagram(datagram),
             Some(Ok(Message::Ping(_) | Message::Pong(_))) => Arrival::Other,
-            None
-            | Some(Ok(Message::Close(_)))
-            | Some(Err(Error::Io(_) | Error::Protocol(ResetWithoutClosingHandshake))) => {
-                Arrival::End
-            }
-            Some(_) => {
+            None | Some(Ok(Message::Close(_))) => Arrival::Goodbye,
+            Some(Err(Error::Io(_) | Error::Protocol(ResetWithoutClosingHandshake))) => Arrival::End,
+            Some(wrong) => {
                 self.counters.refuse(Refusal::Protocol);
+                self.close_code = match wrong {
+                    Ok(_) => CloseCode::Unsupported,
+                    Err(Error::Capacity(_)) => CloseCode::Size,
+                    Err(_) => CloseCode::Protocol,
+                };
                 Arrival::End
             }
         })

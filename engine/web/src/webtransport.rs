@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http::StatusCode;
 use http::header::ORIGIN;
+use quinn::ConnectionError::{ApplicationClosed, ConnectionClosed, LocallyClosed};
 use quinn::congestion::{Controller, ControllerFactory};
 use quinn::crypto::rustls::QuicServerConfig;
 use quinn::{Connection, Endpoint, Incoming, RecvStream, SendStream, VarInt};
@@ -58,7 +59,7 @@ pub async fn accept(shared: Arc<Shared>, endpoint: Endpoint) {
         // A round trip proves the address, so that nobody can use up another's connections.
         if !incoming.remote_address_validated() {
             let _ = incoming.retry();
-        } else if let Some(permit) = shared.admission.admit(incoming.remote_address().ip()) {
+        } else if let Some(permit) = shared.admission.admit(Some(incoming.remote_address().ip())) {
             permit.spawn(|permit| serve(shared.clone(), permit, incoming));
         } else {
             incoming.refuse();
@@ -90,7 +91,8 @@ async fn serve(shared: Arc<Shared>, permit: Permit, incoming: Incoming) -> Optio
 fn judge(shared: &Shared, ConnectRequest { url, headers, .. }: &ConnectRequest) -> StatusCode {
     let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(443));
     let target = format!("{host}:{port}").parse();
-    let allows = |origin| target.is_ok_and(|target| shared.origins.allow(origin, &target));
+    let allows =
+        |origin| target.is_ok_and(|target| shared.site.origins.allow_webtransport(origin, &target));
     if url.path() != SESSION_PATH {
         StatusCode::NOT_FOUND
     } else if headers.get(ORIGIN).is_none_or(allows) {
@@ -145,6 +147,9 @@ impl Peer for Session {
                 Arrival::Datagram(it.slice(self.prefix.len()..))
             }
             Ok(_) => Arrival::Other,
+            Err(ApplicationClosed(_) | ConnectionClosed(_)) => Arrival::Goodbye,
+            // Until the session is dropped, only the page's own close does that.
+            Err(LocallyClosed) => Arrival::Goodbye,
             Err(_) => Arrival::End,
         }
     }

@@ -50,6 +50,8 @@ pub struct Dial {
     /// What the gateway is called, with its port.
     pub host: String,
     pub origin: Option<String>,
+    /// The header `X-Forwarded-For`.
+    pub forwarded_for: Option<String>,
     pub tcp_receive_buffer: Option<u32>,
 }
 
@@ -77,6 +79,7 @@ impl Dial {
             from: Ipv4Addr::LOCALHOST.into(),
             host: gateway.to_string(),
             origin: Some(format!("http://{gateway}")),
+            forwarded_for: None,
             tcp_receive_buffer: None,
         }
     }
@@ -85,6 +88,9 @@ impl Dial {
         let mut headers = http::HeaderMap::new();
         if let Some(origin) = &self.origin {
             headers.insert(http::header::ORIGIN, origin.parse()?);
+        }
+        if let Some(addresses) = &self.forwarded_for {
+            headers.insert("x-forwarded-for", addresses.parse()?);
         }
         if self.transport == Transport::WebSocket {
             let mut request = format!("ws://{}/drumfire", self.host).into_client_request()?;

@@ -23,7 +23,7 @@ export class Controls {
       this.drag = undefined;
     });
     surface.addEventListener("pointerdown", ({ pointerId, button, x, y }) => {
-      if (button !== 0) return;
+      if (button !== 0 || this.drag) return;
       surface.setPointerCapture(pointerId);
       this.drag = { pointer: pointerId, from: { x, y }, to: { x, y } };
     });

@@ -4,16 +4,22 @@
 // not sent to any server, so a ticket there reaches no log.
 
 /** @import { ClientOptions, Reason, Transport } from "drumfire" */
-import { Channel, Client, DrumfireError } from "drumfire";
+import { Channel, Client, DrumfireError, load } from "drumfire";
 import { Controls } from "./controls.js";
 import { Scene } from "./scene.js";
 import { START_IN_THE_MIDDLE, readSnapshot, writeInput } from "./wire.js";
+import { NO_ANSWER, explain } from "./words.js";
+
+/** @typedef {"connecting" | "playing" | "refused" | "failed" | "disconnected"} State */
 
 const UNITS_A_SECOND = 1100;
 const MAX_STEP = 127;
 const NOTICE_MS = 10_000;
 /** A connection that has been silent this long is shown as in trouble. */
 const SILENCE_MS = 1500;
+const FETCH_MS = 10_000;
+/** A connection that a hidden page has lost is found out within this long of its return. */
+const RETURN_MS = 6000;
 const TRANSPORTS = { webtransport: "WebTransport", websocket: "WebSocket" };
 
 const canvas = /** @type {HTMLCanvasElement} */ (element("world"));
@@ -22,36 +28,79 @@ const scene = new Scene(canvas, controls);
 const name = Math.floor(Math.random() * 2 ** 32);
 /** @type {ReturnType<typeof setTimeout> | undefined} */
 let noticeTimer;
+/** Ends the visit under way. */
+let leaving = new AbortController();
+/** When the player last came back to the page; in the future while they are away. */
+let returnedAt = document.hidden ? Infinity : -Infinity;
+let joinsOnReturn = false;
 
-element("again").addEventListener("click", () => void visit());
-void visit();
+// index.html tells the player if this fails or is late, and sets a handler that the next line replaces.
+await load();
+element("again").onclick = join;
+addEventListener("hashchange", join);
+// A tab is hidden before it is frozen. A page that is kept for Back and Forward may be hidden only after.
+addEventListener("pagehide", () => (returnedAt = Infinity));
+document.addEventListener("visibilitychange", () => {
+  returnedAt = document.hidden ? Infinity : performance.now();
+  if (joinsOnReturn && !document.hidden) join();
+});
+join();
 
-async function visit() {
+function join() {
+  leaving.abort();
+  leaving = new AbortController();
+  joinsOnReturn = false;
+  // One return excuses one loss.
+  if (!document.hidden) returnedAt = -Infinity;
   showState("connecting", "Connecting", `To ${location.host}`);
+  void visit(leaving.signal);
+}
+
+/** @param {AbortSignal} left */
+async function visit(left) {
   try {
-    const client = await Client.connect(new URL(".", location.href).href, await options());
+    const server = new URL(".", location.href).href;
+    const client = await Client.connect(server, { ...(await options()), signal: left });
+    left.addEventListener("abort", () => void client.close());
     scene.clear();
     showState("playing");
-    const meter = setInterval(showLink, 250, client);
-    await play(client).finally(() => {
-      clearInterval(meter);
-    });
+    const meter = setInterval(() => {
+      if (!left.aborted) showLink(client);
+    }, 250);
+    const reason = await play(client, left);
+    clearInterval(meter);
+    if (reason) end("disconnected", "Disconnected", reason);
   } catch (error) {
-    const kind = error instanceof DrumfireError ? error.kind : undefined;
-    const detail = error instanceof Error ? error.message : String(error);
-    if (kind === "refused" || kind === "rejected") showState("refused", "Refused", detail);
-    else showState("failed", "Could not connect", detail);
+    if (left.aborted) return;
+    console.warn(error);
+    const reason = error instanceof DrumfireError ? error.reason : undefined;
+    if (reason?.kind === "refused" || reason?.kind === "rejected") end("refused", "Refused", reason);
+    else if (reason) end("failed", "Could not connect", reason);
+    else showState("failed", "Could not connect", error instanceof Error ? error.message : "");
   }
-  for (const id of ["transport", "rtt", "loss", "players"]) write(id, "–");
-  element("again").focus();
+}
+
+/**
+ * Shows the end of a visit, unless it came of the player's being away: then they join again.
+ * @param {State} state
+ * @param {string} heading
+ * @param {Reason} reason
+ */
+function end(state, heading, reason) {
+  const wasAway = performance.now() < returnedAt + RETURN_MS;
+  joinsOnReturn = wasAway && (reason.kind === "timedOut" || reason.kind === "reset");
+  if (joinsOnReturn && returnedAt < Infinity) join();
+  else showState(state, heading, explain(reason));
 }
 
 /** @returns {Promise<ClientOptions>} */
 async function options() {
   const fragment = new URLSearchParams(location.hash.slice(1));
-  const response = await fetch("settings.json", { cache: "no-store" }).catch(() => undefined);
+  const signal = AbortSignal.timeout(FETCH_MS);
   /** @type {Record<string, string>} */
-  const settings = response?.ok ? await response.json() : {};
+  const settings = await fetch("settings.json", { cache: "no-store", signal })
+    .then((response) => (response.ok ? response.json() : {}))
+    .catch((/** @type {unknown} */ cause) => Promise.reject(new Error(NO_ANSWER, { cause })));
   return {
     joinData: START_IN_THE_MIDDLE,
     ticket: fragment.get("ticket") ?? undefined,
@@ -63,10 +112,13 @@ async function options() {
 /**
  * Answers each snapshot with an input, and so needs no timer that a hidden tab would slow.
  * @param {Client} client
+ * @param {AbortSignal} left
+ * @returns {Promise<Reason | undefined>} Why the connection ended, unless the page left it.
  */
-async function play(client) {
+async function play(client, left) {
   let inputs = 0;
   for await (const event of client) {
+    if (left.aborted) break;
     const snapshot = event.type === "message" ? readSnapshot(event.data) : undefined;
     if (snapshot) {
       scene.show({ ...snapshot, you: { ...snapshot.you, name } });
@@ -80,18 +132,10 @@ async function play(client) {
     } else if (event.type === "draining") {
       showNotice("The server is about to shut down.");
     } else if (event.type === "disconnected") {
-      showState("disconnected", "Disconnected", explain(event.reason));
+      return event.reason;
     }
   }
-}
-
-/**
- * For a player, who has no use for a close code.
- * @param {Reason} reason
- */
-function explain(reason) {
-  if (reason.kind === "shutdown") return "the server shut down";
-  return reason.kind === "closedByPeer" && reason.text ? reason.text : reason.message;
+  return undefined;
 }
 
 /** @param {Client} client */
@@ -100,14 +144,23 @@ function showLink({ link, transport }) {
   const isHeard = transport && link.silence < SILENCE_MS;
   write("transport", isHeard ? TRANSPORTS[transport] : "No answer…");
   write("rtt", `${link.rtt.toFixed(link.rtt < 10 ? 1 : 0)} ms`);
-  write("loss", `${(link.loss * 100).toFixed(1)}%`);
+  write("loss", [link.loss, link.incomingLoss].map(percent).join(", "));
 }
 
-/** @param {"connecting" | "playing" | "refused" | "failed" | "disconnected"} state */
+/** @param {number} share */
+function percent(share) {
+  return `${(share * 100).toFixed(share < 0.0995 ? 1 : 0)}%`;
+}
+
+/** @param {State} state */
 function showState(state, heading = "", detail = "") {
   document.body.dataset.state = state;
   write("heading", heading);
   write("detail", detail);
+  // A notice is about the server as it was while the player was there.
+  element("notice").hidden = true;
+  for (const id of ["transport", "rtt", "loss", "players"]) write(id, "–");
+  element("again").focus();
 }
 
 /** @param {string} text */

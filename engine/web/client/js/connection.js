@@ -255,7 +255,12 @@ function weight(event) {
  * @param {Options} options
  */
 export async function prepare({ signal, settings = {}, ...rest }) {
-  await load();
+  signal?.throwIfAborted();
+  // The download goes on after a cancel, for the next attempt.
+  await new Promise((resolve, reject) => {
+    signal?.addEventListener("abort", resolve, { once: true });
+    load().then(resolve, reject);
+  });
   signal?.throwIfAborted();
   const texts = Object.entries(settings).map(
     ([key, it]) => /** @type {const} */ ([key, String(it)]),

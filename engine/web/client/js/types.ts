@@ -20,6 +20,11 @@ export interface Options {
   channels?: ChannelSpec[];
   /** Use this transport alone, in place of WebTransport with WebSocket to fall back on. */
   transport?: Transport | undefined;
+  /**
+   * The gateway's `certificate_hashes`, from your backend. With them a page over HTTPS can reach a
+   * gateway that has no certificate files, by WebTransport on the port of its address.
+   */
+  certificateHashes?: string[] | undefined;
   /** Cancels connecting. It has no effect afterwards. */
   signal?: AbortSignal | undefined;
 }
@@ -61,6 +66,8 @@ export interface LinkStats {
   silence: number;
   /** The share of the last hundred or so datagrams sent that were lost, from 0 to 1. */
   loss: number;
+  /** The same for the datagrams that the server sent. */
+  incomingLoss: number;
   /** The bytes a second that congestion control allows. */
   rate: number;
   /** The most bytes that this end now puts in a datagram. */

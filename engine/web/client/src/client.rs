@@ -8,27 +8,7 @@ use drumfire_proto::reason::clip;
 use drumfire_proto::{Channel, Config, ConfigError, Frame, LinkStats, Message, Reason, SendError};
 
 use crate::driver::Handle;
-use crate::link::Transport;
-
-/// Where a server's gateway is: `"https://host:port"`, or `"/"` for the page's own.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Gateway {
-    url: String,
-    only: Option<Transport>,
-}
-
-impl Gateway {
-    /// Uses this transport alone, in place of WebTransport with WebSocket to fall back on.
-    pub fn only(self, transport: Transport) -> Gateway {
-        Gateway { only: Some(transport), ..self }
-    }
-}
-
-impl<T: AsRef<str>> From<T> for Gateway {
-    fn from(url: T) -> Gateway {
-        Gateway { url: url.as_ref().into(), only: None }
-    }
-}
+use crate::link::{Gateway, Transport};
 
 /// A connection to a server. The browser's event loop runs it, so it stays up in a hidden tab whose
 /// game does not poll. If its transport closes, it ends with [`Reason::Reset`].
@@ -43,8 +23,7 @@ impl Client {
         server: impl Into<Gateway>,
         config: Config,
     ) -> Result<Client, ConfigError> {
-        let Gateway { url, only } = server.into();
-        Handle::start(&url, config, only).map(Client)
+        Handle::start(server.into(), config).map(Client)
     }
 
     /// All that has happened since the last poll, sorted.

@@ -13,7 +13,7 @@ use drumfire_proto::entropy::Entropy;
 use drumfire_proto::time::{Instant, Time};
 use drumfire_proto::{Config, ConfigError, Frame, Reason};
 
-use crate::link::{Link, Transport, Wake};
+use crate::link::{Gateway, Link, Wake};
 
 /// While the link is full, data waits in the connection, where it can expire or be superseded. After
 /// this long the connection's timers must run all the same, and what they send is lost.
@@ -38,18 +38,12 @@ pub struct Driver {
 }
 
 impl Handle {
-    pub fn start(
-        server: &str,
-        config: Config,
-        only: Option<Transport>,
-    ) -> Result<Handle, ConfigError> {
+    pub fn start(gateway: Gateway, config: Config) -> Result<Handle, ConfigError> {
         let endpoint = new_endpoint(&config)?;
         let handle = Handle(Rc::default());
         let shared = handle.0.clone();
         let wake = Wake::new(move |datagram| Handle(shared.clone()).wake(datagram));
-        let link = Link::new(server, only.map(Transport::name), &wake).map_err(|_| {
-            unusable("server", format!("must begin with https://, http:// or /; not {server:?}"))
-        })?;
+        let link = gateway.dial(&wake)?;
         handle.0.get_or_init(|| {
             RefCell::new(Driver {
                 endpoint,
@@ -135,6 +129,9 @@ impl Driver {
         if self.link.is_unloading() {
             // Not a close by the game: a room holds the place of a member whose page is reloaded.
             self.endpoint.connection.abort(Reason::TimedOut, now);
+            self.transmit(now);
+            // No answer can come. A page that Back or Forward restores must find the connection over.
+            self.endpoint.connection.lose_tunnel(now);
         } else if self.link.is_lost() {
             self.endpoint.connection.lose_tunnel(now);
         } else if let Some(limit) = self.link.max_datagram()

@@ -15,5 +15,5 @@ pub use drumfire_proto::{
     ParseKeyError, Pass, PublicKey, Reason, Refusal, SendError,
 };
 
-pub use crate::client::{Client, Gateway};
-pub use crate::link::Transport;
+pub use crate::client::Client;
+pub use crate::link::{Gateway, Transport};

@@ -29,6 +29,16 @@ const LINGER_MS = 250;
  * @property {() => void} close
  */
 
+/**
+ * What `drumfire.json` says of WebTransport.
+ * @typedef {object} Description
+ * @property {number | null} webtransport_port
+ * @property {string} [webtransport_host]
+ * @property {string[]} certificate_hashes
+ */
+
+/** @typedef {{url: URL, description: Description | undefined}} Gateway */
+
 export class Link {
   /** Why no transport could be opened. @type {string | undefined} */
   failure;
@@ -37,6 +47,7 @@ export class Link {
   /** Whether the page is being left. */
   isUnloading = false;
 
+  /** @type {Gateway} */
   #gateway;
   /** @type {((datagram?: Uint8Array) => void) | undefined} */
   #wake;
@@ -50,13 +61,17 @@ export class Link {
   /**
    * @param {string} server
    * @param {string | undefined} only The one transport to use.
+   * @param {string} hashes Of the gateway's certificates, joined by commas; empty to ask the gateway.
    * @param {(datagram?: Uint8Array) => void} wake Called for each datagram, timer and change of
    *   state, but never from within a call to this object.
    */
-  constructor(server, only, wake) {
-    this.#gateway = new URL(server, server.startsWith("/") ? location.href : undefined);
-    if (!/^https?:$/.test(this.#gateway.protocol)) throw new TypeError("not an HTTP address");
-    this.#gateway.pathname = this.#gateway.pathname.replace(/\/?$/, "/");
+  constructor(server, only, hashes, wake) {
+    const url = new URL(server, server.startsWith("/") ? location.href : undefined);
+    if (!/^https?:$/.test(url.protocol)) throw new TypeError("not an HTTP address");
+    url.pathname = url.pathname.replace(/\/?$/, "/");
+    const port = Number(url.port || (url.protocol === "https:" ? 443 : 80));
+    const given = { webtransport_port: port, certificate_hashes: hashes.split(",") };
+    this.#gateway = { url, description: hashes ? given : undefined };
     this.#wake = wake;
     addEventListener("pagehide", this.#unload);
     this.#run({ webTransport: only !== "websocket", webSocket: only !== "webtransport" })
@@ -148,13 +163,17 @@ export class Link {
     clearTimeout(patience);
     carrier.close();
     this.#carrier = undefined;
-    if (hasFallback && !state.isAnswered) await this.#run({ ...allowed, webTransport: false });
+    if (hasFallback && !state.isAnswered) {
+      signal.throwIfAborted();
+      noteFallback("WebTransport: it opened, and carried no datagram");
+      await this.#run({ ...allowed, webTransport: false });
+    }
   }
 }
 
 /**
  * Opens WebTransport, or WebSocket if that is first after the head start.
- * @param {URL} gateway
+ * @param {Gateway} gateway
  * @param {{webTransport: boolean, webSocket: boolean}} allowed
  * @param {AbortSignal} cancel
  * @returns {Promise<Carrier>}
@@ -168,19 +187,20 @@ async function openEither(gateway, allowed, cancel) {
   cancel.addEventListener("abort", stop);
   const limit = setTimeout(stop, DIAL_MS);
 
+  /** @type {Promise<Carrier>[]} */
   const attempts = [];
   /** @type {Promise<unknown>} */
   let headStart = Promise.resolve();
   if (allowed.webTransport) {
     const description = fetchDescription(gateway, race.signal);
-    const session = description.then((it) => openWebTransport(gateway, it, race.signal));
+    const session = description.then((it) => openWebTransport(gateway.url, it, race.signal));
     attempts.push(labelled("WebTransport", session));
     const described = Promise.race([description, sleep(DESCRIBE_MS)]);
     const waited = described.then(() => sleep(HEAD_START_MS));
     headStart = Promise.race([waited, session.then(() => waited)]).catch(() => undefined);
   }
   if (allowed.webSocket) {
-    const socket = headStart.then(() => openWebSocket(gateway, race.signal));
+    const socket = headStart.then(() => openWebSocket(gateway.url, race.signal));
     attempts.push(labelled("WebSocket", socket));
   }
   try {
@@ -188,7 +208,8 @@ async function openEither(gateway, allowed, cancel) {
     const closeLoser = (/** @type {Carrier} */ carrier) => {
       if (carrier !== winner) carrier.close();
     };
-    for (const attempt of attempts) attempt.then(closeLoser, () => undefined);
+    const noteLoser = winner.name === "websocket" ? noteFallback : () => undefined;
+    for (const attempt of attempts) attempt.then(closeLoser, noteLoser);
     return winner;
   } finally {
     clearTimeout(limit);
@@ -197,37 +218,45 @@ async function openEither(gateway, allowed, cancel) {
 }
 
 /**
- * Fetched for each connection, since a restarted gateway has a new certificate.
- * @param {URL} gateway
- * @param {AbortSignal} signal
- * @returns {Promise<{webtransport_port: number, certificate_hashes: string[]}>}
+ * The game plays on, so only the console shows its developer that UDP does not get through.
+ * @param {unknown} cause
  */
-async function fetchDescription(gateway, signal) {
+function noteFallback(cause) {
+  console.info(`drumfire uses WebSocket. ${describe(cause)}`);
+}
+
+/**
+ * Fetched for each connection, since a restarted gateway has a new certificate.
+ * @param {Gateway} gateway
+ * @param {AbortSignal} signal
+ * @returns {Promise<Description>}
+ */
+async function fetchDescription({ url, description }, signal) {
   if (typeof WebTransport === "undefined") throw new Error("this browser or page does not have it");
-  const response = await fetch(new URL("drumfire.json", gateway), { signal, cache: "no-store" });
+  if (description) return description;
+  const response = await fetch(new URL("drumfire.json", url), { signal, cache: "no-store" });
   if (!response.ok) throw new Error(`drumfire.json has status ${String(response.status)}`);
-  return /** @type {ReturnType<typeof fetchDescription>} */ (response.json());
+  return /** @type {Promise<Description>} */ (response.json());
 }
 
 /**
  * @param {URL} gateway
- * @param {Awaited<ReturnType<typeof fetchDescription>>} description
+ * @param {Description} description
  * @param {AbortSignal} signal
  * @returns {Promise<Carrier>}
  */
 async function openWebTransport(gateway, description, signal) {
+  const { webtransport_host: host = gateway.hostname, webtransport_port: port } = description;
+  if (port === null) throw new Error("the gateway offers none; see its web.webtransport_port");
   const hashes = description.certificate_hashes.map((hex) => ({
     algorithm: "sha-256",
     value: Uint8Array.from(hex.match(/../g) ?? [], (byte) => parseInt(byte, 16)),
   }));
-  const session = new WebTransport(
-    `https://${gateway.hostname}:${String(description.webtransport_port)}/drumfire`,
-    {
-      requireUnreliable: true,
-      congestionControl: "low-latency",
-      ...(hashes.length > 0 && { serverCertificateHashes: hashes }),
-    },
-  );
+  const session = new WebTransport(`https://${host}:${String(port)}/drumfire`, {
+    requireUnreliable: true,
+    congestionControl: "low-latency",
+    ...(hashes.length > 0 && { serverCertificateHashes: hashes }),
+  });
   const close = () => {
     try {
       session.close();

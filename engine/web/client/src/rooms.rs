@@ -10,7 +10,8 @@ pub use drumfire_proto::rooms::{
 use drumfire_proto::time::Instant;
 use drumfire_proto::{Channel, Config, ConfigError, SendError};
 
-use crate::client::{Client, Gateway};
+use crate::client::Client;
+use crate::link::Gateway;
 
 /// A member of a room on a relay. Dropping it leaves the room, once its reliable messages have
 /// reached the relay.

@@ -7,7 +7,7 @@ import { keys, newPage, open, serve, test, until } from "./harness.js";
 const BUILT_IN = { "web.root": null };
 const DESKTOP = { viewport: { width: 1280, height: 720 } };
 const PHONE = {
-  viewport: { width: 375, height: 700 },
+  viewport: { width: 360, height: 700 },
   deviceScaleFactor: 2,
   isMobile: true,
   hasTouch: true,
@@ -45,7 +45,7 @@ test("the arena's players see each other move, by keys and by touch", async (t) 
   ]) {
     await shows(page, "players", /^2$/);
     await shows(page, "transport", transport);
-    await shows(page, "loss", /^\d+\.\d%$/);
+    await shows(page, "loss", /^[\d.]+%, [\d.]+%$/);
   }
   await shows(phone, "rtt", /^([89]\d|\d{3,}) ms$/);
   const other = async (page) => (await page.waitForFunction(() => globalThis.other)).jsonValue();
@@ -60,8 +60,12 @@ test("the arena's players see each other move, by keys and by touch", async (t) 
   const { x } = await other(desktop);
   const screen = await phone.context().newCDPSession(phone);
   const touch = (type, x) =>
-    screen.send("Input.dispatchTouchEvent", { type, touchPoints: [{ x, y: 540 }] });
+    screen.send("Input.dispatchTouchEvent", { type, touchPoints: [{ x, y: 540, id: 0 }] });
   await touch("touchStart", 180);
+  // A second finger comes and goes, and the first still steers.
+  const [first, second] = [180, 60].map((x, id) => ({ x, y: 540, id }));
+  await screen.send("Input.dispatchTouchEvent", { type: "touchStart", touchPoints: [first, second] });
+  await screen.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [second] });
   await touch("touchMove", 200);
   await until(async () => (await other(desktop)).x > x + 20);
   await photograph(phone, "playing-phone");
@@ -78,6 +82,7 @@ for (const [name, device] of Object.entries({ desktop: DESKTOP, phone: PHONE }))
     const words = "<img src=x onerror=alert(1)> & so on";
     server.admin("announce", words);
     await shows(page, "notice", words);
+    await photograph(page, `notice-${name}`);
     server.admin("kick", String(server.players()[0].id), "--reason", words);
     await shows(page, "heading", "Disconnected");
     await shows(page, "detail", words);
@@ -102,11 +107,61 @@ for (const [name, device] of Object.entries({ desktop: DESKTOP, phone: PHONE }))
     await photograph(page, `connecting-${name}`);
     await (await held).continue();
     await shows(page, "heading", "Refused");
-    await shows(page, "detail", "it requires a ticket");
+    await shows(page, "detail", "You need a ticket");
     await photograph(page, `refused-${name}`);
 
     await page.goto(`${url}/#ticket=${mint("--account", "1")}`);
-    await (device.hasTouch ? page.tap("#again") : page.click("#again"));
     await shows(page, "players", /^1$/);
   });
+
+  test(`the arena offers a way on when a file fails to load, on a ${name}`, async (t) => {
+    const { url } = await serve(t, "arena", BUILT_IN);
+    const page = await newPage(t, device);
+    for (const file of ["main.js", "scene.js", "*.wasm"]) {
+      await page.route(`**/${file}`, (route) => route.abort(), { times: 1 });
+      await page.goto(url);
+      await shows(page, "heading", "The game did not load");
+      await photograph(page, `unloaded-${name}`);
+      await (device.hasTouch ? page.tap("#again") : page.click("#again"));
+      await shows(page, "transport", /^Web/);
+    }
+  });
+
+  test(`the arena says that a hung server does not answer, on a ${name}`, async (t) => {
+    const server = await serve(t, "arena", BUILT_IN);
+    const page = await open(t, server.url, device);
+    await shows(page, "players", /^1$/);
+    server.signal("SIGSTOP");
+    await shows(page, "transport", "No answer");
+    await photograph(page, `silent-${name}`);
+    await shows(page, "detail", /stopped answering|connection to the server was lost/);
+    await page.click("#again");
+    await shows(page, "detail", "does not answer");
+    await photograph(page, `failed-${name}`);
+    server.signal("SIGCONT");
+    await page.click("#again");
+    await shows(page, "transport", /^Web/);
+  });
 }
+
+test("the arena follows a change of its address, and shows each direction's loss", async (t) => {
+  const server = await serve(t, "arena", BUILT_IN);
+  const page = await open(t, server.url, PHONE);
+  await shows(page, "players", /^1$/);
+  await page.evaluate(() => (location.hash = "link=down.loss=40%"));
+  await shows(page, "loss", /^\d\.\d%, [345]\d%$/);
+  await photograph(page, "lossy-phone");
+  await page.evaluate(() => (location.hash = "link=up.loss=40%"));
+  await shows(page, "loss", /^[345]\d%, \d\.\d%$/);
+  await until(() => server.players().length === 1);
+});
+
+test("the arena forgets a drain's notice along with the server that gave it", async (t) => {
+  const server = await serve(t, "arena", { ...BUILT_IN, "serve.drain_deadline": "1s" });
+  const page = await open(t, server.url);
+  await shows(page, "players", /^1$/);
+  await Promise.all([shows(page, "notice", "about to shut down"), server.restart("SIGTERM")]);
+  await page.click("#again");
+  await shows(page, "players", /^1$/);
+  assert.ok(await page.locator("#notice").isHidden());
+});

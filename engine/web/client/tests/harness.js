@@ -2,9 +2,10 @@
 // variables that this reads.
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
+import { X509Certificate, createHash } from "node:crypto";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -15,7 +16,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
 export const TRANSPORTS = ["webtransport", "websocket"];
-export const CHROMIUM = execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();
+export const installed = (name) => execFileSync("which", [name]).toString().trim();
+export const CHROMIUM = installed("chromium");
 const { PROGRAMS, SITE } = process.env;
 const HOST = "127.0.0.1";
 
@@ -45,7 +47,7 @@ export async function start(t, program, args, ready) {
   child.stderr.on("data", (data) => (log += data));
   for await (const line of createInterface(child.stdout)) {
     printed += `${line}\n`;
-    if (ready.test(line)) return { child, printed };
+    if (ready.test(line)) return { child, printed, log: () => log };
   }
   throw new Error(`${program} ended: ${log}`);
 }
@@ -59,7 +61,7 @@ export async function serve(t, game, settings = {}, port = 0) {
   for (const [key, value] of Object.entries(all)) {
     if (value !== null) args.push("--set", `${key}=${value}`);
   }
-  const { child, printed } = await start(t, "drumfire", args, /^web on /);
+  const { child, printed, log } = await start(t, "drumfire", args, /^web on /);
   const url = printed.match(/^web on (\S+)/m)[1];
   const admin = (...words) => drumfire("admin", "--socket", socket, ...words);
   return {
@@ -67,6 +69,8 @@ export async function serve(t, game, settings = {}, port = 0) {
     port: Number(new URL(url).port),
     address: printed.match(/^listening on (\S+)/m)[1],
     admin,
+    log,
+    signal: (name) => child.kill(name),
     players: () => JSON.parse(admin("players", "--json")),
     async restart(signal) {
       child.kill(signal);
@@ -89,6 +93,23 @@ export function keys(t) {
   };
 }
 
+/** Certificate files for this machine, and the flags with which Chromium takes them for signed. */
+export function certificate(t) {
+  const [chain, key] = ["chain", "key"].map((it) => join(temporaryFolder(t), it));
+  const request = "req -x509 -newkey rsa:2048 -nodes -days 90 -subj /CN=localhost".split(" ");
+  execFileSync("openssl", [...request, "-out", chain, "-keyout", key], { stdio: "pipe" });
+  return {
+    settings: { "web.certificate_file": chain, "web.key_file": key },
+    trustFlags: [trustFlag(chain), "--webtransport-developer-mode"],
+  };
+}
+
+export function trustFlag(certificateFile) {
+  const { publicKey } = new X509Certificate(readFileSync(certificateFile));
+  const hash = createHash("sha256").update(publicKey.export({ type: "spki", format: "der" }));
+  return `--ignore-certificate-errors-spki-list=${hash.digest("base64")}`;
+}
+
 /** A page in a browser context of its own. An error that its scripts leave uncaught fails the test. */
 export async function newPage(t, options = {}) {
   browser ??= chromium.launch({ executablePath: CHROMIUM, args: ["--disable-gpu"] });
@@ -107,6 +128,17 @@ export async function open(t, url, options) {
   const page = await newPage(t, options);
   await page.goto(url);
   return page;
+}
+
+/** The state of the arena's page, for a function that evaluates in it. */
+export async function arenaState(evaluate) {
+  const read = () => {
+    const shown = [...document.querySelectorAll("[id]")].filter((it) => it.checkVisibility());
+    const texts = shown.map((it) => [it.id, it.textContent]);
+    return { state: document.body?.dataset.state, ...Object.fromEntries(texts) };
+  };
+  // It fails while the tab navigates.
+  return evaluate(read).catch(() => ({}));
 }
 
 export async function until(condition) {

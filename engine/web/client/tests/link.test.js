@@ -1,12 +1,8 @@
 // The way to the gateway: falling back, breaking, being refused, and a hidden tab.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { X509Certificate, createHash } from "node:crypto";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { TRANSPORTS, newPage, open, path, serve, temporaryFolder, test, until } from "./harness.js";
+import { TRANSPORTS, certificate, newPage, open, path, serve, test, until } from "./harness.js";
 import { plainChromium } from "./plain-chromium.js";
 
 /** A page that reaches an echo server by a path which can go bad. */
@@ -60,6 +56,33 @@ test("it falls back when a WebTransport session opens and carries no datagram", 
     await connect(page, "/", { settings: { "connection.connect_timeout": "30s" } }),
     "websocket",
   );
+});
+
+test("it uses WebSocket at once, and says why, if the gateway offers no WebTransport", async (t) => {
+  const { url } = await serve(t, "echo", { "web.webtransport_port": "off" });
+  const page = await open(t, url);
+  const note = page.waitForEvent("console", (it) => it.text().includes("webtransport_port"));
+  assert.equal(await connect(page, "/"), "websocket");
+  await note;
+});
+
+test("a page at localhost has WebTransport", async (t) => {
+  const page = await open(t, `http://localhost:${(await serve(t, "echo")).port}`);
+  assert.equal(await connect(page, "/", { transport: "webtransport" }), "webtransport");
+});
+
+test("a page over HTTPS reaches a gateway's own certificate by its hashes", async (t) => {
+  const home = await serve(t, "echo", certificate(t).settings);
+  const { url, port } = await serve(t, "echo", { "web.origins": home.url });
+  const { certificate_hashes } = await (await fetch(`${url}/drumfire.json`)).json();
+  const page = await open(t, home.url, { ignoreHTTPSErrors: true });
+  const server = `https://127.0.0.1:${port}`;
+  const fails = (options) =>
+    page.evaluate((given) => failure(() => Client.connect(...given)), [server, options]);
+  assert.equal((await fails({})).kind, "unreachable");
+  assert.match((await fails({ certificateHashes: ["ab:cd"] })).message, /64 hexadecimal/);
+  const options = { certificateHashes: certificate_hashes };
+  assert.equal(await connect(page, server, options), "webtransport");
 });
 
 test("it prefers WebTransport, and times out if UDP then stops", async (t) => {
@@ -163,15 +186,9 @@ for (const transport of TRANSPORTS) {
 }
 
 test("with certificate files, a page over HTTPS plays on either transport", async (t) => {
-  const [chain, key] = ["chain", "key"].map((it) => join(temporaryFolder(t), it));
-  const request = "req -x509 -newkey rsa:2048 -nodes -days 90 -subj /CN=localhost".split(" ");
-  execFileSync("openssl", [...request, "-out", chain, "-keyout", key], { stdio: "pipe" });
-  const { url } = await serve(t, "echo", { "web.certificate_file": chain, "web.key_file": key });
-  const { publicKey } = new X509Certificate(readFileSync(chain));
-  const hash = createHash("sha256").update(publicKey.export({ type: "spki", format: "der" }));
-  // These stand in for a public authority's signature.
-  const trust = `--ignore-certificate-errors-spki-list=${hash.digest("base64")}`;
-  const evaluate = await plainChromium(t, trust, "--webtransport-developer-mode").openTab(url);
+  const { settings, trustFlags } = certificate(t);
+  const { url } = await serve(t, "echo", settings);
+  const evaluate = await plainChromium(t, ...trustFlags).openTab(url);
   await until(() => evaluate(() => "Client" in globalThis));
   for (const transport of TRANSPORTS) {
     const talk = async (transport) => echo(await Client.connect("/", { transport }), origin);

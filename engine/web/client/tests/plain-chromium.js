@@ -1,4 +1,5 @@
-// Chromium over its own DevTools protocol. Playwright keeps every tab visible and unthrottled.
+// Chromium over its own DevTools protocol. Playwright keeps every tab visible and unthrottled, and
+// turns off the back/forward cache and tab freezing.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 
@@ -34,16 +35,21 @@ export function plainChromium(t, ...moreFlags) {
   }
 
   return {
-    /** Opens a tab in front of the others. Returns its equal of Playwright's `page.evaluate`. */
+    /** Opens a tab in front of the others. Returns its equal of Playwright's `page.evaluate`,
+     * with `send` for the protocol's own methods. */
     async openTab(url) {
       const { targetId } = await call("Target.createTarget", { url: "about:blank" });
       const { sessionId } = await call("Target.attachToTarget", { targetId, flatten: true });
       await call("Page.navigate", { url }, sessionId);
-      return async (body, argument) => {
+      const evaluate = async (body, argument) => {
         const expression = `(${body})(${JSON.stringify(argument)})`;
         const params = { expression, awaitPromise: true, returnByValue: true };
         return (await call("Runtime.evaluate", params, sessionId)).result.value;
       };
+      return Object.assign(evaluate, {
+        send: (method, params) => call(method, params, sessionId),
+        show: () => call("Target.activateTarget", { targetId }),
+      });
     },
   };
 }

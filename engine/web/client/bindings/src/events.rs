@@ -123,6 +123,7 @@ pub fn link(link: LinkStats) -> JsValue {
         jitter: milliseconds(link.jitter()),
         silence: milliseconds(link.silence()),
         loss: link.loss(),
+        incomingLoss: link.incoming_loss(),
         rate: link.rate() as f64,
         datagramSize: link.datagram_size(),
         parity: link.parity(),

@@ -26,6 +26,10 @@ pub fn connection(server: JsValue, options: JsValue) -> Thrown<(Gateway, Config)
             let choices = [Transport::WebTransport, Transport::WebSocket].map(|it| (it.name(), it));
             Ok(it.only(field.one_of(&choices)?))
         }),
+        "certificateHashes" => {
+            let hashes = field.items()?.iter().map(Input::text).collect::<Thrown<Vec<_>>>()?;
+            change(&mut gateway, |it| Ok(it.with_certificate_hashes(hashes)))
+        }
         "ticket" => change(&mut config, |it| Ok(it.with_pass(parse(&field)?))),
         "serverKey" => change(&mut config, |it| Ok(it.with_pinned_key(parse(&field)?))),
         "joinData" => change(&mut config, |it| Ok(it.with_join_data(&field.bytes()?))),

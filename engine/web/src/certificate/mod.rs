@@ -1,16 +1,20 @@
 //! The gateway's certificate: from files, which are read again when they change, or its own, which
 //! pages pin by its hash.
 
+mod files;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ring::digest::{SHA256, digest};
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer, ServerName};
+use rustls::pki_types::{PrivatePkcs8KeyDer, ServerName};
 use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+
+use self::files::{judge, read};
+use crate::config::Fault;
 
 const DAY: u64 = 24 * 3600;
 /// An own certificate is announced for one turn, and then serves for one.
@@ -31,18 +35,22 @@ struct State {
     current: Arc<CertifiedKey>,
     /// The own certificate that is announced, and when it was made.
     next: Option<(Arc<CertifiedKey>, SystemTime)>,
-    /// What was last wrong, so that it is logged once.
-    fault: Option<String>,
+    /// What was last wrong with a new certificate, and with the one that serves, so that each is logged once.
+    fault: Option<Fault>,
+    warning: Option<String>,
 }
 
 impl Certificates {
-    pub fn new(files: Option<(PathBuf, PathBuf)>) -> Result<Certificates, String> {
+    pub fn new(files: Option<(PathBuf, PathBuf)>) -> Result<Certificates, Fault> {
         let now = SystemTime::now();
         let (current, next) = match &files {
-            Some((chain, key)) => (read(chain, key)?, None),
+            Some((chain, key)) => (read(chain, key, &provider())?, None),
             None => (make(now)?, Some((make(now)?, now))),
         };
-        Ok(Certificates { files, state: Mutex::new(State { current, next, fault: None }) })
+        Ok(Certificates {
+            files,
+            state: Mutex::new(State { current, next, fault: None, warning: None }),
+        })
     }
 
     /// Of the gateway's pages. No browser would load one under a certificate of the gateway's own.
@@ -83,10 +91,10 @@ impl Certificates {
     }
 
     /// Reads the files again, or renews the own certificate if it is time. It may block. Unless the
-    /// new one can be used, the old one stays.
+    /// new one is as good, the old one stays.
     pub fn refresh(&self, now: SystemTime) {
         let outcome = match &self.files {
-            Some((chain, key)) => read(chain, key).map(|new| self.replace(new)),
+            Some((chain, key)) => self.reload(chain, key, now),
             None => self.renew(now),
         };
         let (fault, mut state) = (outcome.err(), self.lock());
@@ -94,9 +102,28 @@ impl Certificates {
             tracing::error!("keeping the old certificate: {fault}");
         }
         state.fault = fault;
+        let warning = self.files.as_ref().and_then(|_| judge(&state.current, now).1);
+        if let Some(warning) = warning.as_ref().filter(|_| warning != state.warning) {
+            tracing::warn!("web.certificate_file: {warning}");
+        }
+        state.warning = warning;
     }
 
-    fn renew(&self, now: SystemTime) -> Result<(), String> {
+    fn reload(&self, chain: &Path, key: &Path, now: SystemTime) -> Result<(), Fault> {
+        let new = read(chain, key, &provider())?;
+        let ((health, problem), (present, _)) =
+            (judge(&new, now), judge(&self.lock().current, now));
+        if health < present {
+            return Err(Fault::new(
+                "web.certificate_file",
+                format!("{chain:?}: {}", problem.unwrap_or_default()),
+            ));
+        }
+        self.replace(new);
+        Ok(())
+    }
+
+    fn renew(&self, now: SystemTime) -> Result<(), Fault> {
         let Some((next, made)) = self.lock().next.clone() else { return Ok(()) };
         if (made - MARGIN / 2..made + TURN).contains(&now) {
             return Ok(());
@@ -133,28 +160,7 @@ fn provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// No message quotes a file, which may hold the key.
-fn read(chain_file: &Path, key_file: &Path) -> Result<Arc<CertifiedKey>, String> {
-    let in_chain = |fault: &str| format!("web.certificate_file: {chain_file:?}: {fault}");
-    let in_key = |fault: &str| format!("web.key_file: {key_file:?}: {fault}");
-    let text = |file| std::fs::read(file).map(|it| encoding_rs::UTF_8.decode(&it).0.into_owned());
-    let chain = text(chain_file).map_err(|error| in_chain(&error.to_string()))?;
-    let key = text(key_file).map_err(|error| in_key(&error.to_string()))?;
-    let chain =
-        CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
-    let chain = chain
-        .filter(|it| it.first().is_some_and(|first| ParsedCertificate::try_from(first).is_ok()))
-        .ok_or_else(|| in_chain("it is not a certificate chain in PEM"))?;
-    let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
-        .map_err(|_| in_key("it is not an unencrypted private key in PEM"))?;
-    match CertifiedKey::from_der(chain, key, &provider()) {
-        Ok(certified) => Ok(Arc::new(certified)),
-        Err(rustls::Error::InconsistentKeys(_)) => Err(in_key("it is not the certificate's key")),
-        Err(error) => Err(in_key(&error.to_string())),
-    }
-}
-
-fn make(now: SystemTime) -> Result<Arc<CertifiedKey>, String> {
+fn make(now: SystemTime) -> Result<Arc<CertifiedKey>, Fault> {
     let attempt = || -> Result<_, Box<dyn std::error::Error>> {
         let now = rcgen::date_time_ymd(1970, 1, 1) + now.duration_since(UNIX_EPOCH)?;
         let mut params = rcgen::CertificateParams::new(["localhost".to_owned()])?;
@@ -164,7 +170,9 @@ fn make(now: SystemTime) -> Result<Arc<CertifiedKey>, String> {
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
         Ok(CertifiedKey::from_der(chain, key, &provider())?)
     };
-    attempt().map(Arc::new).map_err(|error| format!("cannot make a certificate: {error}"))
+    attempt().map(Arc::new).map_err(|error| {
+        Fault::new("web.certificate_file", format!("cannot make one in its place: {error}"))
+    })
 }
 
 #[cfg(test)]
@@ -198,6 +206,54 @@ mod tests {
             assert!(days.count() <= 14);
         }
         assert_eq!(renewals, 6);
+    }
+
+    /// Writes a leaf that is valid for these years, and its issuer unless the chain is cut.
+    fn issue(folder: &Path, years: std::ops::Range<i32>, is_cut: bool) {
+        let new_key = || rcgen::KeyPair::generate().unwrap();
+        let mut params = rcgen::CertificateParams::new(["game.test".to_owned()]).unwrap();
+        let issuer = rcgen::CertifiedIssuer::self_signed(params.clone(), new_key()).unwrap();
+        params.distinguished_name.push(rcgen::DnType::CommonName, "leaf");
+        [params.not_before, params.not_after] =
+            [years.start, years.end].map(|it| rcgen::date_time_ymd(it, 1, 1));
+        let key = new_key();
+        let chain =
+            params.signed_by(&key, &issuer).unwrap().pem() + &issuer.pem().repeat((!is_cut).into());
+        std::fs::write(folder.join("chain"), chain).unwrap();
+        std::fs::write(folder.join("key"), key.serialize_pem()).unwrap();
+    }
+
+    #[test]
+    fn a_bad_certificate_is_warned_of_and_never_replaces_a_better_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let new_year = |year| SystemTime::from(rcgen::date_time_ymd(year, 1, 1));
+        issue(folder.path(), 2030..2031, false);
+        let certificates =
+            Certificates::new(Some((folder.path().join("chain"), folder.path().join("key"))))
+                .unwrap();
+        let at = |now| {
+            let before = certificates.lock().current.cert.clone();
+            certificates.refresh(now);
+            let state = certificates.lock();
+            (state.current.cert != before, format!("{:?} {:?}", state.fault, state.warning))
+        };
+        let (spring, day) =
+            (new_year(2030) + Duration::from_secs(99 * DAY), Duration::from_secs(DAY));
+        assert_eq!(at(spring), (false, "None None".into()));
+        assert!(at(new_year(2031) - 9 * day).1.contains("expires at 2031"));
+        assert!(at(new_year(2031) + day).1.contains("expired at 2031"));
+        for (years, is_cut, words) in [
+            (2020..2021, false, "expired"),
+            (2032..2033, false, "not valid until"),
+            (2030..2032, true, "after the leaf"),
+        ] {
+            issue(folder.path(), years, is_cut);
+            let (is_replaced, log) = at(spring);
+            assert!(!is_replaced && log.contains(words), "{log}");
+        }
+        // By now the last of them is the better one.
+        let (is_replaced, log) = at(new_year(2031) + day);
+        assert!(is_replaced && log.contains("after the leaf"), "{log}");
     }
 
     #[test]
