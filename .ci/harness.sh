@@ -116,12 +116,10 @@ build_with_web_client() {
     local sysroot example
     need clang
     std_for wasm32-unknown-unknown
-    (
-        [ -z "$sysroot" ] || export CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS=--sysroot=$sysroot
-        export CARGO_TARGET_DIR=$target/web-client CARGO_TERM_QUIET=true
-        cargo web-client
-        for example; do cargo web-client --example "$example"; done
-    ) >/dev/null
+    local cargo=(env "CARGO_TARGET_DIR=$target/web-client" CARGO_TERM_QUIET=true
+        ${sysroot:+"CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUSTFLAGS=--sysroot=$sysroot"} cargo)
+    "${cargo[@]}" web-client >/dev/null
+    for example; do "${cargo[@]}" web-client --example "$example" >/dev/null; done
     build
 }
 

@@ -19,7 +19,7 @@ link() {
 }
 reachable() { players ping -c 1 -W 1 "$host" >/dev/null; }
 eventually() {
-    for _ in $(seq 100); do "$@" && return || sleep 0.3; done
+    for _ in $(seq 100); do if "$@"; then return; else sleep 0.3; fi; done
     echo "never: $*" && false
 }
 
@@ -187,7 +187,7 @@ for test in zero_copy forced_modes bond vlan jumbo sockets; do
             $test $card
         ) &
         running=$!
-        (sleep 180 && echo "it hangs:" && ps -o stat,args | grep -v '\[' && kill -9 $running) &
+        (sleep 180 && echo "it hangs:" && ps -o stat,args && kill -9 $running) &
         watchdog=$!
         if wait $running; then
             passed=$((passed + 1))

@@ -21,7 +21,21 @@ fn a_ban_file_that_is_mounted_by_itself_takes_bans() {
         run("mount", &format!("--bind {} {}", outside.display(), inside.display()));
         let mut server = Server::bind("127.0.0.1:0", Config::default()).unwrap();
         let admin = Admin::new(&mut server).with_ban_file(&inside).unwrap();
-        admin.ban(BanTarget::Account(7), None, "a reason that makes the file longer").unwrap();
+        // Whatever can be read, a crash could leave. A read that overlaps a write is read again.
+        let is_whole = || {
+            let text = fs::read(&outside).unwrap();
+            serde_json::from_slice::<serde_json::Value>(&text).is_ok()
+                || text != fs::read(&outside).unwrap()
+        };
+        std::thread::scope(|scope| {
+            let ban =
+                |length| admin.ban(BanTarget::Account(7), None, &"x".repeat(length % 2 * 200));
+            let writer =
+                scope.spawn(move || (0..100).try_for_each(|length| ban(length).map(drop)).unwrap());
+            while !writer.is_finished() {
+                assert!(is_whole());
+            }
+        });
         admin.ban(BanTarget::Account(8), None, "").unwrap();
         admin.unban(BanTarget::Account(7)).unwrap();
         let file: serde_json::Value = serde_json::from_slice(&fs::read(outside).unwrap()).unwrap();

@@ -77,6 +77,10 @@ fn a_file_as_an_editor_saves_it_takes_effect_and_a_misspelt_one_is_named_and_kep
     site.order("ban --account 8");
     assert!(fs::read_to_string(site.path("sock.bans")).unwrap().contains("case 88"));
 
+    fs::write(site.path("sock.bans"), "").unwrap();
+    site.order("ban --account 9");
+    assert_eq!(site.list("bans").len(), 3, "a save that failed has lifted bans");
+
     let misspelt = r#"{"version": 1, "bans": [{"account": 9, "expries": 5}]}"#;
     fs::write(site.path("sock.bans"), misspelt).unwrap();
     logged(&server, &["expries"]);

@@ -90,6 +90,8 @@ pub(crate) struct Session {
     pub ticks: u32,
     /// By [`Traffic`].
     pub shares: [Share; 3],
+    /// By [`Traffic`]: whether a cut has ended its count.
+    pub is_closed: [bool; 3],
     pub wants_to_leave: bool,
 }
 
@@ -170,6 +172,7 @@ impl Turn<'_> {
 
     /// So many of the expected messages have arrived.
     pub fn delivered(&mut self, traffic: Traffic, count: u64) {
+        let count = if self.session.is_closed[traffic as usize] { 0 } else { count };
         self.shares(traffic).into_iter().for_each(|it| it.delivered = it.delivered.plus(count));
     }
 

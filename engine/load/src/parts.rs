@@ -191,6 +191,15 @@ mod tests {
     }
 
     #[test]
+    fn a_part_that_was_cut_short_shortens_the_run_only_by_its_share() {
+        let whole = merge(format!("{}\n{}", part(0, 1), part(1, 1)).as_bytes()).unwrap();
+        let (mut first, mut second) = (whole.record.clone(), whole.record);
+        second.cut_short = Some(second.spec.duration / 2);
+        first.merge(second);
+        assert_eq!(Outcome::new(first).seconds, whole.seconds * 0.75);
+    }
+
+    #[test]
     fn a_result_that_is_cut_off_anywhere_is_an_error() {
         let log = format!("{}\n{}", part(0, 1), part(1, 1));
         (0..log.len()).for_each(|end| assert!(merge(&log.as_bytes()[..end]).is_err(), "{end}"));

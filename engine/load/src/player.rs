@@ -100,12 +100,16 @@ impl Player {
         self.session.window = Some(window);
     }
 
-    /// Ends the player's window early. What the bot expected of the rest is no longer due.
-    pub fn cut_short(&mut self, end: Instant, tally: &mut Tally) {
+    /// Ends the player's window early. What the bot expected for the whole window is due only up to what
+    /// could have arrived by now, and nothing more of it counts.
+    pub fn cut_short(&mut self, end: Instant, client: &ThreadlessClient, tally: &mut Tally) {
         let Some(window) = self.session.window.as_mut().filter(|window| end < window.end) else {
             return;
         };
-        let unplayed = (window.end - end).div_duration_f64(window.end - window.start).min(1.0);
+        let rtt = client.link().map_or(Duration::ZERO, |link| link.rtt());
+        let rest = window.end - end + rtt + 2 * self.period.unwrap_or_default();
+        let unplayed = rest.div_duration_f64(window.end - window.start).min(1.0);
+        self.session.is_closed = self.expected_at_start.map(|expected| expected > 0);
         window.end = end;
         self.session.ticks = self.session.tick;
         if matches!(self.state, State::Starting { .. } | State::Ticking { .. }) {

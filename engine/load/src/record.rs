@@ -73,9 +73,19 @@ impl Record {
 
     /// Adds another part of the same run.
     pub fn merge(&mut self, mut other: Record) {
+        if self.cut_short.or(other.cut_short).is_some() {
+            // The mean over the players, so that figures for each player-second stay true.
+            let [(ours, our_time), (theirs, their_time)] = [&*self, &other].map(|part| {
+                (part.total().counts.connected as f64, part.cut_short.unwrap_or(part.spec.duration))
+            });
+            let share = theirs / (ours + theirs).max(1.0);
+            let longest = self.spec.duration;
+            self.cut_short = Some(
+                our_time.min(longest).mul_f64(1.0 - share) + their_time.min(longest).mul_f64(share),
+            );
+        }
         self.tallies.iter_mut().zip(&other.tallies).for_each(|(ours, theirs)| ours.merge(theirs));
         self.join_time = self.join_time.max(other.join_time);
-        self.cut_short = self.cut_short.max(other.cut_short);
         self.effort.merge(other.effort);
 
         // All parts sample at the same moments, but one may have skipped some or have ended early.

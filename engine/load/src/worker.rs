@@ -199,8 +199,8 @@ impl<'a> Worker<'a> {
         window.end = end;
         self.driver.measured = Some(window.clone());
         self.waiting.by_ref().for_each(drop);
-        for player in &mut self.players {
-            player.cut_short(end, &mut self.tallies[player.link]);
+        for (slot, player) in self.players.iter_mut().enumerate() {
+            player.cut_short(end, self.driver.client(slot), &mut self.tallies[player.link]);
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use super::ban_file::{BanFile, Lock, MAX_BANS};
+use super::ban_file::{BanFile, Lock, MAX_BANS, News};
 use super::error::AdminError;
 use crate::files;
 use crate::runtime::bans::{Ban, BanTarget};
@@ -43,7 +43,8 @@ impl Bans {
             std::thread::sleep(FOLLOW_INTERVAL);
             let mut file = self.file();
             let Some(file) = file.as_mut().filter(|file| file.has_changed()) else { continue };
-            let fault = self.read_news(file).err().map(|error| error.to_string());
+            let news = file.lock().and_then(|lock| file.read_news(&lock));
+            let fault = self.enforce(file, news).err().map(|error| error.to_string());
             if let Some(fault) = fault.as_ref().filter(|_| fault != last_fault) {
                 tracing::error!(?fault, "keeping the old bans");
             }
@@ -54,11 +55,22 @@ impl Bans {
     /// Takes up what a person or another server has changed, and leaves the file locked.
     fn read_news(&self, file: &mut BanFile) -> Result<Lock, AdminError> {
         let lock = file.lock().map_err(|cause| failed(file, cause))?;
-        if let Some(news) = file.read_news(&lock).map_err(|cause| failed(file, cause))? {
-            self.shared.flags.operator.change_bans(|bans| std::mem::replace(bans, news));
+        let news = file.read_news(&lock);
+        self.enforce(file, news).map(|()| lock)
+    }
+
+    fn enforce(
+        &self,
+        file: &mut BanFile,
+        news: io::Result<Option<News>>,
+    ) -> Result<(), AdminError> {
+        let list = news.and_then(|news| news.map(|news| file.parse(news)).transpose());
+        if let Some(list) = list.map_err(|cause| failed(file, cause))? {
+            tracing::info!(bans = list.len(), "read the ban file");
+            self.shared.flags.operator.change_bans(|bans| std::mem::replace(bans, list));
             self.shared.wake_all();
         }
-        Ok(lock)
+        Ok(())
     }
 
     /// Leaves the target with just this ban, or with none. If the file cannot be written, nothing changes.
@@ -106,7 +118,8 @@ impl Bans {
 pub fn check_file(path: PathBuf) -> Result<(), AdminError> {
     let mut file = BanFile::new(path);
     let read = file.lock().and_then(|lock| file.read_news(&lock));
-    read.map(drop).map_err(|cause| failed(&file, cause))
+    let parsed = read.and_then(|news| news.map(|news| file.parse(news)).transpose());
+    parsed.map(drop).map_err(|cause| failed(&file, cause))
 }
 
 fn failed(file: &BanFile, cause: io::Error) -> AdminError {

@@ -59,11 +59,14 @@ impl Admin {
 
     /// Everyone who is playing or being vetted, longest there first.
     pub fn players(&self) -> Result<Vec<PlayerInfo>, AdminError> {
-        let mut snapshots = self.snapshots()?;
+        Ok(self.listing(self.snapshots()?))
+    }
+
+    fn listing(&self, mut snapshots: Vec<Snapshot>) -> Vec<PlayerInfo> {
         snapshots.sort_unstable_by_key(|it| (std::cmp::Reverse(it.age), it.player));
         let info =
             |it: &Snapshot| PlayerInfo { room: self.room_of(it.player), ..PlayerInfo::of(it) };
-        Ok(snapshots.iter().map(info).collect())
+        snapshots.iter().map(info).collect()
     }
 
     /// The game's rooms, by name.
@@ -151,9 +154,9 @@ impl Admin {
 
     /// The players whom a ban on this target would close.
     pub fn players_of(&self, target: BanTarget) -> Result<Vec<PlayerInfo>, AdminError> {
-        let mut players = self.players()?;
+        let mut players = self.snapshots()?;
         players.retain(|player| target.covers(player.account, player.address.ip()));
-        Ok(players)
+        Ok(self.listing(players))
     }
 
     /// Closes the target's players and turns down their joins, with [`Reason::BANNED`] and the reason,

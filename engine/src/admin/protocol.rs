@@ -54,9 +54,8 @@ pub struct Banned {
     /// What was made.
     #[serde(flatten)]
     pub ban: Ban,
-    /// Whom it has closed.
-    #[serde(default)]
-    pub players: Vec<PlayerInfo>,
+    /// Whom it has closed, unless the server could not list its players.
+    pub players: Option<Vec<PlayerInfo>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -81,10 +80,9 @@ impl Admin {
             Ok(Request::Kick { id, reason }) => encode(self.kick(player(id), &reason)),
             Ok(Request::TargetOf { id }) => encode(self.target_of(player(id))),
             Ok(Request::Ban { target, seconds, reason }) => {
-                let (players, term) = (self.players_of(target), seconds.map(Duration::from_secs));
-                encode(players.and_then(|players| {
-                    Ok(Banned { ban: self.ban(target, term, &reason)?, players })
-                }))
+                let (players, term) =
+                    (self.players_of(target).ok(), seconds.map(Duration::from_secs));
+                encode(self.ban(target, term, &reason).map(|ban| Banned { ban, players }))
             }
             Ok(Request::Unban { target }) => encode(self.unban(target)),
             Ok(Request::Announce { text }) => encode(self.announce(&text)),

@@ -37,15 +37,17 @@ pub fn replace(path: &Path, bytes: &[u8], access: Access<'_>) -> io::Result<()> 
     }
 }
 
-/// Writes in place, beginning with the part that needs more space, which can be taken back.
+/// Writes in place. The file first grows by spaces, which can be taken back and which every format here
+/// allows at its end. So it reads as the old or the new on either side of one write.
 fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = File::options().write(true).open(path)?;
     let old_length = file.seek(SeekFrom::End(0))?;
-    let (head, tail) = bytes.split_at(bytes.len().min(old_length as usize));
-    let grown = file.write_all(tail).and_then(|()| file.sync_all());
+    let spaces = vec![b' '; bytes.len().abs_diff(old_length as usize)];
+    let (growth, padding) = spaces.split_at(bytes.len().saturating_sub(old_length as usize));
+    let grown = file.write_all(growth).and_then(|()| file.sync_all());
     grown.inspect_err(|_| _ = file.set_len(old_length))?;
     file.rewind()?;
-    file.write_all(head)?;
+    file.write_all(&[bytes, padding].concat())?;
     file.set_len(bytes.len() as u64)?;
     file.sync_all()
 }

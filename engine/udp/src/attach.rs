@@ -2,23 +2,7 @@
 
 use std::io;
 
-use super::{Reader, Socket, SocketOptions, Writer, linux};
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct XdpOptions<'a> {
-    /// Empty for the obvious one.
-    pub device: &'a str,
-    pub mode: XdpMode,
-}
-
-/// The fastest way that may be tried.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum XdpMode {
-    #[default]
-    Auto,
-    Copy,
-    Generic,
-}
+use super::{Reader, Socket, SocketOptions, Writer, XdpOptions, linux};
 
 /// Puts AF_XDP beside the sockets of one port.
 /// The device's queues are dealt out among the sockets, each of which has one reader, and among the writers.

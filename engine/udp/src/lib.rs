@@ -26,6 +26,7 @@ mod wait;
 #[cfg(windows)]
 pub mod windows;
 mod write;
+mod xdp_options;
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, UdpSocket};
@@ -35,7 +36,7 @@ use std::time::Instant;
 
 use rustix::io::Errno;
 
-pub use self::attach::{XdpMode, XdpOptions, attach_xdp};
+pub use self::attach::attach_xdp;
 pub use self::bind::or_without_ipv6;
 #[cfg(not(target_os = "linux"))]
 use self::elsewhere as linux;
@@ -56,6 +57,7 @@ pub use self::wait::{Interest, SocketPoller, wait_readable};
 pub use self::windows::SignalHandler;
 pub use self::windows::prepare as prepare_socket;
 pub use self::write::Writer;
+pub use self::xdp_options::{XdpMode, XdpOptions};
 
 /// What a [`SignalHandler`] is told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -22,14 +22,32 @@ static CALLBACKS: Mutex<Vec<Callback>> = Mutex::new(Vec::new());
 static TAKEN: Mutex<Taken> = Mutex::new(Taken { earlier: Vec::new(), thread: None });
 /// The request to stop that the program's own handler has yet to hear of.
 static WITHHELD: AtomicI32 = AtomicI32::new(0);
-/// The program's own handler of SIGHUP, and whether it takes three arguments.
-static OWN_HANGUP: (AtomicUsize, AtomicBool) = (AtomicUsize::new(0), AtomicBool::new(false));
+/// The process that has a [`SignalHandler`], or zero. Our handler is also called in a forked child, and by a
+/// handler that the program has put on top of it.
+static OWNER: AtomicI32 = AtomicI32::new(0);
+/// By signal number, up to the highest of the three.
+static OWN: [OwnHandler; SIGTERM as usize + 1] =
+    [const { OwnHandler::new() }; SIGTERM as usize + 1];
 /// In the pipe, it ends the thread.
 const NO_SIGNAL: u8 = 0;
 
+/// The program's own handler of a signal, as a signal handler may read it.
+struct OwnHandler {
+    address: AtomicUsize,
+    takes_info: AtomicBool,
+    /// It may in turn call the handler that it replaced, which may be ours.
+    is_running: AtomicBool,
+}
+
+struct Earlier {
+    signal: c_int,
+    action: sigaction,
+    /// What [`OWN`] held.
+    own: (usize, bool),
+}
+
 struct Taken {
-    /// What each signal did before.
-    earlier: Vec<(c_int, sigaction)>,
+    earlier: Vec<Earlier>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -53,11 +71,12 @@ impl SignalHandler {
         }
         let callback: Callback = Arc::new(callback);
         lock(&CALLBACKS).push(callback.clone());
+        OWNER.store(process_id(), SeqCst);
         let takes_hangup =
             hangup == OnHangup::Always || action(SIGHUP, None).sa_sigaction == SIG_DFL;
         for signal in [SIGTERM, SIGINT].into_iter().chain(takes_hangup.then_some(SIGHUP)) {
-            if taken.earlier.iter().all(|(known, _)| *known != signal) {
-                taken.earlier.push((signal, take(signal)));
+            if taken.earlier.iter().all(|earlier| earlier.signal != signal) {
+                taken.earlier.push(take(signal));
             }
         }
         Ok(SignalHandler(callback))
@@ -77,12 +96,14 @@ impl Drop for SignalHandler {
         if !lock(&CALLBACKS).is_empty() {
             return;
         }
-        for (signal, earlier) in taken.earlier.drain(..) {
+        for earlier in taken.earlier.drain(..) {
             // The program may have installed another since.
-            if action(signal, None).sa_sigaction == ours() {
-                action(signal, Some(&earlier));
+            if action(earlier.signal, None).sa_sigaction == ours() {
+                action(earlier.signal, Some(&earlier.action));
+                OWN[earlier.signal as usize].replace(earlier.own);
             }
         }
+        OWNER.store(0, SeqCst);
         if PIPE.get().is_some_and(|(_, writer)| (&*writer).write_all(&[NO_SIGNAL]).is_ok()) {
             let _ = taken.thread.take().map(JoinHandle::join);
         }
@@ -111,17 +132,15 @@ fn call_back(mut reader: &PipeReader) {
 }
 
 /// Installs our handler, and returns what it replaces.
-fn take(signal: c_int) -> sigaction {
+fn take(signal: c_int) -> Earlier {
     let earlier = action(signal, None);
-    if signal == SIGHUP {
-        OWN_HANGUP.1.store(earlier.sa_flags & libc::SA_SIGINFO != 0, SeqCst);
-        OWN_HANGUP.0.store(earlier.sa_sigaction, SeqCst);
-    }
+    let takes_info = earlier.sa_flags & libc::SA_SIGINFO != 0;
+    let own = OWN[signal as usize].replace((earlier.sa_sigaction, takes_info));
     // Go and .NET run handlers on a stack of their own, and need every handler to.
     let sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
     let mut new = earlier;
     (new.sa_sigaction, new.sa_flags) = (ours(), sa_flags);
-    action(signal, Some(&new))
+    Earlier { signal, action: action(signal, Some(&new)), own }
 }
 
 /// Returns what a signal does, and then changes that.
@@ -142,27 +161,115 @@ fn is_function(handler: usize) -> bool {
     handler != SIG_DFL && handler != SIG_IGN
 }
 
+fn process_id() -> i32 {
+    // SAFETY: it cannot fail.
+    unsafe { libc::getpid() }
+}
+
 extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-    if let Some((_, writer)) = PIPE.get() {
+    let own = &OWN[signal as usize];
+    if let Some((_, writer)) = PIPE.get().filter(|_| OWNER.load(SeqCst) == process_id()) {
         // SAFETY: it reads one byte. The thread keeps the pipe empty, so it neither waits nor sets errno.
         unsafe { libc::write(writer.as_raw_fd(), [signal as u8].as_ptr().cast(), 1) };
+        match signal {
+            // A reload is for the whole program, which may have its own logs to reopen.
+            SIGHUP => own.call(signal, info, context),
+            _ => WITHHELD.store(signal, SeqCst),
+        }
+    } else if own.address.load(SeqCst) == SIG_DFL && action(signal, None).sa_sigaction == ours() {
+        // SAFETY: a forked child ends, as it would have without us.
+        unsafe {
+            libc::signal(signal, SIG_DFL);
+            libc::raise(signal);
+        }
+    } else {
+        own.call(signal, info, context);
     }
-    let own = OWN_HANGUP.0.load(SeqCst);
-    if signal != SIGHUP {
-        WITHHELD.store(signal, SeqCst);
-    } else if is_function(own) {
-        // A reload is for the whole program, which may have its own logs to reopen.
+}
+
+impl OwnHandler {
+    const fn new() -> OwnHandler {
+        OwnHandler {
+            address: AtomicUsize::new(SIG_DFL),
+            takes_info: AtomicBool::new(false),
+            is_running: AtomicBool::new(false),
+        }
+    }
+
+    fn replace(&self, (address, takes_info): (usize, bool)) -> (usize, bool) {
+        (self.address.swap(address, SeqCst), self.takes_info.swap(takes_info, SeqCst))
+    }
+
+    fn call(&self, signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
         type Full = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+        let address = self.address.load(SeqCst);
+        if !is_function(address) || self.is_running.swap(true, SeqCst) {
+            return;
+        }
         // SAFETY: the system held it as a handler of this form.
         unsafe {
-            match OWN_HANGUP.1.load(SeqCst) {
-                true => mem::transmute::<usize, Full>(own)(signal, info, context),
-                false => mem::transmute::<usize, extern "C" fn(c_int)>(own)(signal),
+            match self.takes_info.load(SeqCst) {
+                true => mem::transmute::<usize, Full>(address)(signal, info, context),
+                false => mem::transmute::<usize, extern "C" fn(c_int)>(address)(signal),
             }
         }
+        self.is_running.store(false, SeqCst);
     }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Receiver, channel};
+
+    use super::*;
+
+    static CHAINED: AtomicUsize = AtomicUsize::new(0);
+
+    /// As signal-hook's does, it calls the handler that it found.
+    extern "C" fn chain(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+        CHAINED.fetch_add(1, SeqCst);
+        handle(signal, info, context);
+    }
+
+    fn register() -> (SignalHandler, Receiver<Signal>) {
+        let (sender, signals) = channel();
+        let callback = move |signal| sender.send(signal).unwrap();
+        (SignalHandler::register(OnHangup::Always, callback).unwrap(), signals)
+    }
+
+    #[test]
+    fn a_forked_child_and_a_handler_on_top_of_ours_stop_no_server() {
+        let (first, signals) = register();
+        // SAFETY: the child calls only what a signal handler may.
+        unsafe {
+            let (child, mut status) = (libc::fork(), 0);
+            if child == 0 {
+                libc::raise(SIGTERM);
+                libc::_exit(0);
+            }
+            libc::waitpid(child, &mut status, 0);
+            assert_eq!(libc::WTERMSIG(status), SIGTERM);
+        }
+        for signal in [SIGINT, SIGHUP] {
+            let mut on_top = action(signal, None);
+            on_top.sa_sigaction = (chain as *const ()).expose_provenance();
+            action(signal, Some(&on_top));
+        }
+        drop(first);
+        assert_eq!(signals.try_iter().count(), 0);
+
+        // SAFETY: each of these has a handler.
+        let raise = |signal| unsafe { libc::raise(signal) };
+        raise(SIGINT);
+        let (second, signals) = register();
+        raise(SIGHUP);
+        drop(second);
+        raise(SIGINT);
+        assert!(signals.try_iter().all(|signal| signal == Signal::Hangup));
+        assert_eq!(CHAINED.load(SeqCst), 3);
+    }
 }

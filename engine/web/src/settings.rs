@@ -26,7 +26,7 @@ pub fn serve_web(
 
 /// Finds out whether the settings under `web` would do, and starts nothing.
 pub fn check_web(settings: &Settings) -> Result<(), SettingsError> {
-    prepare(WebConfig::default(), settings).map(drop)
+    settings.program.web.map_or(Ok(()), |_| prepare(WebConfig::default(), settings).map(drop))
 }
 
 fn prepare(base: WebConfig, settings: &Settings) -> Result<(WebConfig, Site), SettingsError> {

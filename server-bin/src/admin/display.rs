@@ -107,10 +107,11 @@ pub fn bans(bans: &[Ban]) -> String {
 }
 
 pub fn banned(Banned { ban, players: closed, .. }: &Banned) -> String {
-    let whom = match (closed.len(), ban.target) {
-        (0, BanTarget::Account(_)) => "No player is known by this account now. One is known only by a ticket, or if the game names it.".into(),
-        (0, _) => "No player is there now.".into(),
-        (count, _) => format!("Disconnected {count}:\n{}", players(closed)),
+    let whom = match (closed.as_deref(), ban.target) {
+        (None, _) => "The server could not say whom it hit.".into(),
+        (Some([]), BanTarget::Account(_)) => "No player is known by this account now. One is known only by a ticket, or if the game names it.".into(),
+        (Some([]), _) => "No player is there now.".into(),
+        (Some(closed), _) => format!("Disconnected {}:\n{}", closed.len(), players(closed)),
     };
     format!("{}\n\n{whom}", bans(std::slice::from_ref(ban)))
 }

@@ -106,8 +106,9 @@ fn wrong_usage_is_status_two_and_names_the_argument() {
 fn the_server_that_load_starts_takes_no_port_of_a_real_one() {
     let (_server, game) = serve("--game echo");
     let beacon = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let taken = beacon.local_addr().unwrap();
     let ports =
-        format!("--set serve.listen={game} --set serve.beacon={}", beacon.local_addr().unwrap());
+        format!("--set serve.listen={game} --set serve.beacon={taken} --set web.listen={taken}");
     let ended = load(&format!("--players 2 --seconds 0.2 --json {ports}"));
     assert_eq!(ended.json()["connected"], 2);
 }

@@ -25,6 +25,10 @@ fn the_players_leave_and_what_was_measured_is_reported_as_cut_short() {
         ended.assert_error(1, &["cut short"]);
         let result: Value = serde_json::from_str(&ended.stdout).unwrap();
         assert_eq!(result["cut_short"], true, "{result:#}");
+        let run = result["steps"].get(0).unwrap_or(&result);
+        for share in ["inputs_delivered", "snapshots_delivered"] {
+            assert!(run[share].as_f64().unwrap() <= 1.0, "{result:#}");
+        }
         assert!(fs::read_to_string(page).unwrap().contains("<b>Unfinished:"));
         wait_for("the players to be gone", || site.list("players").is_empty());
     }

@@ -1,8 +1,8 @@
 using System;
 #if NET6_0_OR_GREATER
 using System.Runtime.InteropServices;
-using System.Threading;
 #endif
+using System.Threading;
 
 namespace Drumfire
 {
@@ -10,17 +10,17 @@ namespace Drumfire
     // own handlers should hear of it, but .NET should not end the process for it. Mono leaves it alone anyway.
     internal sealed class RuntimeSignals
     {
-#if NET6_0_OR_GREATER
         // The runtime handles a signal later, on another thread.
-        const long PatienceMs = 2000;
+        static readonly TimeSpan Patience = TimeSpan.FromSeconds(2);
         static long passedOnUntil;
 
+#if NET6_0_OR_GREATER
         // Never disposed of: the runtime would put back the handler that it found, in place of the library's.
         static readonly Lazy<PosixSignalRegistration[]> Registrations = new Lazy<PosixSignalRegistration[]>(
             () => Array.ConvertAll(
                 new[] { PosixSignal.SIGTERM, PosixSignal.SIGINT },
                 signal => PosixSignalRegistration.Create(
-                    signal, it => it.Cancel |= Environment.TickCount64 < Interlocked.Exchange(ref passedOnUntil, 0))));
+                    signal, it => it.Cancel |= DateTime.UtcNow.Ticks < Interlocked.Exchange(ref passedOnUntil, 0))));
 #endif
 
         public RuntimeSignals(Service services)
@@ -35,13 +35,9 @@ namespace Drumfire
 
         public void Around(Action free)
         {
-#if NET6_0_OR_GREATER
             if (HasDrained) Interlocked.Exchange(ref passedOnUntil, long.MaxValue);
             free();
-            Interlocked.CompareExchange(ref passedOnUntil, Environment.TickCount64 + PatienceMs, long.MaxValue);
-#else
-            free();
-#endif
+            Interlocked.CompareExchange(ref passedOnUntil, (DateTime.UtcNow + Patience).Ticks, long.MaxValue);
         }
     }
 }

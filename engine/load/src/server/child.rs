@@ -111,6 +111,7 @@ fn settings_for(workload: &Workload) -> Result<Settings, Error> {
     set("fleet.enabled", "false")?;
     set("serve.listen", "127.0.0.1:0")?;
     set("serve.beacon", "off")?;
+    set("web.listen", "off")?;
     // The settings may be those of a live server, whose socket and bans are its own.
     set("admin.socket", "")?;
     set("admin.ban_file", "")?;

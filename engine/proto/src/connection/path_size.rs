@@ -111,6 +111,10 @@ impl PathSize {
         }
     }
 
+    pub fn is_confirmed(&self) -> bool {
+        self.is_confirmed
+    }
+
     /// The most to put in a datagram now.
     pub fn size(&self) -> usize {
         self.size.into()

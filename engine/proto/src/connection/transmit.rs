@@ -57,7 +57,8 @@ impl Connection {
             self.pair_open = false;
             return self.transmit_size_probe(out, cx);
         }
-        if cx.thread.lag.is_zero() {
+        // A busy shard seeks no larger size. It needs a confirmed one all the more, to send in runs.
+        if cx.thread.lag.is_zero() || !self.path_size.is_confirmed() {
             self.path_size.note_demand(self.outgoing.ready());
         }
         let starts_pair = permit == Permit::Open

@@ -40,7 +40,6 @@ pub struct Entry {
 }
 
 impl Contents {
-    /// An empty file, as `touch` leaves it, has no bans.
     pub fn parse(Text { text, is_lossy, .. }: &Text) -> io::Result<Contents> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -48,8 +47,6 @@ impl Contents {
         }
         if *is_lossy {
             return Err(io::Error::other("it is neither UTF-8 nor UTF-16"));
-        } else if text.trim().is_empty() {
-            return Ok(Contents::default());
         }
         // The version first: a later one may give the rest another shape.
         let Versioned { version } = serde_json::from_str(text)?;
@@ -80,13 +77,18 @@ impl Contents {
         list
     }
 
-    /// Also drops the bans that have ended.
-    pub fn lift(&mut self, target: BanTarget, unix_seconds: u64) {
+    /// Leaves the target with just this ban, which keeps the old one's notes, or with none. Also drops the
+    /// bans that have ended.
+    pub fn change(&mut self, target: BanTarget, ban: Option<&Ban>, unix_seconds: u64) {
+        let is_noted = |entry: &&Entry| entry.has_notes() && entry.targets().any(|it| it == target);
+        let Entry { note, comment, .. } =
+            self.bans.iter().find(is_noted).cloned().unwrap_or_default();
         self.bans.retain_mut(|entry| {
             entry.account.take_if(|account| BanTarget::Account(*account) == target);
             entry.address.take_if(|network| BanTarget::Address(*network) == target);
             entry.targets().next().is_some() && entry.expires.is_none_or(|end| end > unix_seconds)
         });
+        self.bans.extend(ban.map(|ban| Entry { note, comment, ..Entry::from(ban) }));
     }
 
     /// One ban to a line, and so many spaces after the last.
@@ -113,6 +115,10 @@ impl FromIterator<Entry> for Contents {
 impl Entry {
     pub fn targets(&self) -> impl Iterator<Item = BanTarget> + use<> {
         self.account.map(BanTarget::Account).into_iter().chain(self.address.map(BanTarget::Address))
+    }
+
+    pub fn has_notes(&self) -> bool {
+        self.note.is_some() || self.comment.is_some()
     }
 
     /// With the comma that sets it off from the one before.
@@ -183,8 +189,10 @@ mod tests {
             {"account": 2}, {"account": 2, "expires": 5}]}"#;
         let mut contents = parse(text).unwrap();
         assert_eq!(bans(&contents), ["account 1 None", "account 2 None", "address 192.0.2.7 None"]);
-        contents.lift(BanTarget::Account(1), 0);
-        contents.lift(BanTarget::Account(2), 0);
+        contents.change(BanTarget::Account(1), None, 0);
+        contents.change(BanTarget::Account(2), None, 0);
+        let again = contents.list().in_force(0).next().unwrap().clone();
+        contents.change(again.target, Some(&again), 0);
         let text = contents.to_text(|_| 0);
         assert_eq!(bans(&parse(&text).unwrap()), ["address 192.0.2.7 None"]);
         assert!(text.contains("case 88") && text.contains("ask first"), "{text}");

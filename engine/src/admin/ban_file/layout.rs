@@ -18,8 +18,8 @@ const LARGE: usize = 256 << 10;
 
 #[derive(Debug)]
 pub struct Layout {
-    /// Each with its comma. `None` for one that cannot be blanked: the first, or one that is there twice
-    /// or shares its entry.
+    /// Each with its comma. `None` for one that cannot be blanked: the first, or one that is there twice,
+    /// shares its entry or has notes.
     entries: BTreeMap<BanTarget, Option<Range<usize>>>,
     spaces: Range<usize>,
 }
@@ -51,7 +51,8 @@ impl Layout {
         for (raw, entry) in bans.into_iter().map(RawValue::get).zip(&contents.bans) {
             let end = raw.as_ptr().addr() - text.as_ptr().addr() + raw.len();
             let comma = last_end.replace(end).and_then(|from| Some(from + text[from..].find(',')?));
-            let range = comma.filter(|_| entry.targets().count() == 1).map(|comma| comma..end);
+            let is_plain = entry.targets().count() == 1 && !entry.has_notes();
+            let range = comma.filter(|_| is_plain).map(|comma| comma..end);
             for target in entry.targets() {
                 entries.entry(target).and_modify(|twice| *twice = None).or_insert(range.clone());
             }

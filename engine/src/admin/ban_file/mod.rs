@@ -29,8 +29,12 @@ pub struct BanFile {
     layout: Option<Layout>,
 }
 
-/// What changes when a file does: its time and its length.
-type Stamp = (SystemTime, u64);
+/// What changes when a file does: its time, its length, and if it is replaced its time of birth.
+type Stamp = (SystemTime, u64, Option<SystemTime>);
+
+/// The file as somebody else has left it.
+#[derive(Debug)]
+pub struct News(Stamp, Text);
 
 /// Keeps other servers from the file, until it is dropped.
 #[derive(Debug)]
@@ -46,7 +50,9 @@ impl BanFile {
     /// `None` if there is no file yet. Its folder must be there.
     fn stamp(&self) -> io::Result<Option<Stamp>> {
         match fs::metadata(&self.path) {
-            Ok(file) if file.is_file() => Ok(Some((file.modified()?, file.len()))),
+            Ok(file) if file.is_file() => {
+                Ok(Some((file.modified()?, file.len(), file.created().ok())))
+            }
             Ok(_) => Err(io::Error::other("it is not a plain file")),
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 fs::metadata(files::folder_of(&self.path)).map(|_| None)
@@ -59,21 +65,29 @@ impl BanFile {
         self.stamp().map_or(true, |stamp| stamp.is_some() && stamp != self.known)
     }
 
-    /// The file's bans, if it is there and somebody else has changed it.
-    pub fn read_news(&mut self, _: &Lock) -> io::Result<Option<BanList>> {
+    /// The file, if it is there and somebody else has changed it.
+    pub fn read_news(&mut self, _: &Lock) -> io::Result<Option<News>> {
         let Some(stamp) = self.stamp()?.filter(|stamp| Some(*stamp) != self.known) else {
             return Ok(None);
         };
-        (self.known, self.layout) = (None, None);
-        let (text, contents) = self.read()?;
-        self.layout = text.is_verbatim.then(|| Layout::of(&text.text, &contents)).flatten();
-        self.known = Some(stamp);
-        Ok(Some(contents.list()))
+        (self.known, self.layout) = (Some(stamp), None);
+        let text = self.read().inspect_err(|_| self.known = None)?;
+        Ok(text.map(|text| News(stamp, text)))
     }
 
-    fn read(&self) -> io::Result<(Text, Contents)> {
+    /// The slow part of reading, which needs no lock.
+    pub fn parse(&mut self, News(stamp, text): News) -> io::Result<BanList> {
+        self.known = None;
+        let contents = Contents::parse(&text)?;
+        self.layout = text.is_verbatim.then(|| Layout::of(&text.text, &contents)).flatten();
+        self.known = Some(stamp);
+        Ok(contents.list())
+    }
+
+    /// An empty file counts as none, so that a save that has failed or is under way lifts no ban.
+    fn read(&self) -> io::Result<Option<Text>> {
         let text = files::read_text(&File::open(&self.path)?, MAX_BYTES)?;
-        Contents::parse(&text).map(|contents| (text, contents))
+        Ok(Some(text).filter(|text| !text.text.trim().is_empty()))
     }
 
     /// Leaves the target with just this ban, or with none. Call [`read_news`](Self::read_news) first.
@@ -92,12 +106,11 @@ impl BanFile {
         let patches = layout.as_mut().and_then(|layout| layout.change(target, ban));
         // A file that may be replaced need not be writable.
         if patches.is_none_or(|patches| self.patch(&patches).is_err()) {
-            let mut contents = match before {
-                Some(_) => self.read()?.1,
+            let mut contents = match before.map(|_| self.read()).transpose()?.flatten() {
+                Some(text) => Contents::parse(&text)?,
                 None => Contents::from_iter(present().iter().map(Entry::from)),
             };
-            contents.lift(target, unix_seconds);
-            contents.bans.extend(ban.map(Entry::from));
+            contents.change(target, ban, unix_seconds);
             let text = contents.to_text(spaces_for);
             files::remove_leftovers(&self.path);
             files::replace(&self.path, text.as_bytes(), Access::Owner)?;
@@ -201,7 +214,8 @@ mod tests {
             rewrites += usize::from(before.map(|it| it.1) != file.known.map(|it| it.1));
             bans.remove(&account);
             bans.extend(new.map(|new| (account, new)));
-            assert!(other.read_news(&lock).unwrap().unwrap().in_force(0).eq(bans.values()));
+            let news = other.read_news(&lock).unwrap().unwrap();
+            assert!(other.parse(news).unwrap().in_force(0).eq(bans.values()));
         }
         assert!((2..15).contains(&rewrites), "{rewrites}");
     }
