@@ -34,7 +34,7 @@ for (const transport of TRANSPORTS) {
     await until(() => ids().length === 0);
     await tab(() => void history.back());
     await playsAgain(player);
-    t.diagnostic(`restored from the cache: ${await tab(() => "isTheSamePage" in globalThis)}`);
+    assert.ok(await tab(() => "isTheSamePage" in globalThis), "it did not come from the cache");
   });
 
   test(`the arena plays again after its tab was frozen, over ${transport}`, async (t) => {

@@ -6,14 +6,14 @@ import { once } from "node:events";
 import { CHROMIUM, temporaryFolder } from "./harness.js";
 
 export function plainChromium(t, ...moreFlags) {
-  // Hooks run in order, and the browser must end before its profile is removed.
-  t.after(() => (child.kill(), exited));
+  // Hooks run in order, and all of the browser's processes must end before its profile is removed.
+  t.after(() => (process.kill(-child.pid, "SIGKILL"), exited));
   const flags = ["--headless", "--remote-debugging-pipe", "--no-first-run", "--disable-gpu"];
   flags.push("--disable-background-networking", `--user-data-dir=${temporaryFolder(t)}`);
   flags.push("--disable-dev-shm-usage", ...moreFlags);
   if (process.getuid() === 0) flags.push("--no-sandbox");
   const stdio = ["ignore", "ignore", "ignore", "pipe", "pipe"];
-  const child = spawn(CHROMIUM, [...flags, "about:blank"], { stdio });
+  const child = spawn(CHROMIUM, [...flags, "about:blank"], { stdio, detached: true });
   const exited = once(child, "exit");
 
   const calls = [];
