@@ -28,8 +28,9 @@ fn a_ban_file_that_is_mounted_by_itself_takes_bans() {
                 || text != fs::read(&outside).unwrap()
         };
         std::thread::scope(|scope| {
-            let ban =
-                |length| admin.ban(BanTarget::Account(7), None, &"x".repeat(length % 2 * 200));
+            let ban = |length: usize| {
+                admin.ban(BanTarget::Account(7), None, &"x".repeat(length % 2 * 200))
+            };
             let writer =
                 scope.spawn(move || (0..100).try_for_each(|length| ban(length).map(drop)).unwrap());
             while !writer.is_finished() {
@@ -38,11 +39,15 @@ fn a_ban_file_that_is_mounted_by_itself_takes_bans() {
         });
         admin.ban(BanTarget::Account(8), None, "").unwrap();
         admin.unban(BanTarget::Account(7)).unwrap();
-        let file: serde_json::Value = serde_json::from_slice(&fs::read(outside).unwrap()).unwrap();
+        let file: serde_json::Value = serde_json::from_slice(&fs::read(&outside).unwrap()).unwrap();
         assert_eq!(
             file["bans"],
             serde_json::json!([{"account": 8, "reason": "", "expires": null}])
         );
+
+        fs::remove_file(&outside).unwrap();
+        let error = admin.ban(BanTarget::Account(9), None, "").unwrap_err().to_string();
+        assert!(error.contains("mount its folder"), "{error}");
         run("umount", &inside.display().to_string());
     });
 }

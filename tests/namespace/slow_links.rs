@@ -112,8 +112,8 @@ fn one_players_slow_route_holds_up_nobody_else() {
 
 /// The kernel counts a segmented run as one datagram.
 #[test]
-fn a_narrow_route_loses_segmentation_offload_for_its_own_player_alone() {
-    let name = "slow_links::a_narrow_route_loses_segmentation_offload_for_its_own_player_alone";
+fn a_narrow_route_costs_no_player_segmentation_offload() {
+    let name = "slow_links::a_narrow_route_costs_no_player_segmentation_offload";
     in_namespace(name, || {
         ip(&format!("route add local {SLOW} dev lo table local mtu lock 1200"));
         let config = &with(&Config::default(), &[("threads.senders", "1")]);
@@ -121,7 +121,7 @@ fn a_narrow_route_loses_segmentation_offload_for_its_own_player_alone() {
         let (mut narrow, narrow_player) = join_from_slow_address(&mut server, config);
         let (mut client, player) = join(&mut server, config);
         download(&mut server, narrow_player, &mut narrow, 200_000);
-        assert_eq!(["gso_fallbacks", "dropped_send_error"].map(|it| stat(&server, it)), [1, 0]);
+        assert_eq!(["gso_fallbacks", "dropped_send_error"].map(|it| stat(&server, it)), [0, 0]);
 
         let before = snmp_counter("Udp", "OutDatagrams");
         download(&mut server, player, &mut client, 6_000_000);
@@ -170,13 +170,20 @@ fn the_size_of_datagrams_follows_a_route_that_is_narrower_than_the_handshake() {
                     assert_eq!(numbers(&server.take(1), Channel::ORDERED), [number]);
                     download(&mut server, player, &mut client, 1100);
                 }
-                let sizes = [server.sender().link(player).unwrap(), client.link()]
+                let sizes = [server.sender().link(player).unwrap(), client.link().unwrap()]
                     .map(|link| link.datagram_size());
                 sizes.iter().all(|size| (1040..=1072).contains(size))
             });
             let before = fragments();
             download(&mut server, player, &mut client, 1_000_000);
             assert_eq!(fragments(), before);
+
+            // Here full datagrams pass all the while, in fragments, and must not vouch for their size.
+            let (mut client, player) = join(&mut server, config);
+            eventually("a download has found the size", || {
+                download(&mut server, player, &mut client, 5_000_000);
+                server.sender().link(player).unwrap().datagram_size() <= 1072
+            });
         });
     });
 }

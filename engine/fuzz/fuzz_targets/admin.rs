@@ -15,9 +15,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         2 => bans(&[br#"{"version":1,"bans":[{"address":""#, rest, b"}]}"].concat()),
         3 => network(&String::from_utf8_lossy(rest)),
         4 => request(rest),
-        _ => request(
-            &[br#"{"command":"unban","target":"#, rest, b"}"].concat(),
-        ),
+        _ => request(&[br#"{"command":"unban","target":"#, rest, b"}"].concat()),
     }
 });
 

@@ -35,6 +35,7 @@ pub struct Orders {
     pub listings: Vec<ListingRequest>,
     pub records: Option<Arc<RecordQueue>>,
     /// The inode of the admin socket that was made last.
+    #[cfg(unix)]
     pub socket: Option<u64>,
 }
 

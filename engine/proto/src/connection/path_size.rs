@@ -210,7 +210,11 @@ impl PathSize {
             }
         }
         if let Some(search) = &mut self.search {
-            search.passed(settled.largest_received);
+            // Until the size is confirmed, ordinary datagrams may have come in fragments.
+            match self.is_confirmed || !PROBES_PAST_BASE {
+                true => search.passed(settled.largest_received),
+                false => search.clear_suspicion(settled.largest_received),
+            }
         }
     }
 
@@ -289,13 +293,17 @@ impl Search {
         if verifies { self.next_probe.max(self.trusted_until) } else { Time::NEVER }
     }
 
-    /// A datagram of this size has arrived.
+    /// A datagram of this size has arrived whole.
     fn passed(&mut self, size: u16) {
-        if size >= self.suspect {
-            (self.suspect, self.losses) = (0, 0);
-        }
+        self.clear_suspicion(size);
         if size >= self.tried {
             self.failures = 0;
+        }
+    }
+
+    fn clear_suspicion(&mut self, arrived: u16) {
+        if arrived >= self.suspect {
+            (self.suspect, self.losses) = (0, 0);
         }
     }
 }

@@ -78,7 +78,7 @@ impl Contents {
     }
 
     /// Leaves the target with just this ban, which keeps the old one's notes, or with none. Also drops the
-    /// bans that have ended.
+    /// bans that have ended and have no notes.
     pub fn change(&mut self, target: BanTarget, ban: Option<&Ban>, unix_seconds: u64) {
         let is_noted = |entry: &&Entry| entry.has_notes() && entry.targets().any(|it| it == target);
         let Entry { note, comment, .. } =
@@ -86,7 +86,8 @@ impl Contents {
         self.bans.retain_mut(|entry| {
             entry.account.take_if(|account| BanTarget::Account(*account) == target);
             entry.address.take_if(|network| BanTarget::Address(*network) == target);
-            entry.targets().next().is_some() && entry.expires.is_none_or(|end| end > unix_seconds)
+            let is_in_force = entry.expires.is_none_or(|end| end > unix_seconds);
+            entry.targets().next().is_some() && (is_in_force || entry.has_notes())
         });
         self.bans.extend(ban.map(|ban| Entry { note, comment, ..Entry::from(ban) }));
     }

@@ -50,6 +50,11 @@ impl BanFile {
     /// `None` if there is no file yet. Its folder must be there.
     fn stamp(&self) -> io::Result<Option<Stamp>> {
         match fs::metadata(&self.path) {
+            // A mount holds on to a file that has been replaced outside, and a ban written there is lost.
+            #[cfg(unix)]
+            Ok(file) if std::os::unix::fs::MetadataExt::nlink(&file) == 0 => Err(io::Error::other(
+                "it was replaced outside its mount; restart the container, and mount its folder instead",
+            )),
             Ok(file) if file.is_file() => {
                 Ok(Some((file.modified()?, file.len(), file.created().ok())))
             }

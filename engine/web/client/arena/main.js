@@ -8,7 +8,7 @@ import { Channel, Client, DrumfireError, load } from "drumfire";
 import { Controls } from "./controls.js";
 import { Scene } from "./scene.js";
 import { START_IN_THE_MIDDLE, readSnapshot, writeInput } from "./wire.js";
-import { NO_ANSWER, explain } from "./words.js";
+import { BAD_LINK, NO_ANSWER, explain } from "./words.js";
 
 /** @typedef {"connecting" | "playing" | "refused" | "failed" | "disconnected"} State */
 
@@ -76,7 +76,7 @@ async function visit(left) {
     const reason = error instanceof DrumfireError ? error.reason : undefined;
     if (reason?.kind === "refused" || reason?.kind === "rejected") end("refused", "Refused", reason);
     else if (reason) end("failed", "Could not connect", reason);
-    else showState("failed", "Could not connect", error instanceof Error ? error.message : "");
+    else showState("failed", "Could not connect", error instanceof TypeError ? BAD_LINK : NO_ANSWER);
   }
 }
 
@@ -100,7 +100,7 @@ async function options() {
   /** @type {Record<string, string>} */
   const settings = await fetch("settings.json", { cache: "no-store", signal })
     .then((response) => (response.ok ? response.json() : {}))
-    .catch((/** @type {unknown} */ cause) => Promise.reject(new Error(NO_ANSWER, { cause })));
+    .catch((/** @type {unknown} */ cause) => Promise.reject(new Error("no settings.json", { cause })));
   return {
     joinData: START_IN_THE_MIDDLE,
     ticket: fragment.get("ticket") ?? undefined,

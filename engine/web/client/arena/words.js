@@ -3,6 +3,7 @@
 /** @import { Reason, Refusal } from "drumfire" */
 
 export const NO_ANSWER = "The server does not answer. It may be down, or you may be offline.";
+export const BAD_LINK = "This page's address has a mistake after the #. Check the link you were given.";
 const OUTDATED = "This page is for another version of the game. Reload it.";
 const NEW_TICKET = "Get a new one.";
 

@@ -154,6 +154,10 @@ test("the arena follows a change of its address, and shows each direction's loss
   await page.evaluate(() => (location.hash = "link=up.loss=40%"));
   await shows(page, "loss", /^[345]\d%, \d\.\d%$/);
   await until(() => server.players().length === 1);
+  for (const mistake of ["link=bogus", "ticket=abc"]) {
+    await page.goto(`${server.url}/?${mistake}#${mistake}`);
+    await shows(page, "detail", "has a mistake");
+  }
 });
 
 test("the arena forgets a drain's notice along with the server that gave it", async (t) => {

@@ -26,8 +26,9 @@ const DAY: u64 = 24 * 3600;
 pub enum Health {
     Expired,
     NotYetValid,
-    /// It has neither the certificate that signed it, nor its own signature.
-    LeafAlone,
+    /// The certificate that signed it does not follow it.
+    CutChain,
+    SelfSigned,
     Good,
 }
 
@@ -59,11 +60,17 @@ pub fn read(
 
 /// With what to tell the operator, if anything.
 pub fn judge(certified: &CertifiedKey, now: SystemTime) -> (Health, Option<String>) {
+    let parse =
+        |der: &CertificateDer| Some(x509_cert::Certificate::from_der(der).ok()?.tbs_certificate);
     // Browsers take some that this parser does not.
-    let Ok(leaf) = x509_cert::Certificate::from_der(&certified.cert[0]) else {
-        return (Health::Good, None);
-    };
-    let leaf = leaf.tbs_certificate;
+    let Some(leaf) = parse(&certified.cert[0]) else { return (Health::Good, None) };
+    // An expired certificate further up may have a successor that browsers know.
+    let signs_leaf = certified.cert[1..].iter().map(parse).any(|other| {
+        other.is_none_or(|other| {
+            other.subject == leaf.issuer && now < other.validity.not_after.to_system_time()
+        })
+    });
+    let sound = if leaf.issuer == leaf.subject { Health::SelfSigned } else { Health::Good };
     let (start, end) = (leaf.validity.not_before, leaf.validity.not_after);
     let life = end.to_unix_duration().saturating_sub(start.to_unix_duration());
     let Ok(left) = end.to_system_time().duration_since(now) else {
@@ -71,16 +78,14 @@ pub fn judge(certified: &CertifiedKey, now: SystemTime) -> (Health, Option<Strin
     };
     if now < start.to_system_time() {
         (Health::NotYetValid, Some(format!("it is not valid until {start}")))
-    } else if certified.cert.len() == 1 && leaf.issuer != leaf.subject {
-        let problem = "its chain ends after the leaf, so browsers may refuse it: use fullchain.pem";
-        (Health::LeafAlone, Some(problem.into()))
+    } else if sound == Health::Good && !signs_leaf {
+        let problem =
+            "no valid issuer comes after the leaf, so browsers may refuse it: use fullchain.pem";
+        (Health::CutChain, Some(problem.into()))
     } else if left < MAX_WARNING.min(life / WARNING_SHARE) {
         // The text changes each day, and so is logged again.
-        (
-            Health::Good,
-            Some(format!("it expires at {end}, in under {} days", left.as_secs() / DAY + 1)),
-        )
+        (sound, Some(format!("it expires at {end}, in under {} days", left.as_secs() / DAY + 1)))
     } else {
-        (Health::Good, None)
+        (sound, None)
     }
 }

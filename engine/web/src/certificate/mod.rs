@@ -116,7 +116,7 @@ impl Certificates {
         if health < present {
             return Err(Fault::new(
                 "web.certificate_file",
-                format!("{chain:?}: {}", problem.unwrap_or_default()),
+                format!("{chain:?}: {}", problem.as_deref().unwrap_or("it is self-signed")),
             ));
         }
         self.replace(new);
@@ -208,17 +208,38 @@ mod tests {
         assert_eq!(renewals, 6);
     }
 
-    /// Writes a leaf that is valid for these years, and its issuer unless the chain is cut.
-    fn issue(folder: &Path, years: std::ops::Range<i32>, is_cut: bool) {
+    #[derive(Clone, Copy)]
+    enum Chain {
+        Whole,
+        Cut,
+        Unrelated,
+        ExpiredIssuer,
+        SelfSigned,
+    }
+
+    /// Writes a leaf that is valid for these years.
+    fn issue(folder: &Path, years: std::ops::Range<i32>, chain: Chain) {
         let new_key = || rcgen::KeyPair::generate().unwrap();
         let mut params = rcgen::CertificateParams::new(["game.test".to_owned()]).unwrap();
-        let issuer = rcgen::CertifiedIssuer::self_signed(params.clone(), new_key()).unwrap();
+        let authority = |name, last_year| {
+            let mut params = rcgen::CertificateParams::default();
+            params.distinguished_name.push(rcgen::DnType::CommonName, name);
+            params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+            rcgen::CertifiedIssuer::self_signed(params, new_key()).unwrap()
+        };
+        let issuer = authority("issuer", 2040);
         params.distinguished_name.push(rcgen::DnType::CommonName, "leaf");
         [params.not_before, params.not_after] =
             [years.start, years.end].map(|it| rcgen::date_time_ymd(it, 1, 1));
         let key = new_key();
-        let chain =
-            params.signed_by(&key, &issuer).unwrap().pem() + &issuer.pem().repeat((!is_cut).into());
+        let leaf = params.signed_by(&key, &issuer).unwrap().pem();
+        let chain = match chain {
+            Chain::Whole => leaf + &issuer.pem(),
+            Chain::Cut => leaf,
+            Chain::Unrelated => leaf + &authority("other", 2040).pem(),
+            Chain::ExpiredIssuer => leaf + &authority("issuer", 2020).pem(),
+            Chain::SelfSigned => params.self_signed(&key).unwrap().pem(),
+        };
         std::fs::write(folder.join("chain"), chain).unwrap();
         std::fs::write(folder.join("key"), key.serialize_pem()).unwrap();
     }
@@ -227,7 +248,7 @@ mod tests {
     fn a_bad_certificate_is_warned_of_and_never_replaces_a_better_one() {
         let folder = tempfile::tempdir().unwrap();
         let new_year = |year| SystemTime::from(rcgen::date_time_ymd(year, 1, 1));
-        issue(folder.path(), 2030..2031, false);
+        issue(folder.path(), 2030..2031, Chain::Whole);
         let certificates =
             Certificates::new(Some((folder.path().join("chain"), folder.path().join("key"))))
                 .unwrap();
@@ -242,12 +263,15 @@ mod tests {
         assert_eq!(at(spring), (false, "None None".into()));
         assert!(at(new_year(2031) - 9 * day).1.contains("expires at 2031"));
         assert!(at(new_year(2031) + day).1.contains("expired at 2031"));
-        for (years, is_cut, words) in [
-            (2020..2021, false, "expired"),
-            (2032..2033, false, "not valid until"),
-            (2030..2032, true, "after the leaf"),
+        for (years, chain, words) in [
+            (2020..2021, Chain::Whole, "expired"),
+            (2032..2033, Chain::Whole, "not valid until"),
+            (2030..2032, Chain::SelfSigned, "self-signed"),
+            (2030..2032, Chain::Unrelated, "after the leaf"),
+            (2030..2032, Chain::ExpiredIssuer, "after the leaf"),
+            (2030..2032, Chain::Cut, "after the leaf"),
         ] {
-            issue(folder.path(), years, is_cut);
+            issue(folder.path(), years, chain);
             let (is_replaced, log) = at(spring);
             assert!(!is_replaced && log.contains(words), "{log}");
         }
