@@ -98,7 +98,7 @@ impl Monitor {
     }
 }
 
-/// A server's figures at one moment, by the names that `docs/metrics.md` lists.
+/// A server's figures at one moment, by the names that `docs/reference/metrics.md` lists.
 #[derive(Clone, Debug)]
 pub struct Stats {
     pub(crate) counters: Counters,

@@ -1,5 +1,5 @@
 # One load run, played by several pods. Replace START_AT with a time by which all will have joined, and
-# merge the pods' logs afterwards: see docs/load.md. A program with your own bots takes the same arguments.
+# merge the pods' logs afterwards: see docs/operate/load.md. A program with your own bots takes the same arguments.
 apiVersion: batch/v1
 kind: Job
 metadata:

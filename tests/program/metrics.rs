@@ -105,11 +105,11 @@ fn left_alone_each_server_finds_a_loopback_port_and_a_named_one_must_be_free() {
 fn the_manual_lists_exactly_the_metrics_that_there_are() {
     let (server, _) = serve("--beacon 127.0.0.1:0 --metrics 0");
     let (manual, text) =
-        (include_str!("../../docs/metrics.md"), get(endpoint_of(&server), "/metrics").1);
+        (include_str!("../../docs/reference/metrics.md"), get(endpoint_of(&server), "/metrics").1);
     let names = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     let causes = text.split("cause=\"").skip(1).filter_map(|rest| rest.split('"').next());
     for name in names.chain(causes) {
-        assert!(manual.contains(&format!("`{name}`")), "docs/metrics.md lacks {name}");
+        assert!(manual.contains(&format!("`{name}`")), "docs/reference/metrics.md lacks {name}");
     }
     for name in manual.split('`').filter(|code| code.starts_with("drumfire_")) {
         assert!(text.contains(&format!("# TYPE {name} ")), "there is no {name}");

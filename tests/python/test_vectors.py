@@ -1,4 +1,4 @@
-"""Checks the client against every vector in docs/protocol.md."""
+"""Checks the client against every vector in docs/reference/protocol.md."""
 
 import hashlib
 import itertools

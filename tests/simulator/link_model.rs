@@ -44,7 +44,7 @@ fn a_trace_that_cannot_be_used_is_an_error_that_says_why() {
 
 #[test]
 fn the_manual_gives_the_terms_of_every_preset() {
-    let manual = include_str!("../../docs/links.md");
+    let manual = include_str!("../../docs/guide/links.md");
     for (name, terms) in PRESETS {
         assert!(manual.contains(&format!("| `{name}` | `{terms}` |")), "{name}");
     }

@@ -1,4 +1,4 @@
-//! A [drumfire] back end for [bevy_replicon]. `docs/bevy.md` is the guide.
+//! A [drumfire] back end for [bevy_replicon]. `docs/guide/bevy.md` is the guide.
 //!
 //! Add [`DrumfirePlugins`] after replicon's. Then a [`DrumfireServer`] resource is a running server,
 //! and a [`DrumfireClient`] resource is a connection.
@@ -48,5 +48,5 @@ impl PluginGroup for DrumfirePlugins {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/bevy.md")]
+#[doc = include_str!("../../../docs/guide/bevy.md")]
 struct Manual;

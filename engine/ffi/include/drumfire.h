@@ -1,4 +1,4 @@
-// The C interface to drumfire. docs/engines.md is its manual.
+// The C interface to drumfire. docs/guide/engines.md is its manual.
 // Made by cbindgen from engine/ffi/src: run `.ci/clients header` instead of editing it.
 //
 // Errors     Every call that can fail returns a DrumfireStatus, and drumfire_last_error() says why.
@@ -909,12 +909,12 @@ DrumfireStatus drumfire_config_new(DrumfireConfig **config);
 // Frees a config, which may be null. What was started from it has a copy of its own.
 void drumfire_config_free(DrumfireConfig *config);
 
-// Changes one of the settings in docs/settings.md, such as "connection.timeout" to "5s".
+// Changes one of the settings in docs/reference/settings.md, such as "connection.timeout" to "5s".
 DrumfireStatus drumfire_config_set(DrumfireConfig *config,
                                    const char *key,
                                    const char *value);
 
-// Reads the layers of docs/settings.md over the config: each "--config FILE" among the arguments,
+// Reads the layers of docs/reference/settings.md over the config: each "--config FILE" among the arguments,
 // the DRUMFIRE_SECTION__KEY variables, and each "--set KEY=VALUE". It skips other arguments, so
 // pass all of main's. On a failure the config stays as it was.
 DrumfireStatus drumfire_config_load(DrumfireConfig *config,

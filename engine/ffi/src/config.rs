@@ -102,7 +102,7 @@ pub extern "C" fn drumfire_config_free(config: Option<Box<DrumfireConfig>>) {
     free(config);
 }
 
-/// Changes one of the settings in docs/settings.md, such as "connection.timeout" to "5s".
+/// Changes one of the settings in docs/reference/settings.md, such as "connection.timeout" to "5s".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn drumfire_config_set(
     config: Option<&DrumfireConfig>,
@@ -121,7 +121,7 @@ pub unsafe extern "C" fn drumfire_config_set(
     })
 }
 
-/// Reads the layers of docs/settings.md over the config: each "--config FILE" among the arguments,
+/// Reads the layers of docs/reference/settings.md over the config: each "--config FILE" among the arguments,
 /// the DRUMFIRE_SECTION__KEY variables, and each "--set KEY=VALUE". It skips other arguments, so
 /// pass all of main's. On a failure the config stays as it was.
 #[unsafe(no_mangle)]

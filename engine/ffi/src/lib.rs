@@ -1,5 +1,5 @@
 //! The C interface to drumfire: `include/drumfire.h` is made from these modules, and
-//! `docs/engines.md` is its manual. Everything runs on the caller's thread.
+//! `docs/guide/engines.md` is its manual. Everything runs on the caller's thread.
 //!
 //! Handles and results cross as `Option`s of references and boxes, which have the layout of
 //! nullable pointers. Only text and arrays need `unsafe` to read, and an `unsafe fn` here asks

@@ -1,7 +1,7 @@
 //! Prometheus metrics and health probes over HTTP: `/metrics`, `/healthz` and `/readyz`.
 //!
 //! Figures are read from the threads' own counters when a request comes, on the thread
-//! `df-metrics`. `docs/metrics.md` lists them.
+//! `df-metrics`. `docs/reference/metrics.md` lists them.
 //!
 //! ```no_run
 //! use drumfire::metrics::Metrics;

@@ -1,5 +1,5 @@
 //! The settings layers of the `drumfire` program, for a game's own server: files given with
-//! `--config`, `DRUMFIRE_SECTION__KEY` variables and `--set`. `docs/settings.md` lists every key.
+//! `--config`, `DRUMFIRE_SECTION__KEY` variables and `--set`. `docs/reference/settings.md` lists every key.
 //!
 //! ```no_run
 //! use drumfire::Config;

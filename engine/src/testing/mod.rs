@@ -1,4 +1,4 @@
-//! Tests of a game in virtual time, on modelled links. `docs/testing-a-game.md` is the guide.
+//! Tests of a game in virtual time, on modelled links. `docs/guide/testing-a-game.md` is the guide.
 //!
 //! While a [`World`] lasts, [`Server`](crate::Server), [`Client`](crate::Client) and
 //! [`Ticker`](crate::Ticker) use its clock and its network, so a game's own loops run unchanged.

@@ -1,7 +1,7 @@
 //! Lets browsers join a [`drumfire::Server`], beside its native players.
 //!
 //! The [`Gateway`] carries drumfire's own datagrams over WebTransport, and over WebSocket where that
-//! is missing or UDP is blocked. The game sees ordinary players. `docs/web.md` has the rest.
+//! is missing or UDP is blocked. The game sees ordinary players. `docs/operate/web.md` has the rest.
 //!
 //! ```no_run
 //! use drumfire::{Config, Server};

@@ -31,7 +31,7 @@ fn the_manual_has_every_key_default_and_range() {
     let stale: Vec<_> = reference.lines().filter(|line| !listed.contains(line)).collect();
     assert!(
         listed == reference,
-        "docs/settings.md is out of date; `UPDATE_DOCS=1 cargo test the_manual_has` rewrites it. \
+        "docs/reference/settings.md is out of date; `UPDATE_DOCS=1 cargo test the_manual_has` rewrites it. \
          It lacks {stale:#?}"
     );
 }

@@ -120,7 +120,7 @@ fn the_summary_is_for_a_running_server_too_and_goes_to_stdout() {
 
 #[test]
 fn the_manual_lists_exactly_the_keys_of_the_json() {
-    let manual = include_str!("../../../docs/load.md");
+    let manual = include_str!("../../../docs/operate/load.md");
     let section = manual.split("\n## ").find(|it| it.starts_with("JSON")).unwrap();
     let cells = section.lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());
     let listed = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2));

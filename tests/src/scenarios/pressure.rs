@@ -229,7 +229,7 @@ impl Scene {
         assert_eq!(busy, []);
     }
 
-    /// As `docs/drain.md` has it. What was confirmed before the drain is polled during it.
+    /// As `docs/operate/drain.md` has it. What was confirmed before the drain is polled during it.
     fn drain_and_drop(&mut self) {
         self.players.iter().for_each(|it| self.sim.server.sender().resume(it.party.player));
         self.sim.server.drain();

@@ -18,7 +18,7 @@ namespace Drumfire
 
         internal static Handle HandleOf(Config config) => config == null ? Defaults : config.handle;
 
-        /// <summary>Changes one of the settings in docs/settings.md.</summary>
+        /// <summary>Changes one of the settings in docs/reference/settings.md.</summary>
         public Config Set(string key, string value) =>
             Chain(Native.drumfire_config_set(handle, Native.Utf8(key), Native.Utf8(value)));
 

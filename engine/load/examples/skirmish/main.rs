@@ -1,5 +1,5 @@
 //! Skirmish: a small top-down shooter with an authoritative server at 60 Hz, its bot, and a test in
-//! virtual time. `docs/bots.md` walks from here to a report and a tuned thread plan.
+//! virtual time. `docs/guide/bots.md` walks from here to a report and a tuned thread plan.
 //!
 //! ```sh
 //! cargo run --release -p drumfire-load --example skirmish -- load --players 128 --seconds 5

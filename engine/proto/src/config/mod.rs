@@ -24,7 +24,7 @@ use crate::{Channel, ChannelSpec, Delivery, Join, Pass, PublicKey, ServerKey, Ti
 /// The settings of a server or a client. Each side ignores what concerns only the other, so a game
 /// can build one and use it for both.
 ///
-/// Tunable values go by the keys that `docs/settings.md` lists, the same as in a settings file:
+/// Tunable values go by the keys that `docs/reference/settings.md` lists, the same as in a settings file:
 ///
 /// ```
 /// use drumfire_proto::{Channel, ChannelSpec, Config, Delivery};

@@ -112,7 +112,7 @@ fn the_documented_vectors_are_what_is_sent() {
     assert_eq!((up_key, down_key), (0x0005_0259, 4));
     let application = join_data(Request::new("den").with_capacity(8).with_profile(b"A"));
     let joined = Notice::Joined(member(MemberId(3), None, b"C")).encode();
-    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/rooms-format.md");
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/rooms-format.md");
     let page = std::fs::read_to_string(page).unwrap();
     let quick = Request::quick().with_capacity(8).with_property("m", b"x");
     let (mut write, mut list) = (Vec::new(), Vec::new());

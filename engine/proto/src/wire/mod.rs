@@ -1,4 +1,4 @@
-//! The bytes on the wire, as `docs/protocol.md` gives them. Decoders return `None` for anything
+//! The bytes on the wire, as `docs/reference/protocol.md` gives them. Decoders return `None` for anything
 //! malformed and allocate nothing.
 
 pub mod ack;

@@ -1,4 +1,4 @@
-//! Reads the byte vectors out of `docs/protocol.md` and holds the engine to them. They were worked
+//! Reads the byte vectors out of `docs/reference/protocol.md` and holds the engine to them. They were worked
 //! out from the page's own formulas, with another cryptographic library.
 
 use std::collections::BTreeMap;
@@ -28,7 +28,7 @@ use crate::player::Route;
 use crate::time::Time;
 use crate::{Channel, Config, Pass, PlayerId, Reason, Refusal, ServerKey, Ticket, TicketKey};
 
-const PAGE: &str = include_str!("../../../../docs/protocol.md");
+const PAGE: &str = include_str!("../../../../docs/reference/protocol.md");
 
 /// The vectors that no check has asked for yet, beside all of them.
 struct Vectors {

@@ -10,7 +10,7 @@ use self::trace::Trace;
 use super::syntax::{Count, Size, Span, Syntax, quantity};
 use crate::time::{Time, nanos};
 
-/// Names for whole sets of terms. `docs/links.md` lists them.
+/// Names for whole sets of terms. `docs/guide/links.md` lists them.
 pub const PRESETS: [(&str, &str); 5] = [
     ("wifi", "rtt=20ms,jitter=4ms,loss=0.2%,rate=50mbit,queue=250kb,stall=100ms/2s"),
     ("dsl", "rtt=30ms,down.rate=16mbit,up.rate=1mbit,queue=100kb"),

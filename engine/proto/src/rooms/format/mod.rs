@@ -1,4 +1,4 @@
-//! The relay's bytes, in both directions, as `docs/rooms-format.md` gives them.
+//! The relay's bytes, in both directions, as `docs/reference/rooms-format.md` gives them.
 
 mod application;
 mod command;
