@@ -2,7 +2,7 @@
 
 use super::Settings;
 
-const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
+const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference");
 const HEADING: &str = "\n## Reference\n";
 
 fn reference() -> String {
