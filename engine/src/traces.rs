@@ -2,12 +2,13 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use drumfire_proto::ConfigError;
 use drumfire_proto::config::unusable;
 use drumfire_proto::link_model::{PathSpec, Trace, TraceError};
+use parking_lot::Mutex;
 
 /// A file's path, length and time of change.
 type Version = (String, u64, Option<SystemTime>);
@@ -30,7 +31,7 @@ fn read(path: &str) -> Result<Arc<Trace>, TraceError> {
         return Err(io::Error::other("it is not a file").into());
     }
     let version = (path.to_owned(), metadata.len(), metadata.modified().ok());
-    let mut in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut in_use = IN_USE.lock();
     in_use.retain(|(_, trace)| trace.strong_count() > 0);
     if let Some(trace) = in_use.iter().find(|it| it.0 == version).and_then(|it| it.1.upgrade()) {
         return Ok(trace);

@@ -4,10 +4,12 @@
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use crate::driver::Driver;
 use crate::error::Error;
@@ -57,7 +59,7 @@ pub struct Status {
 impl Status {
     /// The thread's counts, and when they were so.
     pub fn counts(&self) -> (Counts, Option<Instant>) {
-        *self.counts.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.counts.lock()
     }
 }
 
@@ -127,7 +129,7 @@ impl<'a> Worker<'a> {
             }
             next_report = now + REPORT_INTERVAL;
             let counts = (self.counts(), Some(now));
-            *self.status.counts.lock().unwrap_or_else(PoisonError::into_inner) = counts;
+            *self.status.counts.lock() = counts;
             match (&self.window, self.run.window.get()) {
                 (None, Some(window)) => self.start(window)?,
                 (Some(window), _) => self.busy.look(window, now),

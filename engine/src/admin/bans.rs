@@ -2,8 +2,10 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::ban_file::{BanFile, Lock, MAX_BANS, News};
 use super::error::AdminError;
@@ -109,7 +111,7 @@ impl Bans {
     }
 
     fn file(&self) -> MutexGuard<'_, Option<BanFile>> {
-        self.file.lock().unwrap_or_else(PoisonError::into_inner)
+        self.file.lock()
     }
 }
 

@@ -1,8 +1,10 @@
 //! What drives a client's connection: a network thread, a virtual network, or nothing yet.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::threaded::Threaded;
 use super::threadless::ThreadlessClient;
@@ -63,8 +65,8 @@ impl Driver {
     pub fn with<T>(&self, look: impl FnOnce(&mut ThreadlessClient) -> T) -> T {
         match self {
             Driver::Thread(it) => it.with(look),
-            Driver::Virtual(it) => look(&mut lock(&it.client)),
-            Driver::Idle(client) => look(&mut lock(client)),
+            Driver::Virtual(it) => look(&mut it.client.lock()),
+            Driver::Idle(client) => look(&mut client.lock()),
         }
     }
 
@@ -73,7 +75,7 @@ impl Driver {
         match self {
             Driver::Thread(it) => it.act(act),
             Driver::Virtual(it) => it.act(act),
-            Driver::Idle(client) => act(&mut lock(client), Instant::now()),
+            Driver::Idle(client) => act(&mut client.lock(), Instant::now()),
         }
     }
 
@@ -81,7 +83,7 @@ impl Driver {
         match self {
             Driver::Thread(it) => it.wait_for_events(timeout),
             Driver::Virtual(it) => it.wait_until(timeout, ThreadlessClient::has_events),
-            Driver::Idle(client) if lock(client).has_events() => {}
+            Driver::Idle(client) if client.lock().has_events() => {}
             Driver::Idle(_) => virtual_time::sleep(timeout),
         }
     }
@@ -90,7 +92,7 @@ impl Driver {
 impl Virtual {
     fn act<T>(&self, act: impl FnOnce(&mut ThreadlessClient, Instant) -> T) -> T {
         let now = self.scheduler.now();
-        let result = act(&mut lock(&self.client), now);
+        let result = act(&mut self.client.lock(), now);
         self.scheduler.wake(self.number);
         result
     }
@@ -99,7 +101,7 @@ impl Virtual {
     fn wait_until(&self, timeout: Duration, done: fn(&ThreadlessClient) -> bool) {
         if let Some(scheduler) = virtual_time::current() {
             let client = self.client.clone();
-            scheduler.wait(timeout, Some(Box::new(move || done(&lock(&client)))));
+            scheduler.wait(timeout, Some(Box::new(move || done(&client.lock()))));
         }
     }
 }
@@ -113,19 +115,15 @@ impl Drop for Virtual {
 
 impl Endpoint for Mutex<ThreadlessClient> {
     fn receive(&self, datagram: &mut [u8], now: Instant) {
-        lock(self).receive(datagram, now);
+        self.lock().receive(datagram, now);
     }
 
     fn transmit(&self, now: Instant, send: &mut dyn FnMut(&[u8])) -> Option<Instant> {
-        let (mut client, mut datagram) = (lock(self), Vec::new());
+        let (mut client, mut datagram) = (self.lock(), Vec::new());
         while client.transmit(now, &mut datagram) {
             send(&datagram);
             datagram.clear();
         }
         client.deadline()
     }
-}
-
-fn lock(client: &Mutex<ThreadlessClient>) -> MutexGuard<'_, ThreadlessClient> {
-    client.lock().unwrap_or_else(PoisonError::into_inner)
 }

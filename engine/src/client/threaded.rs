@@ -2,12 +2,13 @@
 
 use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use drumfire_proto::counters::Counter;
 use drumfire_udp::{Interest, Reader, SendBuffer, SendQueue, SocketPoller};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::paths::{Addresses, Paths};
 use super::threadless::ThreadlessClient;
@@ -122,12 +123,12 @@ impl Drop for Threaded {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Core> {
-        self.core.lock().unwrap_or_else(PoisonError::into_inner)
+        self.core.lock()
     }
 
     fn wait_until(&self, timeout: Duration, done: impl Fn(&ThreadlessClient) -> bool) {
         let waiting = |core: &mut Core| !done(&core.client) && self.failure.get().is_none();
-        drop(self.news.wait_timeout_while(self.lock(), timeout, waiting));
+        self.news.wait_while_for(&mut self.lock(), waiting, timeout);
     }
 
     /// Acts on the game's thread, and sends what comes of it from there, which saves a wake-up.

@@ -3,10 +3,11 @@
 //! Every round states the whole truth afresh instead of replaying events. A failed round
 //! therefore needs no queue: the next one is its retry.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::agent::AgentError;
 use super::{FleetError, Session, State};
@@ -74,7 +75,7 @@ pub(super) struct Status {
 impl SharedStatus {
     pub fn lock(&self) -> MutexGuard<'_, Status> {
         // Each field is replaced whole, so a panic cannot leave one half written.
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Builds a server's stages and the queues between them, for real and simulated servers alike.
 
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crossbeam_channel::bounded;
@@ -157,7 +157,7 @@ fn shared(
             .collect(),
         reports: bounded(plan.shards),
         metrics: MetricsRegistry::new(plan.threads.iter().flat_map(|thread| thread.roles.clone())),
-        inboxes: Mutex::default(),
+        inboxes: Default::default(),
         players: AtomicUsize::new(0),
         places: Arc::new(Places::new(settings.max_players, settings.address_share())),
         send_memory: Arc::new(SendMemory::new(settings.memory)),

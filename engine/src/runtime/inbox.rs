@@ -1,14 +1,15 @@
 //! The part of an inbox that the game's thread shares with the shards. Event batches come in from
 //! every shard, and each goes back to its shard once the game has read it.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use drumfire_proto::event_batch::{EventBatch, Membership};
 use drumfire_proto::frame::{FrameBuffers, FrameOwner};
 use drumfire_proto::time::Time;
+use parking_lot::Mutex;
 
 use super::waker::Waker;
 
@@ -29,7 +30,7 @@ pub struct Returns {
 
 impl Returns {
     fn push(&self, events: Box<EventBatch>) {
-        let mut batches = self.batches.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut batches = self.batches.lock();
         batches.push(events);
         self.any.store(true, Release);
     }
@@ -43,7 +44,7 @@ impl Returns {
     #[expect(clippy::vec_box, reason = "batches travel boxed, to keep the channels small")]
     pub fn take(&self, empty: &mut Vec<Box<EventBatch>>) {
         if !self.is_empty()
-            && let Ok(mut batches) = self.batches.try_lock()
+            && let Some(mut batches) = self.batches.try_lock()
         {
             std::mem::swap(&mut *batches, empty);
             self.any.store(false, Release);
@@ -110,7 +111,7 @@ impl InboxShared {
             return;
         }
         // Two shards at once could send one shard's event batches back out of order.
-        let _turn = self.returning.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.returning.lock();
         let mut batches: Vec<_> = self.events.1.try_iter().collect();
         batches.iter_mut().for_each(|events| events.unread = true);
         self.take_back(FrameBuffers { batches, ..FrameBuffers::default() });
@@ -134,6 +135,6 @@ impl FrameOwner for InboxShared {
                 self.returns.iter().enumerate().filter(|(shard, _)| shards >> shard & 1 == 1);
             senders.for_each(|(_, (_, waker))| waker.wake());
         }
-        *self.spare.lock().unwrap_or_else(PoisonError::into_inner) = buffers;
+        *self.spare.lock() = buffers;
     }
 }

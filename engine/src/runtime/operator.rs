@@ -5,9 +5,9 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use crossbeam_channel::Sender;
@@ -15,6 +15,7 @@ use drumfire_proto::connection::Traffic;
 use drumfire_proto::outgoing::announcements::{MAX_WAITING, News};
 use drumfire_proto::time::Time;
 use drumfire_proto::{LinkStats, PlayerId, Reason, Refusal};
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
 
 use super::bans::BanList;
 
@@ -118,18 +119,18 @@ impl Operator {
     }
 
     pub fn bans(&self) -> RwLockReadGuard<'_, BanList> {
-        self.bans.read().unwrap_or_else(PoisonError::into_inner)
+        self.bans.read()
     }
 
     /// Joins wait for `change`, but not for its result to be dropped. The caller then wakes the shards.
     pub fn change_bans<T>(&self, change: impl FnOnce(&mut BanList) -> T) -> T {
-        let result = change(&mut self.bans.write().unwrap_or_else(PoisonError::into_inner));
+        let result = change(&mut self.bans.write());
         self.change(|orders| orders.ban_changes += 1);
         result
     }
 
     pub fn orders(&self) -> MutexGuard<'_, Orders> {
-        self.orders.lock().unwrap_or_else(PoisonError::into_inner)
+        self.orders.lock()
     }
 }
 

@@ -2,9 +2,9 @@
 //! for `send` to answer at once without asking the shard.
 
 use std::net::SocketAddr;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
-use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use drumfire_proto::channel::{Channel, READY_MADE};
@@ -12,6 +12,7 @@ use drumfire_proto::connection::{PathStats, SizeLimits};
 use drumfire_proto::message::SendCost;
 use drumfire_proto::player::PlayerId;
 use drumfire_proto::time::Time;
+use parking_lot::Mutex;
 
 use crate::runtime::placement::Placement;
 
@@ -180,10 +181,10 @@ impl PlayerShared {
     }
 
     pub fn set_address(&self, address: SocketAddr) {
-        *self.address.lock().unwrap_or_else(PoisonError::into_inner) = Some(address);
+        *self.address.lock() = Some(address);
     }
 
     pub fn address(&self) -> Option<SocketAddr> {
-        *self.address.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.address.lock()
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use crossbeam_utils::CachePadded;
+use parking_lot::{Mutex, MutexGuard};
 
 /// A channel may always hold this much.
 const LITTLE_BYTES: usize = 2 << 10;
@@ -80,7 +81,7 @@ impl SendMemory {
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<Identity, Weak<Charged>>> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.lock()
     }
 }
 

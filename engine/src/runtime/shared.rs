@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_channel::{Receiver, Sender};
 use drumfire_proto::config::settings::Settings;
@@ -14,6 +14,7 @@ use drumfire_proto::player::PlayerId;
 use drumfire_proto::reason::clip;
 use drumfire_proto::time::Time;
 use drumfire_udp::Socket;
+use parking_lot::Mutex;
 
 use super::clock::Clock;
 use super::commands::CommandBatch;
@@ -155,7 +156,7 @@ impl ServerShared {
     pub fn add_inbox(&self, waker: Waker) -> Arc<InboxShared> {
         let returns = self.shards.iter().map(|shard| (shard.returns.clone(), shard.waker.clone()));
         let inbox = Arc::new(InboxShared::new(returns.collect(), waker, self.clock.now()));
-        let mut inboxes = self.inboxes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut inboxes = self.inboxes.lock();
         if inboxes.len() == inboxes.capacity() {
             inboxes.retain(|inbox| inbox.strong_count() > 0);
         }
@@ -164,7 +165,7 @@ impl ServerShared {
     }
 
     pub fn live_inboxes(&self) -> Vec<Arc<InboxShared>> {
-        let mut inboxes = self.inboxes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut inboxes = self.inboxes.lock();
         inboxes.retain(|inbox| inbox.strong_count() > 0);
         inboxes.iter().filter_map(Weak::upgrade).filter(|inbox| !inbox.is_retired()).collect()
     }

@@ -1,14 +1,15 @@
 //! Where threads publish what they count. Each stage writes a [`StageMetrics`] of its own, once a
 //! step, and readers add them up.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use drumfire_proto::counters::{Counter, Counters};
 use drumfire_proto::time::{Time, nanos};
 use hdrhistogram::Histogram;
+use parking_lot::Mutex;
 
 use crate::plan::Role;
 
@@ -166,7 +167,7 @@ impl StageMetrics {
 
     /// Samples are dropped rather than wait for a reader.
     pub fn record(&self, timing: Timing, samples: impl IntoIterator<Item = Duration>) {
-        if let Ok(mut timings) = self.timings.try_lock() {
+        if let Some(mut timings) = self.timings.try_lock() {
             let histogram = timings[timing as usize].get_or_insert_with(histogram);
             samples
                 .into_iter()
@@ -191,9 +192,7 @@ impl StageMetrics {
     }
 
     pub fn add_timing_to(&self, timing: Timing, total: &mut Histogram<u64>) {
-        if let Some(own) =
-            &self.timings.lock().unwrap_or_else(PoisonError::into_inner)[timing as usize]
-        {
+        if let Some(own) = &self.timings.lock()[timing as usize] {
             total.add(own).expect("all the histograms have the same bounds");
         }
     }

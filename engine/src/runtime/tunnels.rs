@@ -6,10 +6,11 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use drumfire_proto::counters::{Counter, Counters};
 use drumfire_proto::player::{Route, TunnelId};
+use parking_lot::Mutex;
 
 use super::datagrams::Datagrams;
 use super::waker::Waker;
@@ -152,7 +153,7 @@ impl Tunnels {
 
     /// Ids go round, so that what is still on its way to a closed tunnel meets no new one.
     pub fn open(&self) -> Option<(TunnelId, Arc<Occupant>)> {
-        let mut table = lock(&self.table);
+        let mut table = self.table.lock();
         let ids = std::iter::successors(Some(table.last.next()), |id| Some(id.next()));
         let id = ids.take(TunnelId::COUNT).find(|id| !table.occupants.contains_key(id))?;
         let occupant = Arc::new(Occupant(Occupant::AWAITED.into()));
@@ -162,7 +163,7 @@ impl Tunnels {
     }
 
     pub fn close(&self, route: Route, by_peer: bool) {
-        let occupant = lock(&self.table).occupants.remove(&route.tunnel);
+        let occupant = self.table.lock().occupants.remove(&route.tunnel);
         if let Some(connection) = occupant.and_then(|it| it.connection()) {
             self.add(|intake| intake.arrivals.closed.push((route, Closed { connection, by_peer })));
         }
@@ -171,13 +172,13 @@ impl Tunnels {
     /// Gives a route to a new connection, unless it is a tunnel that has closed or has had one.
     pub fn claim(&self, route: Route, connection: u32) -> bool {
         let claim = |it: &Arc<Occupant>| it.replace(Occupant::AWAITED, connection.into());
-        !route.is_tunnel() || lock(&self.table).occupants.get(&route.tunnel).is_some_and(claim)
+        !route.is_tunnel() || self.table.lock().occupants.get(&route.tunnel).is_some_and(claim)
     }
 
     /// The connection has sent its last datagram.
     pub fn release(&self, route: Route, connection: u32) {
         if route.is_tunnel()
-            && let Some(occupant) = lock(&self.table).occupants.get(&route.tunnel)
+            && let Some(occupant) = self.table.lock().occupants.get(&route.tunnel)
         {
             occupant.replace(connection.into(), Occupant::GONE);
         }
@@ -185,7 +186,7 @@ impl Tunnels {
 
     /// Like a socket, it wakes the receive stage only if that waits for a datagram.
     pub fn add<T>(&self, add: impl FnOnce(&mut Intake) -> T) -> T {
-        let mut intake = lock(&self.intake);
+        let mut intake = self.intake.lock();
         let (result, was_due) =
             (add(&mut intake), std::mem::replace(&mut intake.reader_is_due, true));
         drop(intake);
@@ -197,14 +198,14 @@ impl Tunnels {
 
     /// Exchanges what has come for an emptied `arrivals`.
     pub fn take_arrivals(&self, arrivals: &mut Arrivals) {
-        let mut intake = lock(&self.intake);
+        let mut intake = self.intake.lock();
         std::mem::swap(&mut intake.arrivals, arrivals);
         (intake.round, intake.reader_is_due) = (intake.round + 1, true);
     }
 
     /// Has the next arrival wake the receive stage, or returns `false` if there already is one.
     pub fn await_arrival(&self) -> bool {
-        let mut intake = lock(&self.intake);
+        let mut intake = self.intake.lock();
         let Arrivals { datagrams, closed } = &intake.arrivals;
         intake.reader_is_due = !(datagrams.list().is_empty() && closed.is_empty());
         !intake.reader_is_due
@@ -217,7 +218,7 @@ impl Tunnels {
         if !batch.list().iter().any(|datagram| datagram.route.is_tunnel()) {
             return;
         }
-        let mut outgoing = lock(&self.outgoing);
+        let mut outgoing = self.outgoing.lock();
         let was_empty = outgoing.datagrams.list().is_empty();
         batch.retain(|datagram, data| {
             if !datagram.route.is_tunnel() {
@@ -240,14 +241,10 @@ impl Tunnels {
 
     /// Exchanges what is to go for an emptied `batch`.
     pub fn take_outgoing(&self, batch: &mut Datagrams) {
-        let mut outgoing = lock(&self.outgoing);
+        let mut outgoing = self.outgoing.lock();
         std::mem::swap(&mut outgoing.datagrams, batch);
         outgoing.shares.clear();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

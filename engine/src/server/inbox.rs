@@ -1,8 +1,8 @@
 //! Where a game's thread receives its players' events.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use crossbeam_utils::sync::Parker;
@@ -70,8 +70,7 @@ impl Inbox {
         self.inbox.heartbeat.store(now, Relaxed);
         self.inbox.tick_began.store(now, Relaxed);
 
-        let mut buffers =
-            std::mem::take(&mut *self.inbox.spare.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut buffers = std::mem::take(&mut *self.inbox.spare.lock());
         buffers.batches.extend(self.inbox.events.1.try_iter().take(waiting));
         for (player, change) in buffers.batches.iter().flat_map(|events| &events.membership) {
             match change {

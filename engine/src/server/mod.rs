@@ -7,8 +7,8 @@ mod player_data;
 mod sender;
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use crossbeam_utils::sync::Parker;
@@ -235,7 +235,7 @@ impl Server {
     /// playing go on. With no key, every ticket is refused.
     pub fn set_ticket_keys(&self, keys: impl IntoIterator<Item = TicketKey>) {
         let (flags, keys) = (&self.shared.flags, keys.into_iter().collect());
-        *flags.ticket_keys.lock().unwrap_or_else(PoisonError::into_inner) = keys;
+        *flags.ticket_keys.lock() = keys;
         flags.rotations.fetch_add(1, Release);
     }
 

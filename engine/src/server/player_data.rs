@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, btree_map};
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use drumfire_proto::{Event, Join, PlayerId};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::virtual_time;
 
@@ -120,7 +121,7 @@ impl<T> PlayerData<T> {
     }
 
     fn in_transit(&self) -> MutexGuard<'_, InTransit<T>> {
-        self.in_transit.lock().unwrap_or_else(PoisonError::into_inner)
+        self.in_transit.lock()
     }
 }
 

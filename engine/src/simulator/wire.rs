@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use crossbeam_utils::sync::Parker;
@@ -14,6 +14,7 @@ use drumfire_proto::player::Route;
 use drumfire_proto::time::Time;
 use drumfire_proto::wire::header::Header;
 use drumfire_udp::Received;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{SERVER, Simulation};
 use crate::plan::{Core, Machine, Plan, Role};
@@ -46,7 +47,7 @@ struct Pipe(Arc<Mutex<(VecDeque<Datagrams>, Vec<Datagrams>)>>);
 
 impl Pipe {
     fn lock(&self) -> MutexGuard<'_, (VecDeque<Datagrams>, Vec<Datagrams>)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     fn push<'a>(&self, datagrams: impl Iterator<Item = (&'a [u8], Route, Time)>) {

@@ -5,12 +5,13 @@ use std::any::Any;
 use std::fmt;
 use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use drumfire_proto::entropy::Entropy;
 use drumfire_proto::time::Time;
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::network::Network;
 use crate::runtime::builder::ServerParts;
@@ -73,7 +74,7 @@ impl Member {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     pub fn use_link(&self, link: usize) {
@@ -121,10 +122,10 @@ impl Member {
         self.lock().failure.take()
     }
 
-    fn await_turn<'a>(&self, state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+    fn await_turn<'a>(&self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
         let turn = state.threads[self.number].turn.clone();
-        turn.wait_while(state, |state| state.running != self.number)
-            .unwrap_or_else(PoisonError::into_inner)
+        turn.wait_while(&mut state, |state| state.running != self.number);
+        state
     }
 
     /// Unwinds this thread if the world has ended, unless it is unwinding already.

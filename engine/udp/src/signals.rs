@@ -6,11 +6,12 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::{fmt, mem, ptr};
 
 use libc::{SIG_DFL, SIG_IGN, SIGHUP, SIGINT, SIGTERM, c_int, c_void, sigaction, siginfo_t};
+use parking_lot::Mutex;
 
 use crate::{OnHangup, Signal};
 
@@ -60,7 +61,7 @@ impl SignalHandler {
         hangup: OnHangup,
         callback: impl Fn(Signal) + Send + Sync + 'static,
     ) -> io::Result<SignalHandler> {
-        let mut taken = lock(&TAKEN);
+        let mut taken = TAKEN.lock();
         let (reader, _) = match PIPE.get() {
             Some(pipe) => pipe,
             None => io::pipe().map(|pipe| PIPE.get_or_init(|| pipe))?,
@@ -70,7 +71,7 @@ impl SignalHandler {
             taken.thread = Some(thread.spawn(move || call_back(reader))?);
         }
         let callback: Callback = Arc::new(callback);
-        lock(&CALLBACKS).push(callback.clone());
+        CALLBACKS.lock().push(callback.clone());
         OWNER.store(process_id(), SeqCst);
         let takes_hangup =
             hangup == OnHangup::Always || action(SIGHUP, None).sa_sigaction == SIG_DFL;
@@ -91,9 +92,9 @@ impl SignalHandler {
 
 impl Drop for SignalHandler {
     fn drop(&mut self) {
-        let mut taken = lock(&TAKEN);
-        lock(&CALLBACKS).retain(|callback| !Arc::ptr_eq(callback, &self.0));
-        if !lock(&CALLBACKS).is_empty() {
+        let mut taken = TAKEN.lock();
+        CALLBACKS.lock().retain(|callback| !Arc::ptr_eq(callback, &self.0));
+        if !CALLBACKS.lock().is_empty() {
             return;
         }
         for earlier in taken.earlier.drain(..) {
@@ -126,7 +127,7 @@ fn call_back(mut reader: &PipeReader) {
     let mut number = [NO_SIGNAL];
     while reader.read_exact(&mut number).is_ok() && number != [NO_SIGNAL] {
         let signal = if number == [SIGHUP as u8] { Signal::Hangup } else { Signal::Stop };
-        let callbacks = lock(&CALLBACKS).clone();
+        let callbacks = CALLBACKS.lock().clone();
         callbacks.iter().for_each(|callback| callback(signal));
     }
 }
@@ -215,10 +216,6 @@ impl OwnHandler {
         }
         self.is_running.store(false, SeqCst);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]

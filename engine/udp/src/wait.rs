@@ -4,9 +4,9 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, UdpSocket};
-use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fd::{AsFd, BorrowedFd};
 use rustix::io::Errno;
@@ -58,7 +58,7 @@ impl SocketPoller {
             Signal::Event(event) => event.signal(),
             // If the socket is full or broken, the waiter is awake anyway.
             Signal::Loopback(lock) => {
-                let _ = lock.read().unwrap_or_else(PoisonError::into_inner).send(&[0]);
+                let _ = lock.read().send(&[0]);
             }
         }
     }
@@ -78,14 +78,14 @@ impl SocketPoller {
             }
             Signal::Loopback(lock) => lock,
         };
-        let loopback = lock.read().unwrap_or_else(PoisonError::into_inner);
+        let loopback = lock.read();
         let events = watch(loopback.as_fd(), sockets, timeout);
         if events.is_empty() || (!is_hung_up(events) && clear_loopback(&loopback)) {
             return;
         }
         drop(loopback);
         match open_loopback() {
-            Ok(new) => *lock.write().unwrap_or_else(PoisonError::into_inner) = new,
+            Ok(new) => *lock.write() = new,
             Err(_) => std::thread::sleep(timeout.min(UNWATCHED)),
         }
     }

@@ -4,12 +4,13 @@ use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
 use drumfire::gateway::{Figure, Outgoing, Port};
 use drumfire::{Error, Server};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -121,7 +122,7 @@ impl Gateway {
             }
         })?;
         outcome.recv().map_err(io::Error::other)??;
-        *control.thread.lock().unwrap_or_else(PoisonError::into_inner) = Some(thread);
+        *control.thread.lock() = Some(thread);
         tracing::info!(%address, "taking browsers");
         Ok(gateway)
     }
@@ -254,7 +255,7 @@ impl drumfire::gateway::Gateway for Control {
     fn stop(&self) {
         self.stopping.store(true, Release);
         self.wake.notify_one();
-        let thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let thread = self.thread.lock().take();
         let _ = thread.map(JoinHandle::join);
     }
 }

@@ -7,10 +7,11 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use http::uri::Authority;
 use http::{HeaderValue, Uri};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::certificate::Certificates;
 use crate::config::Fault;
@@ -76,7 +77,7 @@ impl Origins {
     }
 
     fn own_ports(&self) -> MutexGuard<'_, BTreeSet<Option<u16>>> {
-        self.own_ports.lock().unwrap_or_else(PoisonError::into_inner)
+        self.own_ports.lock()
     }
 
     /// Whether the gateway answers under this name. A page need not say its origin to read its own.

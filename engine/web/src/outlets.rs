@@ -1,12 +1,13 @@
 //! Where the server's datagrams go: to a QUIC connection, or into the queue before a WebSocket.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
 use drumfire::gateway::{Outgoing, TunnelId};
+use parking_lot::Mutex;
 use quinn::SendDatagramError;
 
 use crate::counters::{Counters, Loss};
@@ -42,19 +43,19 @@ struct Queue {
 
 impl Outlets {
     pub fn insert(&self, tunnel: TunnelId, outlet: Outlet) {
-        lock(&self.0).insert(tunnel, outlet);
+        self.0.lock().insert(tunnel, outlet);
     }
 
     pub fn remove(&self, tunnel: TunnelId) {
-        lock(&self.0).remove(&tunnel);
+        self.0.lock().remove(&tunnel);
     }
 
     pub fn is_empty(&self) -> bool {
-        lock(&self.0).is_empty()
+        self.0.lock().is_empty()
     }
 
     pub fn send(&self, outgoing: &Outgoing, counters: &Counters) {
-        let (outlets, now) = (lock(&self.0), Instant::now());
+        let (outlets, now) = (self.0.lock(), Instant::now());
         for (tunnel, datagram) in outgoing.iter() {
             match outlets.get(&tunnel) {
                 Some(Outlet::Quic(connection, prefix)) => {
@@ -75,9 +76,9 @@ impl Outlets {
 
     /// Has each stream end after what is queued for it.
     pub fn close_streams(&self) {
-        for outlet in lock(&self.0).values() {
+        for outlet in self.0.lock().values() {
             if let Outlet::Stream(queue) = outlet {
-                let mut queue = lock(&queue.0);
+                let mut queue = queue.0.lock();
                 queue.closed = true;
                 queue.writer.take().into_iter().for_each(Waker::wake);
             }
@@ -87,7 +88,7 @@ impl Outlets {
 
 impl StreamQueue {
     fn push(&self, datagram: &[u8], now: Instant, counters: &Counters) {
-        let mut queue = lock(&self.0);
+        let mut queue = self.0.lock();
         queue.drop_stale(now, counters);
         queue.datagrams.push_back((Bytes::copy_from_slice(datagram), now));
         queue.bytes += datagram.len() + OVERHEAD;
@@ -100,7 +101,7 @@ impl StreamQueue {
 
     /// The oldest datagram that is not stale, or `None` once the queue is closed and empty.
     pub fn poll_pop(&self, cx: &mut Context<'_>, counters: &Counters) -> Poll<Option<Bytes>> {
-        let mut queue = lock(&self.0);
+        let mut queue = self.0.lock();
         if !queue.datagrams.is_empty() {
             queue.drop_stale(Instant::now(), counters);
         }
@@ -128,10 +129,6 @@ impl Queue {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -143,10 +140,10 @@ mod tests {
         for tick in 0..100 {
             queue.push(&[tick], began + Duration::from_millis(40) * tick.into(), &counters);
         }
-        let kept: Vec<_> = std::iter::from_fn(|| lock(&queue.0).pop()).map(|it| it[0]).collect();
+        let kept: Vec<_> = std::iter::from_fn(|| queue.0.lock().pop()).map(|it| it[0]).collect();
         assert_eq!(kept, [97, 98, 99]);
         (0..=255).for_each(|number| queue.push(&[number; 1200], began, &counters));
-        let queue = lock(&queue.0);
+        let queue = queue.0.lock();
         assert!(queue.bytes <= MAX_QUEUED_BYTES && queue.datagrams.len() == 204);
         assert_eq!(queue.datagrams.back().unwrap().0[0], 255);
     }

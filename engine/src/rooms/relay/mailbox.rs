@@ -1,6 +1,6 @@
 //! What other threads have for one of the relay's workers.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use parking_lot::Mutex;
 
 use super::admission::RoomId;
 use crate::InboxId;
@@ -23,16 +23,11 @@ impl Mailbox {
     }
 
     pub fn post(&self, task: Task) {
-        lock(&self.tasks).push(task);
+        self.tasks.lock().push(task);
         self.inbox.wake();
     }
 
     pub fn take(&self) -> Vec<Task> {
-        std::mem::take(&mut *lock(&self.tasks))
+        std::mem::take(&mut *self.tasks.lock())
     }
-}
-
-/// A worker that panics ends the relay, so what it left half done does not matter.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,13 +1,14 @@
 //! The settings, counts and directory that all of the relay's threads share.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use drumfire_proto::time::Time;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::config::RelayConfig;
 use super::counts::Counts;
 use super::directory::Directory;
-use super::mailbox::{Mailbox, lock};
+use super::mailbox::Mailbox;
 use super::store::SMALL;
 use crate::Monitor;
 use crate::runtime::usage::Usage;
@@ -50,7 +51,7 @@ impl Shared {
 
     /// No message takes this lock, and no hook runs under it.
     pub fn directory(&self) -> MutexGuard<'_, Directory> {
-        lock(&self.directory)
+        self.directory.lock()
     }
 
     /// The part of `limits.memory` for all members' backlogs.

@@ -3,8 +3,8 @@
 //! does not have. Runs on the shard's thread.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use drumfire_proto::connection::{Connection, Side};
@@ -159,7 +159,7 @@ impl Shard {
         let flags = &self.context.shared.flags;
         let rotations = flags.rotations.load(Acquire);
         if std::mem::replace(&mut self.admission.rotations, rotations) != rotations {
-            let keys = flags.ticket_keys.lock().unwrap_or_else(PoisonError::into_inner);
+            let keys = flags.ticket_keys.lock();
             self.admission.listener.set_ticket_keys(keys.clone());
         }
     }

@@ -2,7 +2,8 @@
 
 use std::io;
 use std::os::fd::AsRawFd;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 /// Sets don't-fragment on all that is sent, and has the kernel refuse what it knows to be too large.
 pub fn forbid_fragments(socket: &impl AsRawFd) {
@@ -28,7 +29,7 @@ pub fn retry_oversized<T>(
 fn with_fragments<T>(socket: &impl AsRawFd, send: impl FnOnce() -> T) -> T {
     // Another thread must not restore the mode in the meantime.
     static CHANGING: Mutex<()> = Mutex::new(());
-    let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _changing = CHANGING.lock();
     set_mode(socket, libc::IP_PMTUDISC_WANT, libc::IPV6_PMTUDISC_WANT);
     let result = send();
     forbid_fragments(socket);

@@ -1,9 +1,10 @@
 //! How Windows tells a process to stop: Ctrl-C, Ctrl-Break, a closed console or a shutdown. It
 //! starts a thread for each, and the handlers run there.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::{fmt, io, thread};
 
+use parking_lot::{Mutex, MutexGuard};
 use windows_sys::Win32::System::Console::{
     CTRL_BREAK_EVENT, CTRL_C_EVENT, CTRL_LOGOFF_EVENT, SetConsoleCtrlHandler,
 };
@@ -54,7 +55,7 @@ impl fmt::Debug for SignalHandler {
 }
 
 fn handlers() -> MutexGuard<'static, (bool, Vec<Callback>)> {
-    HANDLERS.lock().unwrap_or_else(PoisonError::into_inner)
+    HANDLERS.lock()
 }
 
 extern "system" fn handle(event: u32) -> BOOL {

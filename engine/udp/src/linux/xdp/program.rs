@@ -6,8 +6,9 @@ use std::io;
 use std::net::{IpAddr, Ipv6Addr};
 use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::bpf::Operation::{Add, And, Multiply, Set, ShiftRight};
 use super::bpf::Test::{Above, AtMost, Below, Equal, Unequal};
@@ -166,7 +167,7 @@ impl Program {
     pub fn set_addresses(&self, addresses: impl Iterator<Item = (IpAddr, bool)>) {
         let mut wanted = HashMap::new();
         addresses.for_each(|(ip, is_taken)| *wanted.entry(as_ipv6(ip)).or_default() |= is_taken);
-        let mut listed = self.listed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut listed = self.listed.lock();
         let gone = listed.keys().filter(|ip| !wanted.contains_key(ip));
         gone.for_each(|ip| _ = self.addresses.remove(ip.octets()));
         wanted.retain(|ip, is_taken| {

@@ -1,7 +1,9 @@
 //! A send stage's way onto one of a device's queues.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
+
+use parking_lot::Mutex;
 
 use super::frame;
 use super::next_hops::NextHops;
@@ -28,7 +30,7 @@ impl Transmitter {
         let Transmitter { rings, next_hops, has_unsent } = self;
         next_hops.refresh(Instant::now());
         let mut headers = |it: &D| next_hops.headers(it.remote(), it.local(), it.range().len());
-        let mut rings = rings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut rings = rings.lock();
         let mut written = Written::default();
         while let rest @ [first, ..] = &batch[written.taken()..] {
             if let Some(headers) = headers(first) {
