@@ -71,7 +71,7 @@ impl Port {
 
     /// Gives the server its gateway, of which it can have one. The server stops it when dropped.
     pub fn attach(&self, gateway: Arc<dyn Gateway>) -> Result<(), Error> {
-        if self.0.clock.simulated.is_some() {
+        if self.0.clock.environment.is_virtual() {
             return Err(io::Error::other("a server in virtual time can have no gateway").into());
         }
         let attached = self.0.tunnels.gateway.set(gateway);

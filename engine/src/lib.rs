@@ -22,6 +22,7 @@
 
 mod address;
 mod client;
+mod environment;
 mod error;
 #[doc(hidden)]
 pub mod gateway;
@@ -32,7 +33,7 @@ mod runtime;
 mod server;
 mod ticker;
 mod traces;
-mod virtual_time;
+mod virtual_network;
 
 #[cfg(feature = "admin")]
 pub mod admin;
@@ -68,6 +69,7 @@ pub use drumfire_proto::{
 };
 
 pub use crate::client::{Client, ThreadlessClient};
+pub use crate::environment::{Environment, Thread};
 pub use crate::error::Error;
 pub use crate::monitor::{Monitor, Stats};
 pub use crate::server::{Inbox, InboxId, PlayerData, Sender, Server};

@@ -9,6 +9,7 @@ use drumfire_proto::player::PlayerId;
 use drumfire_proto::time::Time;
 use hdrhistogram::Histogram;
 
+use crate::environment::Environment;
 use crate::plan::Role;
 use crate::runtime::shared::ServerShared;
 use crate::runtime::stage_metrics::{Gauge, Timing, histogram};
@@ -52,6 +53,11 @@ impl Monitor {
             },
         });
         Stats { counters, gauges, timings, stages: stages.collect() }
+    }
+
+    /// The clock, threads and randomness that the server runs on.
+    pub fn environment(&self) -> &Environment {
+        &self.0.clock.environment
     }
 
     /// Players connected or being vetted.

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use drumfire_proto::time::period;
 
-use crate::virtual_time;
+use crate::environment::Environment;
+use crate::runtime::clock::Clock;
 
 /// Paces a loop on absolute deadlines, so that the time spent in a tick does not add up to drift.
 #[derive(Clone, Debug)]
@@ -12,6 +13,7 @@ pub struct Ticker {
     period: Duration,
     next: Instant,
     tick: u64,
+    environment: Environment,
 }
 
 impl Ticker {
@@ -22,18 +24,20 @@ impl Ticker {
 
     /// Ticks once each period.
     pub fn every(period: Duration) -> Ticker {
-        Ticker { period, next: virtual_time::now() + period, tick: 0 }
+        let environment = Environment::current();
+        Ticker { period, next: environment.now() + period, tick: 0, environment }
     }
 
-    /// As if it had begun at `origin`.
-    pub(crate) fn since(origin: Instant, rate: u32) -> Ticker {
-        let (period, now) = (period(rate), virtual_time::now());
-        let elapsed = now.saturating_duration_since(origin).as_nanos();
+    /// As if it had begun with this clock.
+    pub(crate) fn since(clock: &Clock, rate: u32) -> Ticker {
+        let (period, now) = (period(rate), clock.environment.now());
+        let elapsed = now.saturating_duration_since(clock.origin).as_nanos();
         let into_tick = Duration::from_nanos((elapsed % period.as_nanos()) as u64);
         Ticker {
             period,
             next: now + period - into_tick,
             tick: (elapsed / period.as_nanos()) as u64,
+            environment: clock.environment.clone(),
         }
     }
 
@@ -45,8 +49,8 @@ impl Ticker {
     /// Sleeps until the next tick. A loop that has fallen whole periods behind skips those ticks
     /// rather than run them in a burst; this returns how many.
     pub fn wait(&mut self) -> u32 {
-        virtual_time::sleep(self.next.saturating_duration_since(virtual_time::now()));
-        self.advance(virtual_time::now())
+        self.environment.sleep(self.next.saturating_duration_since(self.environment.now()));
+        self.advance(self.environment.now())
     }
 
     fn advance(&mut self, now: Instant) -> u32 {

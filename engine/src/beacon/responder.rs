@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use drumfire_proto::counters::{Counter, Counters};
 use drumfire_proto::player::Route;
@@ -75,7 +75,7 @@ impl Beacon {
         let (address, poller) = (socket.address(), Arc::new(SocketPoller::new(&OPTIONS)?));
         let tally = Arc::new(Tally {
             metrics: StageMetrics::default(),
-            clock: Clock::starting_at(Instant::now()),
+            clock: Clock::start(Default::default()),
             socket: Arc::downgrade(&socket),
             rests: AtomicU64::new(0),
             stopped: AtomicBool::new(false),

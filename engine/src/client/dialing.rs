@@ -94,14 +94,12 @@ fn first_to_answer(
                 Err(error) => failure = Some(error),
             }
         }
-        let unheard =
-            trying.iter().position(|it| it.with(|it| it.endpoint.connection.is_unheard()));
+        let unheard = trying.iter().position(|it| it.with(|it| it.session.connection.is_unheard()));
         if let Some(index) = unheard.filter(|_| trying.len() + untried.len() > 1) {
             trying.remove(index);
             next_start = Instant::now();
         }
-        let chosen =
-            trying.iter().position(|it| it.with(|it| it.endpoint.connection.is_answered()));
+        let chosen = trying.iter().position(|it| it.with(|it| it.session.connection.is_answered()));
         match (chosen, untried.len(), trying.len()) {
             (Some(index), ..) => return Ok(trying.swap_remove(index)),
             (None, 0, 1) => return Ok(trying.swap_remove(0)),

@@ -142,8 +142,7 @@ impl Paths {
     /// to follow what is still on its way to them would have the server swing between two.
     fn note_answer(&mut self, client: &ThreadlessClient) {
         let known = self.heard.map(|(time, _)| time);
-        let Some(time) =
-            client.endpoint.connection.last_heard().filter(|time| Some(*time) != known)
+        let Some(time) = client.session.connection.last_heard().filter(|time| Some(*time) != known)
         else {
             return;
         };

@@ -194,7 +194,7 @@ impl Core {
     /// Returns whether the socket took the whole batch.
     fn write(&mut self) -> bool {
         if !self.batch.is_empty() {
-            self.paths.write(&mut self.batch, &mut self.client.endpoint.connection.thread.counters);
+            self.paths.write(&mut self.batch, &mut self.client.session.connection.thread.counters);
         }
         self.batch.is_empty()
     }
@@ -209,7 +209,7 @@ impl Core {
             self.paths.copy_newest(
                 &self.batch,
                 now,
-                &mut self.client.endpoint.connection.thread.counters,
+                &mut self.client.session.connection.thread.counters,
             );
         }
         self.batch.len() >= limit
@@ -230,7 +230,7 @@ impl Core {
         }
         if self.batch.len() >= 2 * SEND_BATCH {
             self.batch.remove_first(1);
-            self.client.endpoint.connection.thread.counters[Counter::DroppedSendQueue] += 1;
+            self.client.session.connection.thread.counters[Counter::DroppedSendQueue] += 1;
         }
         self.pack(self.batch.len() + 1);
     }

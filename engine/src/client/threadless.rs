@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use drumfire_proto::endpoint::ClientEndpoint;
-use drumfire_proto::entropy::Entropy;
-use drumfire_proto::reason::clip;
+use drumfire_proto::session::Session;
+use drumfire_proto::time::Time;
 use drumfire_udp::SendQueue;
 
+use crate::environment::Environment;
 use crate::runtime::clock::{Clock, SleepWatch};
 use crate::{Channel, Config, ConfigError, Frame, LinkStats, Message, Reason, SendError};
 
@@ -22,7 +22,7 @@ use crate::{Channel, Config, ConfigError, Frame, LinkStats, Message, Reason, Sen
 /// so the socket should forbid fragments (`IP_PMTUDISC_DO`), or `network.max_datagram` be set.
 #[derive(Debug)]
 pub struct ThreadlessClient {
-    pub(super) endpoint: ClientEndpoint,
+    pub(super) session: Session,
     clock: Clock,
     pub(crate) sleep_watch: SleepWatch,
     /// The time of the last call of `transmit`.
@@ -37,40 +37,54 @@ impl ThreadlessClient {
         config: &Config,
         now: Instant,
     ) -> Result<ThreadlessClient, ConfigError> {
-        ThreadlessClient::with_entropy(server, config, now, Entropy::System)
+        let clock = Clock { origin: now, environment: Environment::default() };
+        ThreadlessClient::on_clock(clock, server, config)
     }
 
-    pub(crate) fn with_entropy(
+    pub(crate) fn within(
+        environment: &Environment,
         server: SocketAddr,
         config: &Config,
-        now: Instant,
-        entropy: Entropy,
     ) -> Result<ThreadlessClient, ConfigError> {
+        ThreadlessClient::on_clock(Clock::start(environment.clone()), server, config)
+    }
+
+    fn on_clock(
+        clock: Clock,
+        server: SocketAddr,
+        config: &Config,
+    ) -> Result<ThreadlessClient, ConfigError> {
+        let session =
+            Session::new(server, config, clock.environment.entropy(), crate::traces::load)?;
         Ok(ThreadlessClient {
-            endpoint: ClientEndpoint::new(server, config, entropy, crate::traces::load)?,
-            clock: Clock::starting_at(now),
+            session,
             sleep_watch: SleepWatch::new(),
-            driven: now,
+            driven: clock.origin,
+            clock,
         })
+    }
+
+    pub(super) fn time(&self, instant: Instant) -> Time {
+        self.clock.time(instant)
     }
 
     /// Takes a datagram, which is decrypted in place. Anything that is not the server's is ignored.
     pub fn receive(&mut self, datagram: &mut [u8], arrived: Instant) {
         self.sleep_watch.correct(&mut self.clock, arrived);
-        self.endpoint.receive(datagram, self.clock.time(arrived));
+        self.session.receive(datagram, self.clock.time(arrived));
     }
 
     /// What the server's datagrams for this client name, so that many clients can share a socket.
     /// It changes when the handshake ends, so ask again after each [`transmit`](Self::transmit).
     pub fn recipient(&self) -> Option<crate::Recipient> {
-        self.endpoint.connection.recipient()
+        self.session.connection.recipient()
     }
 
     /// Runs the timers and appends the next datagram to `out`. Returns whether there was one.
     pub fn transmit(&mut self, now: Instant, out: &mut Vec<u8>) -> bool {
         self.sleep_watch.correct(&mut self.clock, now);
         self.driven = now;
-        self.endpoint.transmit(self.clock.time(now), out)
+        self.session.transmit(self.clock.time(now), out)
     }
 
     /// Transmits into a queue for one of drumfire's own sockets.
@@ -79,7 +93,7 @@ impl ThreadlessClient {
     pub fn transmit_to(&mut self, server: SocketAddr, now: Instant, queue: &mut SendQueue) -> bool {
         let is_written = self.transmit(now, &mut queue.bytes);
         if is_written {
-            let handling = self.endpoint.handling();
+            let handling = self.session.handling();
             queue.commit(server, handling.may_segment, handling.may_fragment);
         }
         is_written
@@ -87,16 +101,16 @@ impl ThreadlessClient {
 
     /// When [`transmit`](Self::transmit) must next be called; `None` once all is over.
     pub fn deadline(&self) -> Option<Instant> {
-        self.endpoint.deadline().map(|deadline| self.clock.instant(deadline))
+        self.session.deadline().map(|deadline| self.clock.instant(deadline))
     }
 
     /// All that has happened since the last poll, sorted.
     pub fn poll(&mut self) -> Frame {
-        self.endpoint.poll(self.clock.origin)
+        self.session.poll(self.clock.origin)
     }
 
     pub(super) fn has_events(&self) -> bool {
-        self.endpoint.has_events()
+        self.session.has_events()
     }
 
     /// Queues a message, until [`flush`](Self::flush).
@@ -106,67 +120,61 @@ impl ThreadlessClient {
 
     /// Queues a message with a key or a receipt.
     pub fn send_message(&mut self, message: Message<'_>) -> Result<(), SendError> {
-        self.endpoint.connection.send(message)
+        self.session.connection.send(message)
     }
 
     /// Releases what has been queued to [`transmit`](Self::transmit).
     pub fn flush(&mut self, now: Instant) {
-        self.endpoint.connection.flush(self.clock.time(now));
+        self.session.connection.flush(self.clock.time(now));
     }
 
     /// Flushes, and closes once the reliable data has arrived or has made no progress for
     /// `connection.close_deadline`. Keep driving the client until `Disconnected`.
     pub fn close(&mut self, code: u32, text: &str, now: Instant) {
-        self.end(Reason::Closed { code, text: clip(text) }, now);
+        self.session.close(code, text, true, self.clock.time(now));
     }
 
     /// Like [`close`](Self::close), but drops whatever is still queued.
     pub fn abort(&mut self, code: u32, text: &str, now: Instant) {
-        self.endpoint
-            .connection
-            .abort(Reason::Closed { code, text: clip(text) }, self.clock.time(now));
+        self.session.close(code, text, false, self.clock.time(now));
     }
 
     pub(super) fn end(&mut self, reason: Reason, now: Instant) {
-        self.endpoint.connection.close(reason, self.clock.time(now));
+        self.session.connection.close(reason, self.clock.time(now));
     }
 
     /// Whether messages can be sent.
     pub fn is_connected(&self) -> bool {
-        self.endpoint.connection.connected().is_some()
+        self.session.connection.connected().is_some()
     }
 
     /// The state of the link as of the last [`transmit`](Self::transmit), while connected.
     pub fn link(&self) -> Option<LinkStats> {
-        self.link_at(self.driven)
-    }
-
-    pub(super) fn link_at(&self, now: Instant) -> Option<LinkStats> {
-        self.endpoint.link(self.clock.time(now))
+        self.session.link(self.clock.time(self.driven))
     }
 
     /// How much of a channel's budget is in use.
     pub fn queued(&self, channel: Channel) -> usize {
-        self.endpoint.connection.queued(channel)
+        self.session.connection.queued(channel)
     }
 
     /// An estimate of [`Server::time`](crate::Server::time) at `now`, while connected.
     pub fn server_time(&self, now: Instant) -> Option<Duration> {
-        self.endpoint.connection.server_time(self.clock.time(now))
+        self.session.connection.server_time(self.clock.time(now))
     }
 
     /// As [`Client::server_tick`](crate::Client::server_tick), at `now`.
     pub fn server_tick(&self, rate: u32, now: Instant) -> Option<f64> {
-        self.endpoint.server_tick(rate, self.clock.time(now))
+        self.session.server_tick(rate, self.clock.time(now))
     }
 
     /// As [`Client::arrival_tick`](crate::Client::arrival_tick), for a flush at `now`.
     pub fn arrival_tick(&self, rate: u32, now: Instant) -> Option<u64> {
-        self.endpoint.arrival_tick(rate, self.clock.time(now))
+        self.session.arrival_tick(rate, self.clock.time(now))
     }
 
     /// One of the protocol's counts, by its name in [`Stats`](crate::Stats), such as `resends`.
     pub fn counter(&self, name: &str) -> Option<u64> {
-        self.endpoint.counter(name)
+        self.session.counter(name)
     }
 }

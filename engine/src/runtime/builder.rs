@@ -41,9 +41,8 @@ use crate::{Config, ConfigError, PublicKey};
 const SEND_DEPTH: usize = 16;
 
 /// What differs between a real server and a simulated one.
-pub struct Environment {
+pub struct Wiring {
     pub clock: Clock,
-    pub entropy: Entropy,
     /// One for each of the plan's threads.
     pub wakers: Vec<Waker>,
     /// One for each receive stage, and one for each send stage.
@@ -67,9 +66,10 @@ pub struct ServerParts {
 pub fn build_stages(
     config: &Config,
     plan: &Plan,
-    environment: Environment,
+    wiring: Wiring,
 ) -> Result<(ServerParts, Vec<ThreadStages>), ConfigError> {
-    let Environment { clock, mut entropy, wakers, sources, sinks, sockets } = environment;
+    let Wiring { clock, wakers, sources, sinks, sockets } = wiring;
+    let mut entropy = clock.environment.entropy();
     let shared = Arc::new(shared(config, plan, clock, wakers, sockets)?);
     let parker = Parker::new();
     let inbox = shared.add_inbox(Waker::Parked(parker.unparker().clone()));

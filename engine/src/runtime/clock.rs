@@ -1,31 +1,26 @@
 //! Where the runtime gets its time.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use drumfire_proto::time::Time;
 
+use crate::environment::Environment;
+
+/// An environment's time, counted from the start of one server or client.
 #[derive(Clone, Debug)]
 pub struct Clock {
     pub origin: Instant,
-    /// Virtual time, in nanoseconds, which a simulation moves by hand.
-    pub simulated: Option<Arc<AtomicU64>>,
-    /// The wall clock at the origin, in Unix seconds.
-    pub unix_origin: u64,
+    pub environment: Environment,
 }
 
 impl Clock {
-    pub fn starting_at(origin: Instant) -> Clock {
-        Clock { origin, simulated: None, unix_origin: unix_seconds() }
+    pub fn start(environment: Environment) -> Clock {
+        Clock { origin: environment.now(), environment }
     }
 
     #[inline]
     pub fn now(&self) -> Time {
-        match &self.simulated {
-            Some(nanos) => Time(nanos.load(Ordering::Relaxed)),
-            None => self.time(Instant::now()),
-        }
+        self.time(self.environment.now())
     }
 
     #[inline]
@@ -38,10 +33,7 @@ impl Clock {
     }
 
     pub fn unix_seconds(&self) -> u64 {
-        match self.simulated {
-            Some(_) => self.unix_origin + (self.now() - Time::ZERO).as_secs(),
-            None => unix_seconds(),
-        }
+        self.environment.system_time().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
     }
 }
 
@@ -57,6 +49,7 @@ pub struct SleepWatch {
     next_look: Time,
 }
 
+#[allow(clippy::disallowed_methods, reason = "only the real host sleeps")]
 impl SleepWatch {
     /// Both how often to look, and the shortest sleep that counts.
     const GRAIN: Duration = Duration::from_millis(10);
@@ -86,8 +79,4 @@ impl SleepWatch {
     pub fn simulate(&mut self, sleep: Duration) {
         self.since -= sleep;
     }
-}
-
-fn unix_seconds() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }

@@ -37,6 +37,7 @@ impl<T: Default> Queue<T> {
 
     /// Queues `batch` behind at most `ahead` others, waiting for that and for room while `alive`
     /// holds. For the game's threads alone.
+    #[allow(clippy::disallowed_methods, reason = "in virtual time the caller has waited for room")]
     pub fn push(&self, mut batch: T, ahead: usize, alive: impl Fn() -> bool) {
         while self.depth() > ahead && alive() {
             std::thread::sleep(Duration::from_millis(1));

@@ -16,7 +16,7 @@ use crate::runtime::shared::ServerShared;
 use crate::runtime::shutdown::Phase;
 use crate::runtime::threads::HEARTBEAT;
 use crate::runtime::tick::PollPredictor;
-use crate::{Error, Frame, PlayerId, virtual_time};
+use crate::{Error, Frame, PlayerId};
 
 /// Receives the events of the players who were [moved](Sender::move_to) to it. A game with many
 /// rooms gives one to each of its threads. Dropping it closes those players. Any who were moved
@@ -90,31 +90,31 @@ impl Inbox {
             return self.poll();
         }
         self.expect_poll(Time::ZERO, self.shared.clock.now());
-        let began = virtual_time::now();
+        let deadline = self.shared.clock.now() + timeout;
         while self.inbox.events.1.is_empty()
             && !has_had_all(&self.shared, &self.inbox)
             && !self.inbox.woken.swap(false, Relaxed)
         {
-            let Some(left) =
-                timeout.checked_sub(virtual_time::now() - began).filter(|it| !it.is_zero())
-            else {
+            let now = self.shared.clock.now();
+            if now >= deadline || !self.shared.clock.environment.can_wait() {
                 break;
-            };
-            self.inbox.heartbeat.store(self.shared.clock.now().0, Relaxed);
-            self.park(left.min(HEARTBEAT));
+            }
+            self.inbox.heartbeat.store(now.0, Relaxed);
+            self.park((deadline - now).min(HEARTBEAT));
         }
         self.take_frame()
     }
 
     fn park(&self, timeout: Duration) {
-        let Some(scheduler) = virtual_time::current() else {
+        let environment = &self.shared.clock.environment;
+        if !environment.is_virtual() {
             return self.parker.park_timeout(timeout);
-        };
+        }
         let (shared, inbox) = (self.shared.clone(), self.inbox.clone());
         let has_news = move || {
             !inbox.events.1.is_empty() || inbox.woken.load(Relaxed) || has_had_all(&shared, &inbox)
         };
-        scheduler.wait(timeout, Some(Box::new(has_news)));
+        environment.wait_until(timeout, has_news);
     }
 
     /// The players who are in this inbox as of the last poll.

@@ -9,10 +9,9 @@ mod sender;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crossbeam_utils::sync::Parker;
-use drumfire_proto::entropy::Entropy;
 use drumfire_proto::time::Time;
 
 pub use self::inbox::Inbox;
@@ -22,7 +21,7 @@ pub use self::player_data::PlayerData;
 pub use self::sender::Sender;
 use crate::address::resolve;
 use crate::plan::{Machine, Plan, Role};
-use crate::runtime::builder::{Environment, ServerParts, build_stages};
+use crate::runtime::builder::{ServerParts, Wiring, build_stages};
 use crate::runtime::clock::Clock;
 use crate::runtime::placement::Placement;
 use crate::runtime::shared::ServerShared;
@@ -30,8 +29,8 @@ use crate::runtime::shutdown::{Phase, longest_flush};
 use crate::runtime::threads::Threads;
 use crate::runtime::waker::{ThreadParker, Waker};
 use crate::{
-    Channel, Config, Error, Frame, Message, Monitor, PlayerId, PublicKey, SendError, Ticker,
-    TicketKey, virtual_time,
+    Channel, Config, Environment, Error, Frame, Message, Monitor, PlayerId, PublicKey, SendError,
+    Ticker, TicketKey, virtual_network,
 };
 
 /// A game server: its threads, the [`Inbox`] where every player starts, and a [`Sender`].
@@ -46,16 +45,16 @@ pub struct Server {
     sender: Sender,
     address: SocketAddr,
     key: PublicKey,
-    /// `None` when a simulation steps the stages.
-    threads: Option<Threads>,
+    /// Joined when the server is dropped. A simulator steps the stages itself.
+    _threads: Option<Threads>,
 }
 
 impl Server {
     /// Binds the address and starts the threads. `[::]:PORT` takes IPv4 and IPv6 players alike.
     pub fn bind(address: impl ToSocketAddrs, config: Config) -> Result<Server, Error> {
         let address = resolve(address)?[0];
-        if let Some(scheduler) = virtual_time::current() {
-            let (parts, address) = scheduler.listen(address, &config)?;
+        if let Some(network) = virtual_network::current() {
+            let (parts, address) = network.listen(address, &config)?;
             return Ok(Server::new(parts, address, None));
         }
         let machine = Machine::detect();
@@ -65,15 +64,14 @@ impl Server {
         let parkers = plan.threads.iter().map(|thread| listening.parker(thread, &config));
         let parkers = parkers.collect::<Result<Vec<_>, _>>()?;
         let Listening { sockets, sources, sinks } = listening;
-        let environment = Environment {
-            clock: Clock::starting_at(Instant::now()),
-            entropy: Entropy::System,
+        let wiring = Wiring {
+            clock: Clock::start(Environment::default()),
             wakers: parkers.iter().map(ThreadParker::waker).collect(),
             sources,
             sinks,
             sockets: sockets.iter().map(Arc::downgrade).collect(),
         };
-        let (parts, thread_stages) = build_stages(&config, &plan, environment)?;
+        let (parts, thread_stages) = build_stages(&config, &plan, wiring)?;
         let threads = Threads::spawn(&parts.shared, &plan, &machine, thread_stages, parkers)?
             .holding(cpu_locks);
         let address = sockets[0].address();
@@ -84,7 +82,7 @@ impl Server {
     pub(crate) fn new(parts: ServerParts, address: SocketAddr, threads: Option<Threads>) -> Server {
         let ServerParts { shared, inbox, parker, key } = parts;
         let inbox = Inbox::new(shared.clone(), inbox, parker);
-        Server { sender: inbox.sender(), shared, inbox, address, key, threads }
+        Server { sender: inbox.sender(), shared, inbox, address, key, _threads: threads }
     }
 
     /// All that has happened since the last poll, sorted. Never waits. It fails only if one of the
@@ -220,14 +218,14 @@ impl Server {
 
     /// Stages that their owner steps by hand do not run meanwhile, so for those it returns at once.
     fn wait_while(&self, busy: impl Fn(&ServerShared) -> bool) {
-        let (shared, began) = (&self.shared, virtual_time::now());
-        let patience = longest_flush(&shared.settings) + Duration::from_secs(1);
-        while (self.threads.is_some() || virtual_time::current().is_some())
+        let (shared, clock) = (&self.shared, &self.shared.clock);
+        let deadline = clock.now() + longest_flush(&shared.settings) + Duration::from_secs(1);
+        while clock.environment.can_wait()
             && busy(shared)
             && !shared.is_stopped()
-            && virtual_time::now() - began < patience
+            && clock.now() < deadline
         {
-            virtual_time::sleep(Duration::from_millis(1));
+            clock.environment.sleep(Duration::from_millis(1));
         }
     }
 
@@ -257,7 +255,7 @@ impl Server {
     /// A ticker whose tick `n` begins `n` periods after the server's start, so that clients can
     /// tell which one it is in: see [`Client::server_tick`](crate::Client::server_tick).
     pub fn ticker(&self, rate: u32) -> Ticker {
-        Ticker::since(self.shared.clock.origin, rate)
+        Ticker::since(&self.shared.clock, rate)
     }
 
     /// A handle on the server's figures and health.
@@ -270,8 +268,6 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.end();
         self.shared.tunnels.gateway.get().inspect(|gateway| gateway.stop());
-        if self.threads.is_none() {
-            self.shared.stop();
-        }
+        self.shared.stop();
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use drumfire_proto::{Event, Join, PlayerId};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::virtual_time;
+use crate::environment::Environment;
 
 /// Data that no inbox has claimed for so long belongs to a player whose new inbox was dropped.
 const UNCLAIMED: Duration = Duration::from_secs(600);
@@ -84,7 +84,7 @@ impl<T> PlayerData<T> {
                 )
             }
             Event::Left { player, .. } if Arc::strong_count(&self.in_transit) > 1 => {
-                let (data, now) = (self.present.remove(&player)?, virtual_time::now());
+                let (data, now) = (self.present.remove(&player)?, Environment::current().now());
                 let mut in_transit = self.in_transit();
                 if in_transit.len().is_power_of_two() {
                     in_transit.retain(|_, (_, since)| now - *since < UNCLAIMED);

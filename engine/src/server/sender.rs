@@ -20,10 +20,7 @@ use crate::runtime::inbox::InboxShared;
 use crate::runtime::placement::Placement;
 use crate::runtime::shared::ServerShared;
 use crate::runtime::stage_metrics::Timing;
-use crate::{
-    Channel, KeptPlace, Limit, LinkStats, Message, PlayerId, Reason, Refusal, SendError,
-    virtual_time,
-};
+use crate::{Channel, KeptPlace, Limit, LinkStats, Message, PlayerId, Reason, Refusal, SendError};
 
 /// A handle that has collected this much for one shard flushes by itself.
 const MAX_BYTES: usize = 8 << 20;
@@ -432,9 +429,10 @@ fn make_room_on_virtual_time(shared: &Arc<ServerShared>, shard: usize, ahead: us
     let has_room = move |shared: &ServerShared| {
         shared.shards[shard].commands.has_room(ahead) || shared.is_stopped()
     };
-    if let Some(scheduler) = virtual_time::current().filter(|_| !has_room(shared)) {
+    let environment = &shared.clock.environment;
+    if environment.is_virtual() && !has_room(shared) {
         let shared = shared.clone();
-        scheduler.wait(Duration::MAX, Some(Box::new(move || has_room(&shared))));
+        environment.wait_until(Duration::MAX, move || has_room(&shared));
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use drumfire_proto::counters::Counter;
 use drumfire_proto::time::Time;
 
-use crate::Monitor;
+use crate::runtime::shared::ServerShared;
 
 /// About what a socket buffer of 4 MiB holds.
 const SOCKET_DATAGRAMS: u64 = 4096;
@@ -31,16 +31,24 @@ pub struct Processor {
 
 impl Processor {
     /// Follows a step of every stage.
-    pub(super) fn charge(&mut self, server: &Monitor, now: Time) {
-        let work: u64 = WORK.iter().map(|(counter, weight)| total(server, *counter) * weight).sum();
-        // On Linux the kernel drops these, and they are never read.
-        let work = work - total(server, Counter::DroppedOverload) * RECEIVING;
-        let done = work - std::mem::replace(&mut self.work, work);
+    pub(super) fn charge<'a>(
+        &mut self,
+        servers: impl Iterator<Item = &'a ServerShared>,
+        now: Time,
+    ) {
+        let work_of = |server| {
+            let work: u64 =
+                WORK.iter().map(|(counter, weight)| total(server, *counter) * weight).sum();
+            // On Linux the kernel drops these, and they are never read.
+            work - total(server, Counter::DroppedOverload) * RECEIVING
+        };
+        let work: u64 = servers.map(work_of).sum();
+        let done = work.saturating_sub(std::mem::replace(&mut self.work, work));
         self.busy_until = now + self.datagram_cost * done as u32 / 32;
     }
 
     /// Whether the socket has room for one more datagram, which is then counted in.
-    pub(super) fn admits(&mut self, server: &Monitor, now: Time) -> bool {
+    pub(super) fn admits(&mut self, server: &ServerShared, now: Time) -> bool {
         let unread = || self.delivered.saturating_sub(total(server, Counter::DatagramsReceived));
         let room = now >= self.busy_until || unread() < SOCKET_DATAGRAMS;
         self.delivered += u64::from(room);
@@ -48,6 +56,6 @@ impl Processor {
     }
 }
 
-fn total(server: &Monitor, counter: Counter) -> u64 {
-    server.0.metrics.all().map(|metrics| metrics.counter(counter)).sum()
+fn total(server: &ServerShared, counter: Counter) -> u64 {
+    server.metrics.all().map(|metrics| metrics.counter(counter)).sum()
 }

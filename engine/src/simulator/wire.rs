@@ -1,7 +1,7 @@
 //! Servers whose sockets are queues in memory.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,18 +9,17 @@ use std::time::Instant;
 
 use crossbeam_utils::sync::Parker;
 use drumfire_proto::counters::{Counter, Counters};
-use drumfire_proto::entropy::Entropy;
 use drumfire_proto::player::Route;
 use drumfire_proto::time::Time;
 use drumfire_proto::wire::header::Header;
 use drumfire_udp::Received;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{SERVER, Simulation};
+use crate::environment::Environment;
 use crate::plan::{Core, Machine, Plan, Role};
 use crate::runtime::Stage;
 use crate::runtime::backend::{Sink, Source};
-use crate::runtime::builder::{Environment, ServerParts, ThreadStages, build_stages};
+use crate::runtime::builder::{ServerParts, ThreadStages, Wiring, build_stages};
 use crate::runtime::clock::Clock;
 use crate::runtime::datagrams::{Datagram, Datagrams};
 use crate::runtime::placement::shard_of;
@@ -28,6 +27,8 @@ use crate::runtime::threads::Threads;
 use crate::runtime::waker::{ThreadParker, Waker};
 use crate::{Config, Error, Server};
 
+/// Where a simulated server listens. No real socket is ever opened.
+pub const SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 7777);
 const BATCH: usize = 64;
 
 /// The far side of a server's sockets.
@@ -38,7 +39,7 @@ pub struct Wire {
     inbound: Vec<(Pipe, Waker)>,
     outbound: Vec<Pipe>,
     /// The most datagrams that one write takes.
-    write_limit: Arc<AtomicUsize>,
+    pub(super) write_limit: Arc<AtomicUsize>,
 }
 
 /// Batches of datagrams, and the emptied ones.
@@ -132,20 +133,13 @@ impl Wire {
     }
 }
 
-impl Simulation {
-    /// Has the server's sockets take at most so many datagrams in a write. With 0 they are full.
-    pub fn limit_writes(&self, datagrams: usize) {
-        self.wire.write_limit.store(datagrams, Relaxed);
-    }
-}
-
 fn build(
     config: &Config,
     plan: &Plan,
-    clock: Clock,
-    entropy: Entropy,
+    environment: Environment,
     wakers: Vec<Waker>,
 ) -> Result<(ServerParts, Vec<ThreadStages>, Wire), Error> {
+    let clock = Clock::start(environment);
     let inbound = (0..plan.receivers)
         .map(|n| (Pipe::default(), wakers[plan.thread_of(Role::Receive(n))].clone()));
     let outbound = (0..plan.senders).map(|_| Pipe::default()).collect();
@@ -158,8 +152,8 @@ fn build(
         .iter()
         .map(|pipe| Box::new((pipe.clone(), wire.write_limit.clone())) as _)
         .collect();
-    let environment = Environment { clock, entropy, wakers, sources, sinks, sockets: Vec::new() };
-    let (parts, thread_stages) = build_stages(config, plan, environment)?;
+    let wiring = Wiring { clock, wakers, sources, sinks, sockets: Vec::new() };
+    let (parts, thread_stages) = build_stages(config, plan, wiring)?;
     Ok((parts, thread_stages, wire))
 }
 
@@ -168,13 +162,12 @@ pub(crate) type Stages = Vec<(Role, Box<dyn Stage>)>;
 /// A server whose stages the caller steps, in the order that a datagram meets them.
 pub(crate) fn stepped(
     config: &Config,
-    clock: Clock,
-    entropy: Entropy,
+    environment: Environment,
 ) -> Result<(ServerParts, Wire, Stages), Error> {
     let machine = Machine { cores: vec![Core { cpus: vec![0], node: 0 }], ..Machine::default() };
     let plan = Plan::new(config, &machine)?;
     let (parts, thread_stages, wire) =
-        build(config, &plan, clock, entropy, vec![Waker::Silent; plan.threads.len()])?;
+        build(config, &plan, environment, vec![Waker::Silent; plan.threads.len()])?;
     let roles = plan.threads.iter().flat_map(|thread| thread.roles.clone());
     let mut stages: Stages =
         roles.zip(thread_stages.into_iter().flatten().map(|(stage, _)| stage)).collect();
@@ -194,9 +187,8 @@ pub fn workbench(config: &Config) -> Result<Workbench, Error> {
     let plan = Plan::new(config, &machine)?;
     let parkers: Vec<_> =
         plan.threads.iter().map(|_| ThreadParker::Parked(Parker::new())).collect();
-    let (clock, wakers) =
-        (Clock::starting_at(Instant::now()), parkers.iter().map(ThreadParker::waker).collect());
-    let (parts, thread_stages, wire) = build(config, &plan, clock, Entropy::System, wakers)?;
+    let wakers = parkers.iter().map(ThreadParker::waker).collect();
+    let (parts, thread_stages, wire) = build(config, &plan, Environment::default(), wakers)?;
     let threads = Threads::spawn(&parts.shared, &plan, &machine, thread_stages, parkers)?;
     Ok(Workbench { server: Server::new(parts, SERVER, Some(threads)), wire })
 }

@@ -20,19 +20,19 @@
 //! # Ok::<(), drumfire::Error>(())
 //! ```
 
-mod network;
 mod turns;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::bounded;
-use drumfire_proto::link_model::PathSpec;
-use drumfire_proto::time::Time;
+use parking_lot::Mutex;
 
 use self::turns::Member;
-use crate::virtual_time::{self, Scheduler, Thread};
+use crate::environment::{Environment, Scheduler, Thread};
+use crate::simulator::network::{Fate, parse_path};
 
 const TIME_LIMIT: Duration = Duration::from_secs(3600);
 
@@ -45,6 +45,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(3600);
 pub struct World {
     seed: u64,
     root: Member,
+    fingerprint: Arc<Mutex<DefaultHasher>>,
     /// It changes the thread that made it, so it must stay there.
     _not_send: PhantomData<*const ()>,
 }
@@ -57,16 +58,22 @@ impl World {
     #[must_use = "the world ends when this is dropped"]
     #[track_caller]
     pub fn new(seed: u64) -> World {
-        assert!(virtual_time::current().is_none(), "this thread is already in a world");
+        assert!(!Environment::current().is_virtual(), "this thread is already in a world");
         let root = Member::root(seed, TIME_LIMIT);
-        virtual_time::set_current(Some(Arc::new(root.clone())));
-        World { seed, root, _not_send: PhantomData }
+        let fingerprint = Arc::<Mutex<DefaultHasher>>::default();
+        let hasher = fingerprint.clone();
+        root.lock().simulator.network.tap = Some(Box::new(move |sent| {
+            (sent.at, sent.address, sent.datagram).hash(&mut *hasher.lock());
+            Fate::Pass
+        }));
+        root.enter();
+        World { seed, root, fingerprint, _not_send: PhantomData }
     }
 
     /// Runs a server's or a client's loop on a thread of the world, and returns when that first waits.
     pub fn spawn<T: Send + 'static>(&self, body: impl FnOnce() -> T + Send + 'static) -> Task<T> {
         let (started, start) = bounded(1);
-        let thread = Thread::spawn(String::new(), move || {
+        let thread = self.root.environment().spawn("", move || {
             _ = started.send(());
             body()
         });
@@ -81,8 +88,8 @@ impl World {
     /// If the text does not describe a link.
     #[track_caller]
     pub fn link(&self, spec: &str) -> Link {
-        let spec = parse(spec);
-        let number = self.root.lock().network.add_spec(spec);
+        let (spec, number) = (parse_path(spec), self.root.lock().links.len());
+        self.root.lock().links.push((spec, Vec::new()));
         self.root.use_link(number);
         Link { world: self.root.clone(), number }
     }
@@ -94,12 +101,12 @@ impl World {
 
     /// The time since the world began.
     pub fn elapsed(&self) -> Duration {
-        self.root.lock().network.now() - Time::ZERO
+        self.root.lock().simulator.elapsed()
     }
 
     /// The present, on the clock that [`Event::Message`](crate::Event::Message) gives arrivals by.
     pub fn now(&self) -> Instant {
-        self.root.now()
+        self.root.environment().now()
     }
 
     /// A test that is still waiting when this much time has passed fails. It is an hour unless set.
@@ -107,17 +114,17 @@ impl World {
         self.root.lock().time_limit = limit;
     }
 
-    /// A hash of every datagram so far and its time of arrival. Two runs of one build with one seed
+    /// A hash of every datagram so far and when it was sent. Two runs of one build with one seed
     /// have the same, unless the game itself varies.
     pub fn fingerprint(&self) -> u64 {
-        self.root.lock().network.fingerprint()
+        self.fingerprint.lock().finish()
     }
 }
 
 impl Drop for World {
     fn drop(&mut self) {
         let (elapsed, failure) = (self.elapsed(), self.root.end());
-        virtual_time::set_current(None);
+        self.root.leave();
         if std::thread::panicking() {
             eprintln!("the world had the seed {}, and had run for {elapsed:?}", self.seed);
         } else if let Some(panic) = failure {
@@ -159,16 +166,9 @@ impl Link {
     /// If the text does not describe a link.
     #[track_caller]
     pub fn set(&self, spec: &str) {
-        let spec = parse(spec);
-        self.world.lock().network.change_spec(self.number, spec);
-    }
-}
-
-#[track_caller]
-fn parse(text: &str) -> PathSpec {
-    match text.parse().map(crate::traces::load) {
-        Ok(Ok(spec)) => spec,
-        Ok(Err(problem)) => panic!("{problem}"),
-        Err(problem) => panic!("the link {text:?} {problem}"),
+        let (new, state) = (parse_path(spec), &mut *self.world.lock());
+        let (spec, paths) = &mut state.links[self.number];
+        paths.iter().for_each(|path| state.simulator.network.set_path(*path, new.clone()));
+        *spec = new;
     }
 }

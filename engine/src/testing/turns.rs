@@ -7,15 +7,16 @@ use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use drumfire_proto::entropy::Entropy;
+use drumfire_proto::link_model::PathSpec;
 use drumfire_proto::time::Time;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::network::Network;
+use crate::environment::{Condition, Environment, Scheduler, set_scheduler};
 use crate::runtime::builder::ServerParts;
-use crate::virtual_time::{self, Condition, Endpoint, Scheduler};
+use crate::simulator::{ClientId, Fate, PathId, Simulator, Transit};
+use crate::virtual_network::{self, SharedEndpoint, VirtualNetwork};
 use crate::{Config, Error};
 
 /// The thread that made the world.
@@ -30,11 +31,14 @@ struct Ended;
 #[derive(Clone)]
 pub struct Member {
     state: Arc<Mutex<State>>,
+    environment: Environment,
     number: usize,
 }
 
 pub struct State {
-    pub network: Network,
+    pub simulator: Simulator<Weak<dyn SharedEndpoint>, dyn FnMut(Transit<'_>) -> Fate + Send>,
+    /// By the number of a world's link: what it is like, and the paths of the clients that have it.
+    pub links: Vec<(PathSpec, Vec<PathId>)>,
     pub time_limit: Duration,
     threads: Vec<Thread>,
     /// Those of all but the root, with their numbers.
@@ -42,8 +46,6 @@ pub struct State {
     /// Whose turn it is.
     running: usize,
     ended: bool,
-    /// Once it has, the time that destructors have seen pass while nothing ran.
-    overtime: Duration,
     /// The first panic of another thread, for the root to go on with.
     failure: Option<Panic>,
 }
@@ -59,18 +61,30 @@ struct Thread {
 impl Member {
     pub fn root(seed: u64, time_limit: Duration) -> Member {
         let threads = vec![Thread { waiting: None, turn: Arc::default(), link: 0 }];
-        let network = Network::new(seed);
+        let environment = Environment::from_seed(seed);
         let state = State {
-            network,
+            simulator: Simulator::new(environment.clone()),
+            links: vec![Default::default()],
             time_limit,
             threads,
             handles: Vec::new(),
             running: ROOT,
             ended: false,
-            overtime: Duration::ZERO,
             failure: None,
         };
-        Member { state: Arc::new(Mutex::new(state)), number: ROOT }
+        Member { state: Arc::new(Mutex::new(state)), environment, number: ROOT }
+    }
+
+    /// Puts this thread in the world, until it [leaves](Self::leave).
+    pub fn enter(&self) {
+        let member = Arc::new(self.clone());
+        set_scheduler(Some(member.clone()));
+        virtual_network::set_current(Some(member));
+    }
+
+    pub fn leave(&self) {
+        set_scheduler(None);
+        virtual_network::set_current(None);
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
@@ -86,19 +100,19 @@ impl Member {
         let mut state = self.lock();
         let (waiting, link) = (Some((Time::ZERO, None)), state.threads[self.number].link);
         state.threads.push(Thread { waiting, turn: Arc::default(), link });
-        Member { state: self.state.clone(), number: state.threads.len() - 1 }
+        Member { number: state.threads.len() - 1, ..self.clone() }
     }
 
     /// The whole life of a child's thread.
     fn run(self, body: impl FnOnce()) {
-        virtual_time::set_current(Some(Arc::new(self.clone())));
+        self.enter();
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             self.go_on(self.await_turn(self.lock()));
             body();
             let mut state = self.lock();
             if state.ended { state.give_turn(ROOT) } else { state.pass_turn(self.number) }
         }));
-        virtual_time::set_current(None);
+        self.leave();
         // Only a thread that has unwound still has the turn. Any other must leave the state alone.
         if let Err(panic) = outcome {
             let mut state = self.lock();
@@ -149,7 +163,7 @@ impl State {
     fn pass_turn(&mut self, after: usize) {
         while !self.ended {
             let (mut next, now, count) =
-                (self.network.settle(), self.network.now(), self.threads.len());
+                (self.simulator.settle(), self.simulator.clock.now(), self.threads.len());
             for number in (1..=count).map(|offset| (after + offset) % count) {
                 let Some((until, condition)) = &self.threads[number].waiting else { continue };
                 if *until <= now || condition.as_ref().is_some_and(|holds| holds()) {
@@ -167,7 +181,7 @@ impl State {
                 self.ended = true;
                 return self.give_turn(ROOT);
             }
-            self.network.advance(next);
+            self.simulator.clock.environment.advance_to(next);
         }
     }
 
@@ -179,29 +193,24 @@ impl State {
 }
 
 impl Scheduler for Member {
-    fn now(&self) -> Instant {
-        let state = self.lock();
-        state.network.instant() + state.overtime
+    fn environment(&self) -> &Environment {
+        &self.environment
     }
 
     fn wait(&self, timeout: Duration, until: Option<Condition>) {
         let mut state = self.lock();
-        let deadline = state.network.now() + timeout;
+        let now = state.simulator.clock.now();
         // A thread that has panicked ends the test, and its destructors must not wait for others.
         state.ended |= std::thread::panicking();
         if state.ended {
             // Nothing runs any more, but a destructor's loop still has to see its time run out.
-            state.overtime += Duration::from_secs(60);
+            self.environment.advance_to(now + Duration::from_secs(60));
         } else {
-            state.threads[self.number].waiting = Some((deadline, until));
+            state.threads[self.number].waiting = Some((now + timeout, until));
             state.pass_turn(self.number);
             state = self.await_turn(state);
         }
         self.go_on(state);
-    }
-
-    fn listen(&self, at: SocketAddr, config: &Config) -> Result<(ServerParts, SocketAddr), Error> {
-        self.lock().network.listen(at, config)
     }
 
     fn spawn(&self, body: Box<dyn FnOnce() + Send>) {
@@ -209,19 +218,23 @@ impl Scheduler for Member {
         let handle = (member.number, std::thread::spawn(move || member.run(body)));
         self.lock().handles.push(handle);
     }
+}
 
-    fn entropy(&self) -> Entropy {
-        self.lock().network.entropy()
+impl VirtualNetwork for Member {
+    fn listen(&self, at: SocketAddr, config: &Config) -> Result<(ServerParts, SocketAddr), Error> {
+        self.lock().simulator.listen(at, config)
     }
 
-    fn attach(&self, client: Weak<dyn Endpoint>, server: SocketAddr) -> usize {
-        let mut state = self.lock();
-        let link = state.threads[self.number].link;
-        state.network.attach(client, server.port(), link)
+    fn attach(&self, client: Weak<dyn SharedEndpoint>, server: SocketAddr) -> usize {
+        let State { simulator, links, threads, .. } = &mut *self.lock();
+        let (spec, paths) = &mut links[threads[self.number].link];
+        let path = simulator.network.add_parsed_path(spec.clone());
+        paths.push(path);
+        simulator.attach(client, server.port(), path).0
     }
 
     fn wake(&self, client: usize) {
-        self.lock().network.wake(client);
+        self.lock().simulator.client(ClientId(client));
     }
 }
 

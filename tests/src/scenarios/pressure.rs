@@ -121,7 +121,8 @@ impl Scene {
         match role {
             Role::WellBehaved => return,
             Role::Suspended => {
-                return sim.freeze(party.client, rng.bool() && sim.elapsed() < secs(4));
+                let is_frozen = rng.bool() && sim.elapsed() < secs(4);
+                return sim.freeze(party.client, is_frozen);
             }
             Role::PausedSender if rng.u8(..3) == 0 => sim.server.sender().resume(party.player),
             Role::PausedSender => sim.server.sender().pause(party.player),

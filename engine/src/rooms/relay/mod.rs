@@ -30,8 +30,7 @@ use self::joins::Joins;
 use self::mailbox::Mailbox;
 use self::shared::Shared;
 use self::worker::Worker;
-use crate::virtual_time::Thread;
-use crate::{Error, InboxId, Server};
+use crate::{Error, InboxId, Server, Thread};
 
 /// As it ends, the relay waits so many times `connection.close_deadline` for members who make progress.
 const FINISH_DEADLINES: u32 = 12;
@@ -77,7 +76,9 @@ impl Relay {
         for (number, inbox) in inboxes.into_iter().enumerate() {
             let (id, worker) =
                 (inbox.id(), Worker::new(number, inbox.sender(), relay.shared.clone()));
-            let thread = Thread::spawn(format!("rooms-{number}"), move || worker.run(inbox))?;
+            let environment = relay.shared.monitor.environment();
+            let thread =
+                environment.spawn(&format!("rooms-{number}"), move || worker.run(inbox))?;
             relay.threads.push((id, thread));
         }
         Ok(relay)

@@ -13,7 +13,6 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drumfire_proto::entropy::Entropy;
 use drumfire_proto::time::Time;
 use rustc_hash::FxHashMap;
 
@@ -26,7 +25,7 @@ use super::mailbox::Task;
 use super::room::Room;
 use super::shared::Shared;
 use crate::runtime::usage::Usage;
-use crate::{Error, Event, Frame, Inbox, PlayerId, Sender, virtual_time};
+use crate::{Error, Event, Frame, Inbox, PlayerId, Sender};
 
 /// A worker that holds no message is woken for all that concerns it, so this only has to be finite.
 const IDLE_WAIT: Duration = Duration::from_secs(60);
@@ -51,7 +50,6 @@ pub struct Worker {
     next_slice: Time,
     /// The message being passed on.
     buffer: Vec<u8>,
-    entropy: Entropy,
 }
 
 /// One connection.
@@ -86,7 +84,6 @@ impl Worker {
             is_blocked: false,
             next_slice: Time::ZERO,
             buffer: Vec::new(),
-            entropy: virtual_time::entropy(),
             shared,
         }
     }
@@ -109,7 +106,8 @@ impl Worker {
                 return Ok(());
             }
             while self.shared.now() < next {
-                virtual_time::sleep((next - self.shared.now()).min(self.patience()));
+                let pause = (next - self.shared.now()).min(self.patience());
+                self.shared.monitor.environment().sleep(pause);
                 self.pass_on_held();
             }
         }

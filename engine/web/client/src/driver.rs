@@ -1,15 +1,15 @@
 //! Runs a connection from the browser's event loop, as a native client's network thread does: on
 //! each datagram and timer, whether or not the game polls.
 
-use std::cell::{OnceCell, Ref, RefCell};
+use std::cell::{OnceCell, RefCell, RefMut};
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
 use drumfire_proto::config::settings::Settings;
 use drumfire_proto::config::unusable;
-use drumfire_proto::endpoint::ClientEndpoint;
 use drumfire_proto::entropy::Entropy;
+use drumfire_proto::session::Session;
 use drumfire_proto::time::{Instant, Time};
 use drumfire_proto::{Config, ConfigError, Frame, Reason};
 
@@ -25,7 +25,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(1);
 pub struct Handle(Rc<OnceCell<RefCell<Driver>>>);
 
 pub struct Driver {
-    pub endpoint: ClientEndpoint,
+    pub session: Session,
     pub link: Link,
     pub on_events: Option<Rc<dyn Fn()>>,
     origin: Instant,
@@ -39,14 +39,14 @@ pub struct Driver {
 
 impl Handle {
     pub fn start(gateway: Gateway, config: Config) -> Result<Handle, ConfigError> {
-        let endpoint = new_endpoint(&config)?;
+        let session = new_session(&config)?;
         let handle = Handle(Rc::default());
         let shared = handle.0.clone();
         let wake = Wake::new(move |datagram| Handle(shared.clone()).wake(datagram));
         let link = gateway.dial(&wake)?;
         handle.0.get_or_init(|| {
             RefCell::new(Driver {
-                endpoint,
+                session,
                 link,
                 on_events: None,
                 origin: Instant::now(),
@@ -56,38 +56,45 @@ impl Handle {
                 datagram: Vec::new(),
             })
         });
-        handle.act(|_, _| ());
+        handle.drive(|_, _| ());
         Ok(handle)
     }
 
-    fn cell(&self) -> &RefCell<Driver> {
-        self.0.get().expect("the link wakes nobody before `start` has returned")
+    pub fn borrow(&self) -> RefMut<'_, Driver> {
+        self.0.get().expect("the link wakes nobody before `start` has returned").borrow_mut()
     }
 
-    pub fn look(&self) -> Ref<'_, Driver> {
-        self.cell().borrow()
+    pub fn with<T>(&self, change: impl FnOnce(&mut Session) -> T) -> T {
+        change(&mut self.borrow().session)
     }
 
-    /// For what gives the connection nothing to send.
-    pub fn with<T>(&self, change: impl FnOnce(&mut Driver) -> T) -> T {
-        change(&mut self.cell().borrow_mut())
+    pub fn look<T>(&self, look: impl FnOnce(&Session, Time) -> T) -> T {
+        let driver = self.borrow();
+        look(&driver.session, driver.now())
     }
+
+    pub fn act<T>(&self, act: impl FnOnce(&mut Session, Time) -> T) -> T {
+        self.drive(|driver, now| act(&mut driver.session, now))
+    }
+
+    /// The link stops by itself, once the session is over.
+    pub fn stop_dialing(&self) {}
 
     /// Acts, and sends whatever comes of it.
-    pub fn act<T>(&self, act: impl FnOnce(&mut Driver, Time) -> T) -> T {
-        self.with(|driver| {
-            let now = driver.now();
-            let result = act(driver, now);
-            // The game is told of events, and the link closed, only from the event loop.
-            let delay = driver.transmit(now).filter(|_| !driver.endpoint.has_events());
-            driver.wake_in(delay.unwrap_or_default());
-            result
-        })
+    pub fn drive<T>(&self, act: impl FnOnce(&mut Driver, Time) -> T) -> T {
+        let mut driver = self.borrow();
+        let now = driver.now();
+        let result = act(&mut driver, now);
+        // The game is told of events, and the link closed, only from the event loop.
+        let delay = driver.transmit(now).filter(|_| !driver.session.has_events());
+        driver.wake_in(delay.unwrap_or_default());
+        result
     }
 
     fn wake(&self, datagram: Option<Vec<u8>>) {
+        let on_events = self.borrow().step(datagram);
         // Called outside the borrow, since it may poll and send.
-        if let Some(on_events) = self.with(|driver| driver.step(datagram)) {
+        if let Some(on_events) = on_events {
             on_events();
         }
     }
@@ -99,20 +106,20 @@ impl Driver {
     }
 
     pub fn poll(&mut self) -> Frame {
-        self.endpoint.poll(self.origin)
+        self.session.poll(self.origin)
     }
 
     /// Returns whom to tell, if events wait.
     fn step(&mut self, datagram: Option<Vec<u8>>) -> Option<Rc<dyn Fn()>> {
         match datagram {
-            Some(mut datagram) => self.endpoint.receive(&mut datagram, self.now()),
+            Some(mut datagram) => self.session.receive(&mut datagram, self.now()),
             None => self.follow_link(),
         }
-        self.endpoint.is_suspended = self.link.is_hidden();
+        self.session.is_suspended = self.link.is_hidden();
         let now = self.now();
         let delay = self.transmit(now);
         // A game that waits for events must poll now and then, or the server takes it for idle.
-        let should_poll = self.endpoint.has_events() || self.endpoint.is_poll_due(now);
+        let should_poll = self.session.has_events() || self.session.is_poll_due(now);
         let on_events = self.on_events.clone().filter(|_| should_poll);
         match delay {
             Some(delay) => self.wake_in(delay),
@@ -128,15 +135,15 @@ impl Driver {
         let now = self.now();
         if self.link.is_unloading() {
             // Not a close by the game: a room holds the place of a member whose page is reloaded.
-            self.endpoint.connection.abort(Reason::TimedOut, now);
+            self.session.connection.abort(Reason::TimedOut, now);
             self.transmit(now);
             // No answer can come. A page that Back or Forward restores must find the connection over.
-            self.endpoint.connection.lose_tunnel(now);
+            self.session.connection.lose_tunnel(now);
         } else if self.link.is_lost() {
-            self.endpoint.connection.lose_tunnel(now);
+            self.session.connection.lose_tunnel(now);
         } else if let Some(limit) = self.link.max_datagram()
             && let Some(config) = self.config.take()
-            && self.endpoint.connection.recipient().is_some()
+            && self.session.connection.recipient().is_some()
         {
             self.begin_handshake(config, limit);
         }
@@ -149,7 +156,7 @@ impl Driver {
             // A link too narrow for any handshake stays silent, and is replaced.
             let _ = config.set("network.max_datagram", limit);
         }
-        self.endpoint = new_endpoint(&config).expect("`start` has checked these settings");
+        self.session = new_session(&config).expect("`start` has checked these settings");
         self.origin = Instant::now();
     }
 
@@ -161,8 +168,8 @@ impl Driver {
                 return Some(LOOK_AGAIN);
             }
             self.datagram.clear();
-            if !self.endpoint.transmit(now, &mut self.datagram) {
-                return Some(self.endpoint.deadline()? - now);
+            if !self.session.transmit(now, &mut self.datagram) {
+                return Some(self.session.deadline()? - now);
             }
             self.link.send(&self.datagram);
         }
@@ -175,9 +182,9 @@ impl Driver {
     }
 }
 
-fn new_endpoint(config: &Config) -> Result<ClientEndpoint, ConfigError> {
+fn new_session(config: &Config) -> Result<Session, ConfigError> {
     let nowhere = SocketAddr::from(([0; 4], 0));
-    ClientEndpoint::new(nowhere, config, Entropy::System, |spec| {
+    Session::new(nowhere, config, Entropy::System, |spec| {
         spec.load(|_| Err(unusable("link.simulate", "cannot read a trace in a browser")))
     })
 }

@@ -11,7 +11,6 @@ mod views;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use drumfire_proto::entropy::Entropy;
 use drumfire_proto::rooms::format::Options;
 
 pub use self::entry::{Blueprint, Place};
@@ -26,7 +25,7 @@ use super::counts::Denied;
 use super::mailbox::{Mailbox, Task};
 use crate::rooms::{Denial, MemberId, RoomLimit, Secret};
 use crate::runtime::usage::Usage;
-use crate::{Monitor, PlayerId, virtual_time};
+use crate::{Monitor, PlayerId};
 
 /// A page or a quick join looks at no more rooms than this.
 pub const MAX_SCAN: usize = 256;
@@ -39,7 +38,6 @@ pub struct Directory {
     mailboxes: Arc<[Mailbox]>,
     /// The weight of all rooms' state.
     state: Arc<Usage>,
-    entropy: Entropy,
     last_id: RoomId,
     rooms: HashMap<RoomId, Entry>,
     index: Index,
@@ -67,7 +65,6 @@ impl Directory {
             monitor,
             mailboxes,
             state,
-            entropy: virtual_time::entropy(),
             last_id: 0,
             rooms: HashMap::new(),
             index: Index::default(),

@@ -231,6 +231,10 @@ impl Directory {
         Some((server.clock.now() - server.entry(player)?.last_heard(), player))
     }
 
+    fn random(&self) -> u64 {
+        u64::from_le_bytes(self.monitor.environment().random())
+    }
+
     fn suits(&self, entry: &Entry, applicant: &Applicant) -> bool {
         let (asked, options) = (&applicant.asked.options, &entry.blueprint.options);
         let right_size = asked.capacity == 0 || self.capacity(asked.capacity) == options.capacity;
@@ -243,7 +247,7 @@ impl Directory {
 
     /// At random, so that nobody can crowd one worker.
     fn any_worker(&mut self) -> usize {
-        self.entropy.u64() as usize % self.mailboxes.len()
+        self.random() as usize % self.mailboxes.len()
     }
 
     fn next_id(&mut self) -> RoomId {
@@ -268,19 +272,19 @@ impl Directory {
         options.properties.dedup_by(|a, b| a.0 == b.0);
 
         let (id, namespace) = (self.next_id(), self.namespace(applicant));
-        let Directory { entropy, names, codes, .. } = self;
+        let Directory { names, codes, .. } = &*self;
         let name: Arc<str> = match mode {
             Mode::Quick | Mode::Private => {
                 let is_taken = |name: &str| names.contains_key(&(namespace, name.into()));
-                unused(|| format!("#{:016x}", entropy.u64()), is_taken).into()
+                unused(|| format!("#{:016x}", self.random()), is_taken).into()
             }
             _ => applicant.asked.room.as_str().into(),
         };
         let code = (mode == Mode::Private)
-            .then(|| unused(|| code_text(entropy.u64()), |code| codes.contains_key(code)));
+            .then(|| unused(|| code_text(self.random()), |code| codes.contains_key(code)));
         tracing::debug!(room = ?name, capacity = options.capacity, "room opened");
-        names.insert((namespace, name.clone()), id);
-        codes.extend(code.clone().map(|code| (code, id)));
+        self.names.insert((namespace, name.clone()), id);
+        self.codes.extend(code.clone().map(|code| (code, id)));
         let (code, state) = (code.unwrap_or_default(), self.state.part());
         let entry = Entry {
             blueprint: Blueprint { name, code, options, state },

@@ -119,7 +119,7 @@ impl Worker {
                 let member = format::member(id, applicant.account, &applicant.asked.profile);
                 let slot = Slot {
                     member: Arc::new(member.clone()),
-                    secret: Secret::from_bytes(self.entropy.bytes()),
+                    secret: Secret::from_bytes(self.shared.monitor.environment().random()),
                     identity: applicant.ban_identity(),
                     invited: applicant.ticket_room.is_some(),
                     kept: kept.expect("a new member has a place on the server").clone(),

@@ -1,18 +1,24 @@
-//! A client's connection as a game polls it: frames, estimates of the server's ticks, and the link
+//! A client without I/O, as a game polls it: frames, estimates of the server's ticks, and the link
 //! of `link.simulate`. The native clients and the browser's each put a clock and I/O around it.
+
+mod calls;
+mod connection;
+mod room;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use crate::client::ClientConnection;
+pub use self::connection::ClientConnection;
+pub use self::room::{NO_WELCOME, RoomSession};
 use crate::connection::Handling;
 use crate::counters::Counter;
 use crate::entropy::Entropy;
 use crate::frame::{FrameBuffers, FrameOwner};
 use crate::link_model::{Link, PathSpec};
+use crate::reason::clip;
 use crate::time::{Instant, Time, period};
-use crate::{Config, ConfigError, Frame, LinkStats};
+use crate::{Config, ConfigError, Frame, LinkStats, Reason};
 
 /// Allows for the time from a server's socket to its inbox, where datagrams gather under load.
 const HANDLING: Duration = Duration::from_millis(2);
@@ -22,7 +28,7 @@ const IDLE_AFTER: Duration = Duration::from_secs(30);
 pub const POLL_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
-pub struct ClientEndpoint {
+pub struct Session {
     pub connection: ClientConnection,
     /// With `link.simulate`: the way to the server, and the way back.
     links: Option<Box<[Link<()>; 2]>>,
@@ -45,19 +51,19 @@ impl FrameOwner for Spare {
     }
 }
 
-impl ClientEndpoint {
+impl Session {
     /// Begins the handshake, at [`Time::ZERO`]. `load_traces` reads the files that `link.simulate` names.
     pub fn new(
         server: SocketAddr,
         config: &Config,
         mut entropy: Entropy,
         load_traces: impl FnOnce(PathSpec) -> Result<PathSpec, ConfigError>,
-    ) -> Result<ClientEndpoint, ConfigError> {
+    ) -> Result<Session, ConfigError> {
         let link = config.settings.link.clone().map(load_traces).transpose()?;
         let links = link
             .map(|path| Box::new([path.up, path.down].map(|spec| Link::new(spec, entropy.u64()))));
         let connection = ClientConnection::new(server, config, entropy)?;
-        Ok(ClientEndpoint {
+        Ok(Session {
             connection,
             links,
             spare: Arc::default(),
@@ -138,6 +144,15 @@ impl ClientEndpoint {
     /// Whether a game that waits for events should be made to poll.
     pub fn is_poll_due(&self, now: Time) -> bool {
         now - self.last_poll >= POLL_INTERVAL && !self.has_polled && !self.is_suspended
+    }
+
+    /// For the game's own reason. With `flushes`, its reliable data arrives first.
+    pub fn close(&mut self, code: u32, text: &str, flushes: bool, now: Time) {
+        let reason = Reason::Closed { code, text: clip(text) };
+        match flushes {
+            true => self.connection.close(reason, now),
+            false => self.connection.abort(reason, now),
+        }
     }
 
     pub fn link(&self, now: Time) -> Option<LinkStats> {
