@@ -22,6 +22,7 @@
 
 mod address;
 mod client;
+mod config;
 mod environment;
 mod error;
 #[doc(hidden)]
@@ -63,12 +64,13 @@ pub mod testing;
 pub use bytes::Bytes;
 #[doc(inline)]
 pub use drumfire_proto::{
-    Channel, ChannelSpec, Config, ConfigError, Delivery, Event, Events, Frame, Join, KeptPlace,
-    Limit, LinkStats, Message, MintError, ParseKeyError, Pass, PlayerId, PublicKey, Reason,
-    Recipient, Refusal, SendError, ServerKey, Ticket, TicketKey,
+    Channel, ChannelSpec, ConfigError, Delivery, Event, Events, Frame, Join, KeptPlace, Limit,
+    LinkStats, Message, MintError, ParseKeyError, Pass, PlayerId, PublicKey, Reason, Recipient,
+    Refusal, SendError, ServerKey, Ticket, TicketKey,
 };
 
 pub use crate::client::{Client, ThreadlessClient};
+pub use crate::config::Config;
 pub use crate::environment::{Environment, Thread};
 pub use crate::error::Error;
 pub use crate::monitor::{Monitor, Stats};

@@ -5,7 +5,6 @@
 
 mod admin;
 mod beacon;
-mod config;
 pub mod failure;
 pub mod keys;
 mod load;
@@ -57,7 +56,7 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    command::main(Default::default(), run)
+    command::main(settings::defaults(), run)
 }
 
 fn run(Cli { command }: Cli, layers: &Layers) -> Result<(), Failure> {
@@ -72,7 +71,11 @@ fn run(Cli { command }: Cli, layers: &Layers) -> Result<(), Failure> {
         Command::Beacon(args) => beacon::run(args, layers),
         Command::Ping(args) => ping::run(args, layers),
         Command::Tune(args) => load::tune(args, layers),
-        Command::Config => config::run(layers),
+        Command::Config => {
+            let settings = layers.load(&[])?;
+            drumfire_web::check_web(&settings)?;
+            command::print_config(&settings)
+        }
         Command::Keygen(args) => layers.load(&[]).and_then(|_| keys::keygen::run(args)),
         Command::Ticket(args) => keys::ticket::run(args, layers),
     }

@@ -1,11 +1,11 @@
 //! What runs beside a server: its metrics, its admin socket, its drain and its place in a fleet.
 
+use drumfire::Server;
 use drumfire::admin::Admin;
-use drumfire::hosting::{AdminService, Drain, FleetMember, serve_admin, serve_metrics};
-use drumfire::metrics::{Endpoint, Metrics};
+use drumfire::hosting::{Host, Services};
+use drumfire::metrics::Metrics;
 use drumfire::rooms::RelayHandle;
 use drumfire::settings::Settings;
-use drumfire::{Error, Server};
 
 use crate::log;
 use crate::status::Failure;
@@ -27,75 +27,52 @@ pub enum DrumfireService {
     All = 15,
 }
 
-/// Dropping it leaves the fleet.
+/// A server's host, if it has one. Dropping it leaves the fleet.
 #[derive(Default)]
-pub struct Hosting {
-    services: u32,
-    drain: Option<Drain>,
-    metrics: Option<Endpoint>,
-    admin: Option<AdminService>,
-    fleet: Option<FleetMember>,
-}
+pub struct Hosting(Option<Host>);
 
 impl Hosting {
     /// Comes before the bind, since a fleet may say where to listen.
-    pub fn new(settings: &mut Settings, services: u32) -> Result<Hosting, Failure> {
-        if services > DrumfireService::All as u32 {
-            return Err(Failure::argument(format_args!("services {services} is out of range")));
+    pub fn new(settings: &mut Settings, flags: u32) -> Result<Hosting, Failure> {
+        if flags > DrumfireService::All as u32 {
+            return Err(Failure::argument(format_args!("services {flags} is out of range")));
         }
-        let mut hosting = Hosting::default();
-        hosting.services = services;
-        if hosting.wants(DrumfireService::Fleet) {
-            hosting.fleet = Some(FleetMember::join(settings)?);
-        }
-        Ok(hosting)
-    }
-
-    fn wants(&self, service: DrumfireService) -> bool {
-        self.services & service as u32 != 0
+        let (mut services, wants) = (Services::default(), |service| flags & service as u32 != 0);
+        services.metrics = wants(DrumfireService::Metrics);
+        services.signals = wants(DrumfireService::Signals);
+        services.fleet = wants(DrumfireService::Fleet);
+        services.admin = wants(DrumfireService::Admin);
+        services.fit_memory = false;
+        let host = Host::new(settings.clone(), services)?;
+        settings.program.listen = host.settings().program.listen;
+        Ok(Hosting(Some(host)))
     }
 
     pub fn start(
         &mut self,
         server: &mut Server,
         relay: Option<RelayHandle>,
-        settings: &Settings,
     ) -> Result<(), Failure> {
-        if self.wants(DrumfireService::Admin) {
-            let admin = relay.iter().cloned().fold(Admin::new(server), Admin::with_rooms);
-            self.admin = Some(serve_admin(admin, settings)?);
-        }
-        if self.wants(DrumfireService::Metrics) {
-            let metrics = Metrics::new().with_server(server.monitor());
-            self.metrics =
-                serve_metrics(relay.into_iter().fold(metrics, Metrics::with_relay), settings)?;
-        }
-        self.drain = Some(match self.wants(DrumfireService::Signals) {
-            true => Drain::on_signal(server, settings).map_err(Error::Io)?,
-            false => Drain::new(server, settings),
-        });
-        Ok(())
+        let admin = relay.iter().cloned().fold(Admin::new(server), Admin::with_rooms);
+        let metrics = relay.into_iter().fold(Metrics::new(), Metrics::with_relay);
+        Ok(self.0.as_mut().map_or(Ok(()), |host| host.start(server, admin, metrics))?)
     }
 
     pub fn is_over(&mut self, server: &Server) -> Result<bool, Failure> {
         let unhosted = || {
             Failure::argument("it was not started by drumfire_server_host or drumfire_relay_host")
         };
-        let drain = self.drain.as_mut().ok_or_else(unhosted)?;
-        self.fleet.iter_mut().for_each(|fleet| fleet.follow(server));
-        Ok(drain.is_over(server))
+        Ok(self.0.as_mut().ok_or_else(unhosted)?.is_over(server))
     }
 
     pub fn metrics_port(&self) -> u16 {
-        self.metrics.as_ref().map_or(0, |endpoint| endpoint.local_addr().port())
+        self.0.as_ref().and_then(Host::metrics).map_or(0, |endpoint| endpoint.local_addr().port())
     }
 }
 
 impl Drop for Hosting {
     fn drop(&mut self) {
-        // Its last lines must be queued before the flush.
-        drop(self.admin.take());
-        self.fleet.take().into_iter().for_each(FleetMember::leave);
+        self.0.take().into_iter().for_each(Host::finish);
         log::flush();
     }
 }

@@ -164,16 +164,15 @@ fn launch(
     context: *mut c_void,
 ) -> Result<*mut DrumfireRelay, Failure> {
     let mut settings = config::copy_settings(config)?;
-    let mut hosting = Hosting::new(&mut settings, services.unwrap_or(0))?;
+    let mut hosting =
+        services.map(|flags| Hosting::new(&mut settings, flags)).transpose()?.unwrap_or_default();
     let (mut rooms, context) = (settings.program.relay_config(), context.expose_provenance());
     rooms.workers = 0;
     rooms.hooks = hook.map(|hook| Arc::new(Hooks { hook, context }) as _);
     settings.engine = rooms.apply(settings.engine);
     let mut server = config::bind(&settings, address)?;
     let relay = Relay::start(&mut server, rooms)?;
-    if services.is_some() {
-        hosting.start(&mut server, Some(relay.handle()), &settings)?;
-    }
+    hosting.start(&mut server, Some(relay.handle()))?;
     let (inbox, state) = (server.inbox_id(), State { relay: Some(relay), server, hosting });
     Ok(Box::into_raw(Box::new(DrumfireRelay(Turns::new(state, inbox)))))
 }

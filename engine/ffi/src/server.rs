@@ -106,7 +106,7 @@ pub extern "C" fn drumfire_server_host(
         let mut settings = config::copy_settings(config)?;
         let mut hosting = Hosting::new(&mut settings, services)?;
         let mut server = config::bind(&settings, None)?;
-        hosting.start(&mut server, None, &settings)?;
+        hosting.start(&mut server, None)?;
         *out = handle(server, hosting);
         Ok(())
     })

@@ -8,13 +8,12 @@ use std::time::Instant;
 
 use drumfire::{Config, Pass, PublicKey, ServerKey, ThreadlessClient, TicketKey};
 use drumfire_fuzz::Script;
-use drumfire_proto::config::table::Table;
 use drumfire_proto::link_model::{Link, PathSpec, Trace};
 use drumfire_proto::time::Time;
 
 static DEFAULTS: LazyLock<Config> = LazyLock::new(Config::default);
 static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    drumfire_proto::config::settings::Settings::of(&DEFAULTS)
+    DEFAULTS
         .entries()
         .iter()
         .map(|entry| entry.key)

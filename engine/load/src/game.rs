@@ -4,9 +4,9 @@ use std::fmt;
 use std::process::ExitCode;
 
 use drumfire::admin::Admin;
-use drumfire::hosting::{log, serve_admin, serve_metrics};
+use drumfire::hosting::{Host, Services, log};
 use drumfire::metrics::Metrics;
-use drumfire::settings::Settings;
+use drumfire::settings::{Section, Settings};
 use drumfire::{Config, Server};
 
 use crate::command::{self, Layers, Load, Merge, Tune};
@@ -14,16 +14,17 @@ use crate::error::Error;
 use crate::output::print;
 use crate::scenario::Scenario;
 
-type Serve = Box<dyn FnOnce(Server, &Settings) -> Result<(), drumfire::Error>>;
+type Serve = Box<dyn FnOnce(Server, &mut Host) -> Result<(), drumfire::Error>>;
 
-/// A game's bots and its server, as a program with the commands `load`, `tune`, `merge` and `serve`.
+/// A game's server and its bots, as one program with the commands `serve`, `config`, `load`, `tune` and `merge`.
 pub struct Game {
     scenario: Scenario,
-    config: Config,
-    serve: Option<Serve>,
+    defaults: Settings,
+    metrics: Metrics,
+    serve: Option<(Serve, Services)>,
 }
 
-/// Load tests and thread tuning for this game.
+/// This game's server, its load tests and its thread tuning.
 #[derive(Debug, clap::Parser)]
 #[command(after_help = command::AFTER_HELP)]
 enum Command {
@@ -33,6 +34,8 @@ enum Command {
     Tune(Tune),
     /// Add up the results of `load --part` into one summary and report
     Merge(Merge),
+    /// Print the effective settings and the thread-to-core plan
+    Config,
     /// Run the game's server
     Serve {
         /// Where to take players; [::]:7777 by default [setting: serve.listen]
@@ -47,60 +50,89 @@ enum Command {
 impl Game {
     /// Without a server, so that `load` needs an address.
     pub fn new(scenario: Scenario) -> Game {
-        Game { scenario, config: Config::default(), serve: None }
+        Game { scenario, defaults: Settings::default(), metrics: Metrics::new(), serve: None }
     }
 
     /// The game's id, channels and default settings, for its bots and its server alike.
-    pub fn with_config(self, config: Config) -> Game {
-        Game { config, ..self }
+    pub fn with_config(mut self, config: Config) -> Game {
+        self.defaults.engine = config;
+        self
     }
 
-    /// The game's loop, on a server that is bound with the settings. `load` and `tune` run it in a
-    /// new process of this program for each run, and end that process when they are done.
+    /// Adds settings of the game's own: see [`Settings::with_section`].
+    pub fn with_section<S: Section>(self) -> Game {
+        Game { defaults: self.defaults.with_section::<S>(), ..self }
+    }
+
+    /// The game's own counters, gauges and histograms, to be served beside the server's.
+    pub fn with_metrics(self, metrics: Metrics) -> Game {
+        Game { metrics, ..self }
+    }
+
+    /// The game's loop, on a server that is hosted as `drumfire serve` hosts its own. The loop returns once
+    /// [`Host::is_over`]. `load` and `tune` run it in a new process of this program for each run.
+    pub fn with_host(
+        self,
+        serve: impl FnOnce(Server, &mut Host) -> Result<(), drumfire::Error> + 'static,
+    ) -> Game {
+        Game { serve: Some((Box::new(serve), Services::default())), ..self }
+    }
+
+    /// Like [`with_host`](Self::with_host), for a loop that sees to signals and its fleet itself.
     pub fn with_server(
         self,
         serve: impl FnOnce(Server, &Settings) -> Result<(), drumfire::Error> + 'static,
     ) -> Game {
-        Game { serve: Some(Box::new(serve)), ..self }
+        let mut services = Services::default();
+        (services.signals, services.fleet, services.fit_memory) = (false, false, false);
+        let serve: Serve = Box::new(|server, host| serve(server, host.settings()));
+        Game { serve: Some((serve, services)), ..self }
     }
 
     /// Runs the command that the process's arguments name.
     pub fn main(self) -> ExitCode {
-        let Game { scenario, config, serve } = self;
+        let Game { scenario, defaults, metrics, serve } = self;
         let no_server = |remedy: &str| {
-            Error::Usage(format!("this program has no server; {remedy}use `Game::with_server`"))
+            Error::Usage(format!(
+                "this program has no server; {remedy}use `Game::with_host` or `Game::with_server`"
+            ))
         };
-        command::main(config, |command, layers| match (command, serve) {
+        command::main(defaults, |command, layers| match (command, serve) {
             (Command::Load(load), None) if !load.has_address() => {
                 Err(no_server("name one's address, or "))
             }
             (Command::Load(load), _) => load.run(&scenario, layers.load(&[])?),
             (Command::Merge(merge), _) => layers.load(&[]).and_then(|_| merge.run()),
+            (Command::Config, _) => command::print_config(&layers.load(&[])?),
             (_, None) => Err(no_server("")),
             (Command::Tune(tune), _) => tune.run(&scenario, &layers.load(&[])?),
             (Command::Serve { listen, watch_parent }, Some(serve)) => {
-                run_server(serve, layers, &listen, watch_parent)
+                run_server(serve, metrics, layers, &listen, watch_parent)
             }
         })
     }
 }
 
 fn run_server(
-    serve: Serve,
+    (serve, services): (Serve, Services),
+    metrics: Metrics,
     layers: &Layers,
     listen: &Option<String>,
     watch_parent: bool,
 ) -> Result<(), Error> {
     log::start_thread()?;
     let settings = layers.load(&[("--listen", "serve.listen", listen)])?;
-    let mut server = settings.bind()?;
-    let _admin = serve_admin(Admin::new(&mut server), &settings)?;
-    let _metrics = serve_metrics(Metrics::new().with_server(server.monitor()), &settings)?;
+    let mut host = Host::new(settings, services)?;
+    let mut server = host.settings().bind()?;
+    let admin = Admin::new(&mut server);
+    host.start(&server, admin, metrics)?;
     if watch_parent {
         command::watch_parent(server.monitor())?;
     }
     print(format_args!("listening on {}", server.local_addr()))?;
-    Ok(serve(server, &settings)?)
+    serve(server, &mut host)?;
+    host.finish();
+    Ok(())
 }
 
 impl fmt::Debug for Game {

@@ -45,6 +45,7 @@ mod report;
 mod run;
 mod scenario;
 mod server;
+mod settings;
 mod spec;
 mod summary;
 mod system;

@@ -10,6 +10,7 @@ use drumfire::{Config, ThreadlessClient, Ticket, TicketKey};
 use crate::bot::{Bot, Role};
 use crate::error::Error;
 use crate::scenario::Scenario;
+use crate::settings::LoadSettings;
 use crate::spec::{Link, MAX_LINKS, Spec};
 
 /// A ticket is minted just before its player dials, so this is mostly room for clocks that differ.
@@ -123,7 +124,7 @@ fn links(settings: &Settings, mix: &[(f64, String)]) -> Result<Vec<(Link, Config
         let mut settings = settings.clone();
         text.map_or(Ok(()), |text| settings.set(LINK, text, "--mix"))?;
         let name = settings.as_given(LINK).map(String::from);
-        let pinned = settings.program.pinned_key.into_iter();
+        let pinned = settings.section::<LoadSettings>()?.pinned_key.into_iter();
         let config = pinned.fold(settings.engine, Config::with_pinned_key);
         let model = drumfire_proto::config::settings::Settings::of(&config).link.as_ref();
         let ways = model.into_iter().flat_map(|path| [&path.up, &path.down]);

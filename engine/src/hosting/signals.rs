@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use drumfire_proto::config::server_keys;
 use drumfire_udp::{OnHangup, Signal, SignalHandler};
 
 use crate::Server;
@@ -65,7 +64,7 @@ fn reload(server: &Server, settings: &Settings) {
     match settings.ticket_keys() {
         Ok(keys) => {
             let count = keys.len();
-            let built_in = server_keys(&settings.engine).1.iter().cloned();
+            let built_in = settings.engine.ticket_keys().iter().cloned();
             server.set_ticket_keys(built_in.chain(keys));
             tracing::info!(count, "ticket keys reloaded");
         }

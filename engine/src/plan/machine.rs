@@ -3,7 +3,9 @@
 
 use std::path::{Path, PathBuf};
 
-use drumfire_proto::config::syntax::{Cores, Syntax};
+use drumfire_proto::config::syntax::Syntax;
+
+use crate::config::Cores;
 
 /// What this process may use of the machine.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -17,12 +17,12 @@ mod machine;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use drumfire_proto::config::settings::{Backend, Layout, Settings};
 use drumfire_proto::config::unusable;
 use drumfire_udp::SocketOptions;
 
 pub use self::cpu_locks::CpuLocks;
 pub use self::machine::{Core, Machine};
+use crate::config::{Backend, Layout, RuntimeSettings};
 use crate::{Config, ConfigError};
 
 /// The cores to plan for where they are shared and no quota says how many are ours.
@@ -89,7 +89,11 @@ impl ThreadPlan {
 impl Plan {
     /// The plan of a server that finds no other on its CPUs.
     pub fn new(config: &Config, machine: &Machine) -> Result<Plan, ConfigError> {
-        Plan::arrange(config, machine, Settings::of(config).shared_cores.unwrap_or(machine.shared))
+        Plan::arrange(
+            config,
+            machine,
+            RuntimeSettings::of(config).shared_cores.unwrap_or(machine.shared),
+        )
     }
 
     /// The plan of a server that is starting, and the locks, under `root`, that keep other servers
@@ -103,7 +107,7 @@ impl Plan {
         let mut cpus: Vec<_> = plan.threads.iter().filter_map(|thread| thread.cpu).collect();
         // Plans of any size share the last CPU, so of servers that start together one gets them all.
         cpus.sort_unstable_by(|a, b| b.cmp(a));
-        if check_named_cores(Settings::of(config), machine)? {
+        if check_named_cores(RuntimeSettings::of(config), machine)? {
             // Named cores are used whoever else has them.
             cpus.into_iter().for_each(|cpu| _ = locks.add(root, cpu));
             return Ok((plan, locks));
@@ -120,13 +124,13 @@ impl Plan {
     }
 
     fn arrange(config: &Config, machine: &Machine, shared: bool) -> Result<Plan, ConfigError> {
-        let it = Settings::of(config);
-        let named = check_named_cores(it, machine)?;
+        let settings = RuntimeSettings::of(config);
+        let named = check_named_cores(settings, machine)?;
         let budget = match machine.quota {
             None if shared => machine.budget().min(SHARED_BUDGET),
             _ => machine.budget(),
         };
-        let [mut receivers, shards, senders] = stage_counts(it, budget);
+        let [mut receivers, shards, senders] = stage_counts(settings, budget);
         if !socket_options(config).is_batched() {
             // Without SO_REUSEPORT there is one socket.
             receivers = 1;
@@ -137,31 +141,37 @@ impl Plan {
             threads.push(ThreadPlan { name: format!("df-{}", namesake.name()), roles, cpu });
         };
         let kinds = [
-            (Role::Receive as fn(usize) -> Role, receivers, &it.receiver_cores),
-            (Role::Shard, shards, &it.shard_cores),
-            (Role::Send, senders, &it.sender_cores),
+            (Role::Receive as fn(usize) -> Role, receivers, &settings.receiver_cores),
+            (Role::Shard, shards, &settings.shard_cores),
+            (Role::Send, senders, &settings.sender_cores),
         ];
-        match it.layout {
+        match settings.layout {
             Layout::Dedicated => kinds.iter().for_each(|(role, count, cores)| {
                 (0..*count).for_each(|n| add(role(n), vec![role(n)], cores, n));
             }),
             Layout::Compact => (0..receivers.max(shards).max(senders)).for_each(|n| {
                 let roles =
                     kinds.iter().filter(|(_, count, _)| n < *count).map(|(role, ..)| role(n));
-                add(Role::Shard(n), roles.collect(), &it.shard_cores, n);
+                add(Role::Shard(n), roles.collect(), &settings.shard_cores, n);
             }),
         }
-        add(Role::Control, vec![Role::Control], &it.controller_cores, 0);
+        add(Role::Control, vec![Role::Control], &settings.controller_cores, 0);
 
         let hot = threads.len() - 1;
-        if it.auto_affinity && !named && !shared && hot < budget && machine.quota.is_none() {
+        if settings.auto_affinity && !named && !shared && hot < budget && machine.quota.is_none() {
             // From the far end and node by node: the first cores take interrupts, and run the game.
             let mut cores: Vec<_> = machine.cores.iter().collect();
             cores.sort_by_key(|core| (core.node, core.cpus[0]));
             let last = &cores[cores.len() - hot..];
             threads.iter_mut().zip(last).for_each(|(thread, core)| thread.cpu = Some(core.cpus[0]));
         }
-        Ok(Plan { receivers, shards, senders, spin: it.spin && machine.quota.is_none(), threads })
+        Ok(Plan {
+            receivers,
+            shards,
+            senders,
+            spin: settings.spin && machine.quota.is_none(),
+            threads,
+        })
     }
 
     /// Whether receive stages and shards pair up, one count being a multiple of the other. The kernel
@@ -189,7 +199,8 @@ impl Plan {
 
 /// The options that a server or client with these settings gives its sockets.
 pub fn socket_options(config: &Config) -> SocketOptions {
-    let Settings { backend, offload, receive_buffer, send_buffer, .. } = *Settings::of(config);
+    let RuntimeSettings { backend, offload, receive_buffer, send_buffer, .. } =
+        *RuntimeSettings::of(config);
     let backend = match backend {
         // XDP works beside these sockets, and only for a server.
         Backend::Auto | Backend::Xdp => drumfire_udp::Backend::Auto,
@@ -199,9 +210,10 @@ pub fn socket_options(config: &Config) -> SocketOptions {
 }
 
 /// The engine takes half of the cores. Sending costs about as much as the other two stages together.
-fn stage_counts(it: &Settings, budget: usize) -> [usize; 3] {
-    let (share, asked) = ((budget / 2).clamp(1, 64), [it.receivers, it.shards, it.senders]);
-    let defaults = match it.layout {
+fn stage_counts(settings: &RuntimeSettings, budget: usize) -> [usize; 3] {
+    let (share, asked) =
+        ((budget / 2).clamp(1, 64), [settings.receivers, settings.shards, settings.senders]);
+    let defaults = match settings.layout {
         Layout::Dedicated => [share / 5, share / 3, share / 2],
         Layout::Compact => [asked.into_iter().flatten().max().unwrap_or(share); 3],
     };
@@ -209,13 +221,13 @@ fn stage_counts(it: &Settings, budget: usize) -> [usize; 3] {
 }
 
 /// Returns whether any core is named.
-fn check_named_cores(it: &Settings, machine: &Machine) -> Result<bool, ConfigError> {
+fn check_named_cores(settings: &RuntimeSettings, machine: &Machine) -> Result<bool, ConfigError> {
     let allowed = machine.cpus();
     let lists = [
-        ("affinity.receivers", &it.receiver_cores),
-        ("affinity.shards", &it.shard_cores),
-        ("affinity.senders", &it.sender_cores),
-        ("affinity.controller", &it.controller_cores),
+        ("affinity.receivers", &settings.receiver_cores),
+        ("affinity.shards", &settings.shard_cores),
+        ("affinity.senders", &settings.sender_cores),
+        ("affinity.controller", &settings.controller_cores),
     ];
     for (key, cores) in lists {
         if let Some(core) = cores.iter().find(|core| !allowed.contains(core)) {

@@ -3,7 +3,6 @@
 use std::net::ToSocketAddrs;
 use std::time::Duration;
 
-use drumfire_proto::config::settings::Settings;
 use drumfire_proto::rooms::{Command, MemberId, Request, Room, RoomEvent, To};
 use drumfire_proto::session::{NO_WELCOME, RoomSession};
 
@@ -25,7 +24,7 @@ impl RoomClient {
         config: Config,
         request: &Request,
     ) -> Result<RoomClient, Error> {
-        let session = RoomSession::new(Settings::of(&config).connect_timeout);
+        let session = RoomSession::new(config.connect_timeout());
         let client = Client::connect(server, request.apply(config)?)?;
         let mut joining = RoomClient { client, session };
         let frame = joining.client.poll()?;
@@ -59,7 +58,7 @@ impl RoomClient {
         config: Config,
         request: &Request,
     ) -> Result<RoomClient, Error> {
-        let session = RoomSession::new(Settings::of(&config).connect_timeout);
+        let session = RoomSession::new(config.connect_timeout());
         Ok(RoomClient { client: Client::begin_connect(server, request.apply(config)?)?, session })
     }
 

@@ -33,6 +33,7 @@ use super::shard::Shard;
 use super::shared::{Flags, ServerShared, ShardPort};
 use super::tunnels::Tunnels;
 use super::waker::{Handoff, Waker};
+use crate::config::RuntimeSettings;
 use crate::plan::{Plan, Role};
 use crate::runtime::stage_metrics::{MetricsRegistry, StageMetrics};
 use crate::{Config, ConfigError, PublicKey};
@@ -131,11 +132,12 @@ fn shared(
 ) -> Result<ServerShared, ConfigError> {
     let (protocol, settings) =
         (ProtocolConfig::new(config, Side::Server)?, Settings::of(config).clone());
+    let runtime = RuntimeSettings::of(config).clone();
     let handoffs = Vec::from_iter(wakers.iter().map(|waker| Arc::new(Handoff::new(waker.clone()))));
     let receiver = &wakers[plan.thread_of(Role::Receive(0))];
     let port = |shard| ShardPort {
-        datagrams: Queue::new(settings.queue_depth),
-        commands: Queue::new(settings.queue_depth),
+        datagrams: Queue::new(runtime.queue_depth),
+        commands: Queue::new(runtime.queue_depth),
         rate_updates: bounded(1),
         returns: Arc::default(),
         phase: Default::default(),
@@ -153,7 +155,7 @@ fn shared(
     Ok(ServerShared {
         shards: (0..plan.shards).map(port).collect(),
         senders: (0..plan.senders)
-            .map(|_| Queue::new(settings.queue_depth.min(SEND_DEPTH)))
+            .map(|_| Queue::new(runtime.queue_depth.min(SEND_DEPTH)))
             .collect(),
         reports: bounded(plan.shards),
         metrics: MetricsRegistry::new(plan.threads.iter().flat_map(|thread| thread.roles.clone())),
@@ -166,6 +168,7 @@ fn shared(
         tunnels: Tunnels::new(receiver.clone()),
         protocol,
         settings,
+        runtime,
         clock,
         sockets,
         handoffs,

@@ -60,7 +60,7 @@ impl Receive {
     ) -> Receive {
         let batches = wakers.into_iter().map(|waker| (Datagrams::default(), waker)).collect();
         Receive {
-            gather: Gather::new(shared.settings.gather),
+            gather: Gather::new(shared.runtime.gather),
             paused_until: Time::ZERO,
             arriving: PerWait::default(),
             may_wait_bytes: source.timestamped_capacity() as u64 / 3,

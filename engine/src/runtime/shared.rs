@@ -29,6 +29,7 @@ use super::shutdown::{Phase, SharedPhase};
 use super::tunnels::Tunnels;
 use super::usage::Usage;
 use super::waker::{Handoff, Waker};
+use crate::config::RuntimeSettings;
 use crate::runtime::datagrams::Datagrams;
 use crate::runtime::placement::Placement;
 use crate::runtime::stage_metrics::MetricsRegistry;
@@ -37,6 +38,7 @@ use crate::runtime::stage_metrics::MetricsRegistry;
 pub struct ServerShared {
     pub protocol: ProtocolConfig,
     pub settings: Settings,
+    pub runtime: RuntimeSettings,
     pub clock: Clock,
     pub shards: Vec<ShardPort>,
     pub senders: Vec<Queue<Outbound>>,

@@ -5,10 +5,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use crossbeam_utils::sync::Parker;
-use drumfire_proto::config::settings::{Backend, Settings, XdpMode};
 use drumfire_udp::{Reader, Socket, SocketPoller, Writer, XdpOptions, attach_xdp};
 
-use crate::Config;
+use crate::config::{Backend, Config, RuntimeSettings};
 use crate::plan::{Plan, Role, ThreadPlan, socket_options};
 use crate::runtime::backend::{Sink, Source};
 use crate::runtime::placement::STEERING;
@@ -25,7 +24,7 @@ pub struct Listening {
 
 impl Listening {
     pub fn open(address: SocketAddr, config: &Config, plan: &Plan) -> io::Result<Listening> {
-        let (options, settings) = (socket_options(config), Settings::of(config));
+        let (options, settings) = (socket_options(config), RuntimeSettings::of(config));
         let mut sockets = Socket::listen(address, plan.receivers, &options)?;
         // Any receive stage can hand a datagram to any shard, so this only saves work.
         if plan.is_steered()
@@ -37,12 +36,7 @@ impl Listening {
             sockets.iter().map(|_| Reader::new(&options, settings.receive_batch)).collect();
         let mut writers: Vec<_> = (0..plan.senders).map(|_| Writer::new(&options)).collect();
         if settings.backend == Backend::Xdp {
-            let mode = match settings.xdp_mode {
-                XdpMode::Auto => drumfire_udp::XdpMode::Auto,
-                XdpMode::Copy => drumfire_udp::XdpMode::Copy,
-                XdpMode::Generic => drumfire_udp::XdpMode::Generic,
-            };
-            let xdp = XdpOptions { device: &settings.device, mode };
+            let xdp = XdpOptions { device: &settings.device, mode: settings.xdp_mode };
             attach_xdp(&mut sockets, &mut readers, &mut writers, xdp, &options)?;
         }
         let sockets: Vec<_> = sockets.into_iter().map(Arc::new).collect();

@@ -1,10 +1,7 @@
 //! Keys as a server meets them: in files that the settings name, and never in the settings.
 
-use std::fmt::Display;
 use std::fs;
 use std::path::PathBuf;
-
-use drumfire_proto::config::server_keys;
 
 use super::key_file::{read_key, read_keys};
 use super::values::Settings;
@@ -54,7 +51,7 @@ impl Settings {
         let keys = self.ticket_keys()?;
         let config = keys.into_iter().fold(self.engine.clone(), Config::with_ticket_key);
         let required = config.get("tickets.required").is_some_and(|it| it == "true");
-        if required && server_keys(&config).1.is_empty() {
+        if required && config.ticket_keys().is_empty() {
             let advice = format!("needs {TICKET_KEYS}; `drumfire keygen ticket` makes one");
             return Err(self.fault("tickets.required", advice));
         }
@@ -67,11 +64,5 @@ impl Settings {
         let files = self.program.ticket_key_files.iter().map(|path| read_keys(path));
         let keys = files.collect::<Result<Vec<_>, _>>();
         keys.map(|keys| keys.concat()).map_err(|problem| self.fault(TICKET_KEYS, problem))
-    }
-
-    /// What is wrong with a setting, and where it came from.
-    pub fn fault(&self, key: &str, problem: impl Display) -> SettingsError {
-        let origin = self.origin(key).unwrap_or("default");
-        SettingsError::new(format!("{key} (from {origin}): {problem}"))
     }
 }

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use drumfire_proto::Config;
-use drumfire_proto::config::table::Entry;
+use drumfire_proto::config::section::Entry;
 
 use super::file;
 use super::keys::credentials;
@@ -58,10 +57,8 @@ impl Layers {
     }
 
     /// Reads the files, the environment and the pairs, over the game's own defaults and channels.
-    pub fn load(&self, defaults: Config) -> Result<Settings, SettingsError> {
-        let mut settings = Settings::default();
-        settings.engine = defaults;
-        self.load_over(settings)
+    pub fn load(&self, defaults: impl Into<Settings>) -> Result<Settings, SettingsError> {
+        self.load_over(defaults.into())
     }
 
     /// The same over settings that the game has changed, such as its own default for `serve.listen`.
@@ -95,7 +92,7 @@ impl Layers {
 impl Settings {
     /// Reads every layer of this process over the game's own defaults and channels. Arguments other
     /// than `--config` and `--set` are left for the game.
-    pub fn load(defaults: Config) -> Result<Settings, SettingsError> {
+    pub fn load(defaults: impl Into<Settings>) -> Result<Settings, SettingsError> {
         Layers::from_args(std::env::args_os().skip(1))?.0.load(defaults)
     }
 
@@ -139,6 +136,8 @@ fn unquoted(value: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Config;
+    use crate::settings::syntax::{Count, Number};
 
     #[test]
     fn a_game_keeps_its_own_arguments() {
@@ -161,5 +160,34 @@ mod tests {
             load("threads.shard=2").unwrap_err().to_string(),
             "threads.shard (from --set): no such setting; did you mean threads.shards?"
         );
+    }
+
+    crate::settings::section! {
+        struct Rules {
+            "rules.teams" teams: u8 = "2", Count(1, 8), "How many teams play.";
+            "rules.gravity" gravity: f64 = "9.8", Number(-50.0, 50.0), "Downward.";
+        }
+    }
+
+    #[test]
+    fn a_games_own_section_is_set_checked_and_listed_as_the_engines_are() {
+        let load = |pair| {
+            Layers::from_args(["--set", pair])
+                .unwrap()
+                .0
+                .load(Settings::default().with_section::<Rules>())
+        };
+        let settings = load("Rules.Gravity=-1.5").unwrap();
+        let Rules { teams, gravity } = settings.section().unwrap();
+        assert_eq!((teams, gravity), (2, -1.5));
+        assert!(
+            settings.entries().iter().any(|it| it.key == "rules.gravity" && it.value == "-1.5")
+        );
+        for (pair, words) in
+            [("rules.teams=9", "from 1 to 8"), ("rules.team=2", "mean rules.teams?")]
+        {
+            assert!(load(pair).unwrap_err().to_string().contains(words), "{pair}");
+        }
+        load("web.root=site").expect("a file of the drumfire program works as it is");
     }
 }

@@ -9,21 +9,25 @@
 //! let server = settings.bind()?;
 //! # Ok::<(), drumfire::Error>(())
 //! ```
+//!
+//! A game declares settings of its own with [`section!`], and adds them with [`Settings::with_section`].
 
 mod file;
 mod key_file;
 mod keys;
 mod layers;
 mod program;
-mod syntax;
+pub mod syntax;
 mod values;
 
 #[doc(inline)]
-pub use drumfire_proto::config::table::Entry;
+pub use drumfire_proto::config::section::{Entry, Section};
+#[doc(inline)]
+pub use drumfire_proto::section;
 
 pub use self::key_file::{read_key, read_keys};
 pub use self::layers::Layers;
-pub use self::program::{GameName, Program};
+pub use self::program::Program;
 pub use self::syntax::Listen;
 pub use self::values::Settings;
 pub use crate::error::SettingsError;

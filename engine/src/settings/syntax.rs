@@ -1,10 +1,12 @@
-//! How addresses, paths and public keys are written in settings.
+//! How the values of settings are written, for a [`section!`](super::section). Case and surrounding space
+//! matter only in text and paths.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use drumfire_proto::PublicKey;
-use drumfire_proto::config::syntax::Syntax;
+pub use drumfire_proto::config::syntax::{
+    Choice, Count, Flag, Number, Or, Size, Span, Syntax, Text,
+};
 
 /// An address to listen on. A port alone is on this IP address.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +39,7 @@ pub enum Listen {
     At(SocketAddr),
 }
 
-pub struct ListenSyntax;
+pub(super) struct ListenSyntax;
 
 impl Syntax for ListenSyntax {
     type Value = Listen;
@@ -110,22 +112,5 @@ impl Syntax for Files {
     }
     fn allowed(&self) -> String {
         "a list of files' paths".into()
-    }
-}
-
-/// A server's public key, or nothing.
-#[derive(Clone, Copy, Debug)]
-pub struct Pin;
-
-impl Syntax for Pin {
-    type Value = Option<PublicKey>;
-    fn parse(&self, text: &str) -> Option<Option<PublicKey>> {
-        if text.is_empty() { Some(None) } else { text.parse().ok().map(Some) }
-    }
-    fn show(&self, value: &Option<PublicKey>) -> String {
-        value.iter().map(PublicKey::to_string).collect()
-    }
-    fn allowed(&self) -> String {
-        "a public key as `drumfire keygen` prints it, or empty".into()
     }
 }

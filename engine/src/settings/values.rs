@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use drumfire_proto::config::table::{Entry, Table};
-use drumfire_proto::{Config, ConfigError};
+use drumfire_proto::config::section::{Entry, Section};
 
 use super::file::normal;
 use super::program::Program;
 use crate::error::SettingsError;
 use crate::secrecy::holds_secret;
+use crate::{Config, ConfigError};
 
 pub const PREFIX: &str = "DRUMFIRE_";
+/// The keys that the `drumfire` program's other crates declare begin so. Where those crates are missing
+/// the keys are kept as text, so that one file serves both that program and a game on the library.
+const DECLARED_ELSEWHERE: [&str; 4] = ["web.", "load.", "arena.", "serve.game"];
 
 /// Every setting, and where each came from. The default has read no layer.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +26,20 @@ pub struct Settings {
     pub(super) empty_files: Vec<PathBuf>,
     /// By key, those that were set.
     changes: BTreeMap<String, Change>,
+    added: Vec<AddedSection>,
+}
+
+/// A [`Section`], whose values are in the `changes`.
+#[derive(Clone, Copy, Debug)]
+struct AddedSection {
+    accepts: fn(key: &str, value: &str) -> bool,
+    entries: fn(&Settings) -> Vec<Entry>,
+}
+
+impl From<Config> for Settings {
+    fn from(engine: Config) -> Settings {
+        Settings { engine, ..Settings::default() }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -32,24 +49,70 @@ struct Change {
 }
 
 impl Settings {
-    /// Changes a setting of the program's or the engine's. `origin` completes "from ...".
-    pub fn set(&mut self, key: &str, value: &str, origin: &str) -> Result<(), SettingsError> {
-        if holds_secret(value) {
-            let advice = "holds a secret; keep it in a file, and give the file's path";
-            return Err(SettingsError::new(format!("{key} (from {origin}): {advice}")));
+    /// Adds a section of the game's own, before the layers are read. Its keys then work in every layer,
+    /// with the same checks and messages as the engine's.
+    ///
+    /// # Panics
+    /// If one of its keys is taken, or is not of the form `section.name` in lower case.
+    pub fn with_section<S: Section>(mut self) -> Settings {
+        let taken = self.entries();
+        for Entry { key, .. } in S::default().entries() {
+            let is_sound =
+                key.matches('.').count() == 1 && normal(key) == key && !key.contains("__");
+            assert!(is_sound, "the key {key:?} is not of the form section.name, in lower case");
+            assert!(taken.iter().all(|entry| entry.key != key), "the key {key:?} is taken");
         }
+        self.added.push(AddedSection {
+            accepts: |key, value| S::default().set(key, value) == Some(Ok(())),
+            entries: |settings| settings.section::<S>().unwrap_or_default().entries(),
+        });
+        self
+    }
+
+    /// A section's values. It cannot fail for one that was [added](Self::with_section) before they were set.
+    pub fn section<S: Section>(&self) -> Result<S, SettingsError> {
+        let mut section = S::default();
+        for (key, Change { value, .. }) in &self.changes {
+            if let Some(Err(allowed)) = section.set(key, value) {
+                return Err(self.fault(key, format!("must be {allowed}; not {value:?}")));
+            }
+        }
+        Ok(section)
+    }
+
+    /// Changes one setting. `origin` completes "from ...".
+    pub fn set(&mut self, key: &str, value: &str, origin: &str) -> Result<(), SettingsError> {
         let key = normal(key);
-        if self.program.set(&key, value).is_some_and(|outcome| outcome.is_ok())
-            || self.engine.set(&key, value).is_ok()
-        {
+        let problem = if holds_secret(value) {
+            "holds a secret; keep it in a file, and give the file's path".into()
+        } else if self.try_set(&key, value) {
             self.changes.insert(key, Change { value: value.into(), origin: origin.into() });
             return Ok(());
-        }
-        let problem = match self.entries().iter().find(|entry| entry.key == key) {
-            Some(entry) => format!("must be {}; not {value:?}", entry.allowed),
-            None => format!("no such setting; {}", self.suggestion(&key)),
+        } else if let Some(entry) = self.entries().iter().find(|entry| entry.key == key) {
+            format!("must be {}; not {value:?}", entry.allowed)
+        } else {
+            format!("no such setting; {}", self.suggestion(&key))
         };
         Err(SettingsError::new(format!("{key} (from {origin}): {problem}")))
+    }
+
+    fn try_set(&mut self, key: &str, value: &str) -> bool {
+        let is_elsewhere = |settings: &Settings| {
+            let start = DECLARED_ELSEWHERE.iter().find(|start| key.starts_with(*start));
+            start.is_some_and(|start| {
+                !settings.entries().iter().any(|entry| entry.key.starts_with(start))
+            })
+        };
+        self.program.set(key, value).or_else(|| self.program.rooms.set(key, value)) == Some(Ok(()))
+            || self.engine.set(key, value).is_ok()
+            || self.added.iter().any(|section| (section.accepts)(key, value))
+            || is_elsewhere(self)
+    }
+
+    /// What is wrong with a setting, and where it came from.
+    pub fn fault(&self, key: &str, problem: impl std::fmt::Display) -> SettingsError {
+        let origin = self.origin(key).unwrap_or("default");
+        SettingsError::new(format!("{key} (from {origin}): {problem}"))
     }
 
     fn suggestion(&self, key: &str) -> String {
@@ -69,13 +132,18 @@ impl Settings {
         }
     }
 
-    /// Every setting as it stands: the program's, then the engine's.
+    /// Every setting as it stands: the program's, those of added sections, and the engine's.
     pub fn entries(&self) -> Vec<Entry> {
-        [
-            self.program.entries(),
-            drumfire_proto::config::settings::Settings::of(&self.engine).entries(),
-        ]
-        .concat()
+        let added = self.added.iter().flat_map(|section| (section.entries)(self)).collect();
+        let mut entries =
+            [self.program.entries(), added, self.program.rooms.entries(), self.engine.entries()]
+                .concat();
+        // A number that is what `auto` comes to here must stay that number on another machine.
+        for entry in entries.iter_mut().filter(|entry| entry.value == "auto") {
+            let given = self.as_given(entry.key).and_then(|text| text.trim().parse::<u64>().ok());
+            entry.value = given.map_or("auto".into(), |number| number.to_string());
+        }
+        entries
     }
 
     /// The same by section, since the program and the engine share some.

@@ -2,28 +2,53 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use bytes::Bytes;
+use drumfire::settings::syntax::{Address, Count, File, Or, Span, Words};
+use drumfire::settings::{Section, section};
+
+section! {
+    /// The settings under `web`, for `Settings::with_section`.
+    #[non_exhaustive]
+    pub struct WebSettings {
+        "web.listen" listen: Option<SocketAddr> = "off", Or("off", Address(Ipv6Addr::UNSPECIFIED.into())),
+            "Where `serve` takes browsers: this port on TCP and on UDP, so not the game's own.";
+        "web.origins" origins: Vec<String> = "", Words,
+            "The sites whose pages may connect, beside the gateway's own, such as https://game.example.com or https://*.example.com. With * any may.";
+        "web.trusted_proxies" trusted_proxies: Vec<String> = "", Words,
+            "The addresses and networks of reverse proxies, such as 127.0.0.1 or 10.0.0.0/8. Their X-Forwarded-For gives each player's address, and nobody else's is believed.";
+        "web.webtransport_port" webtransport_port: Option<Option<u16>> = "auto",
+            Or("auto", Or("off", Count(1, 65_535))),
+            "The UDP port at which pages find WebTransport: by default the port that the page used, or behind a proxy the gateway's own. With off they use WebSocket at once.";
+        "web.root" root: Option<PathBuf> = "", File,
+            "A directory whose files the gateway serves.";
+        "web.certificate_file" certificate_file: Option<PathBuf> = "", File,
+            "The gateway's certificate chain, as PEM, read again when it changes. Without one it serves plain HTTP, and makes its own certificate for WebTransport.";
+        "web.key_file" key_file: Option<PathBuf> = "", File,
+            "The private key of that certificate, as PEM.";
+        "web.max_connections" max_connections: Option<usize> = "auto", Or("auto", Count(1, 4_000_000)),
+            "The gateway's TCP and QUIC connections: by default 1024 more than limits.max_players. At the limit, a new one replaces the oldest that has no player.";
+        "web.connections_per_address" connections_per_address: usize = "256", Count(1, 4_000_000),
+            "The connections of one IPv4 address or IPv6 /64. 127.0.0.1 and ::1 are exempt.";
+        "web.handshake_timeout" handshake_timeout: Duration = "10s", Span(100, 600_000),
+            "How long a connection may take over each of TLS, a request and joining the game.";
+        "web.datagrams_per_second" datagrams_per_second: usize = "20000", Count(100, 100_000_000),
+            "The datagrams that the gateway reads from one browser.";
+        "web.threads" threads: usize = "1", Count(1, 128),
+            "The gateway's threads.";
+    }
+}
 
 /// A gateway's certificate, files, origins and limits. [`Gateway::start`](crate::Gateway::start)
 /// checks them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct WebConfig {
-    pub(crate) origins: Vec<String>,
-    pub(crate) trusted_proxies: Vec<String>,
-    pub(crate) webtransport_port: PublicPort,
-    pub(crate) root: Option<PathBuf>,
+    pub(crate) settings: WebSettings,
     pub(crate) files: HashMap<String, Bytes>,
-    /// The chain's file and the key's.
-    pub(crate) certificate: Option<(PathBuf, PathBuf)>,
-    pub(crate) max_connections: Option<usize>,
-    pub(crate) connections_per_address: usize,
-    pub(crate) handshake_timeout: Duration,
-    pub(crate) datagrams_per_second: usize,
-    pub(crate) threads: usize,
 }
 
 /// Where pages are told to find WebTransport.
@@ -34,49 +59,31 @@ pub(crate) enum PublicPort {
     At(u16),
 }
 
-impl Default for WebConfig {
-    fn default() -> WebConfig {
-        WebConfig {
-            origins: Vec::new(),
-            trusted_proxies: Vec::new(),
-            webtransport_port: PublicPort::Auto,
-            root: None,
-            files: HashMap::new(),
-            certificate: None,
-            max_connections: None,
-            connections_per_address: 256,
-            handshake_timeout: Duration::from_secs(10),
-            datagrams_per_second: 20_000,
-            threads: 1,
-        }
-    }
-}
-
 impl WebConfig {
     /// Also lets the pages of this site connect, such as `https://game.example.com`.
     /// `https://*.example.com` is every site under that name, and `*` is any.
     pub fn with_origin(mut self, origin: impl Into<String>) -> WebConfig {
-        self.origins.push(origin.into());
+        self.settings.origins.push(origin.into());
         self
     }
 
     /// Believes the `X-Forwarded-For` of a reverse proxy at this address, or in a network such as
     /// `10.0.0.0/8`.
     pub fn with_trusted_proxy(mut self, network: impl Into<String>) -> WebConfig {
-        self.trusted_proxies.push(network.into());
+        self.settings.trusted_proxies.push(network.into());
         self
     }
 
     /// Sends pages to this UDP port for WebTransport, or with `None` to WebSocket. Unless set, it is the
     /// port that the page used, or behind a proxy the gateway's own.
     pub fn with_webtransport_port(mut self, port: Option<u16>) -> WebConfig {
-        self.webtransport_port = port.map_or(PublicPort::Off, PublicPort::At);
+        self.settings.webtransport_port = Some(port);
         self
     }
 
     /// Serves the files in this directory, but no hidden one, and none that a link leads out to.
     pub fn with_root(mut self, directory: impl Into<PathBuf>) -> WebConfig {
-        self.root = Some(directory.into());
+        self.settings.root = Some(directory.into());
         self
     }
 
@@ -92,55 +99,65 @@ impl WebConfig {
         chain_file: impl Into<PathBuf>,
         key_file: impl Into<PathBuf>,
     ) -> WebConfig {
-        self.certificate = Some((chain_file.into(), key_file.into()));
+        self.settings.certificate_file = Some(chain_file.into());
+        self.settings.key_file = Some(key_file.into());
         self
     }
 
     /// The most TCP and QUIC connections; unless set, 1,024 more than the server's most players.
     pub fn with_max_connections(mut self, connections: usize) -> WebConfig {
-        self.max_connections = Some(connections);
+        self.settings.max_connections = Some(connections);
         self
     }
 
-    /// The most connections of one IPv4 address or IPv6 /64; 256 unless set.
+    /// The most connections of one IPv4 address or IPv6 /64.
     pub fn with_connections_per_address(mut self, connections: usize) -> WebConfig {
-        self.connections_per_address = connections;
+        self.settings.connections_per_address = connections;
         self
     }
 
-    /// How long each of TLS, a request and joining the game may take; ten seconds unless set.
+    /// How long each of TLS, a request and joining the game may take.
     pub fn with_handshake_timeout(mut self, timeout: Duration) -> WebConfig {
-        self.handshake_timeout = timeout;
+        self.settings.handshake_timeout = timeout;
         self
     }
 
-    /// The most datagrams that are read from one browser; 20,000 a second unless set.
+    /// The most datagrams that are read from one browser in a second.
     pub fn with_datagrams_per_second(mut self, datagrams: usize) -> WebConfig {
-        self.datagrams_per_second = datagrams;
+        self.settings.datagrams_per_second = datagrams;
         self
     }
 
-    /// The threads that carry the datagrams; one unless set.
+    /// The threads that carry the datagrams.
     pub fn with_threads(mut self, threads: usize) -> WebConfig {
-        self.threads = threads;
+        self.settings.threads = threads;
         self
+    }
+
+    pub(crate) fn public_port(&self) -> PublicPort {
+        let stated = |port: Option<u16>| port.map_or(PublicPort::Off, PublicPort::At);
+        self.settings.webtransport_port.map_or(PublicPort::Auto, stated)
     }
 
     /// Holds each number to the range of its setting.
     pub(crate) fn check(&self) -> Result<(), Fault> {
-        let millis = self.handshake_timeout.as_millis().try_into().unwrap_or(usize::MAX);
-        let numbers = [
-            ("web.max_connections", self.max_connections.unwrap_or(1), 1, 4_000_000, ""),
-            ("web.connections_per_address", self.connections_per_address, 1, 4_000_000, ""),
-            ("web.handshake_timeout", millis, 100, 600_000, " ms"),
-            ("web.datagrams_per_second", self.datagrams_per_second, 100, 100_000_000, ""),
-            ("web.threads", self.threads, 1, 128, ""),
-        ];
-        numbers.into_iter().try_for_each(|(key, value, least, most, unit)| {
-            let fault =
-                || Fault::new(key, format!("must be from {least} to {most}{unit}, not {value}"));
-            (least..=most).contains(&value).then_some(()).ok_or_else(fault)
-        })
+        match (
+            self.settings.out_of_range(),
+            &self.settings.certificate_file,
+            &self.settings.key_file,
+        ) {
+            (Some(entry), ..) => Err(Fault::new(
+                entry.key,
+                format!("must be {}; not {}", entry.allowed, entry.value),
+            )),
+            (_, Some(_), None) => {
+                Err(Fault::new("web.certificate_file", "needs web.key_file".into()))
+            }
+            (_, None, Some(_)) => {
+                Err(Fault::new("web.key_file", "needs web.certificate_file".into()))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -80,7 +80,7 @@ impl Gateway {
             )
         })?;
         let address = tcp.local_addr()?;
-        let threads = config.threads;
+        let threads = config.settings.threads;
         let gateway = Gateway { address, certificates: site.certificates.clone() };
         // This gives any warning about the certificate at once.
         site.certificates.refresh(SystemTime::now());
@@ -150,8 +150,11 @@ impl Gateway {
 fn share(server: &Server, address: SocketAddr, config: &WebConfig, site: Site) -> Shared {
     let (port, counters) = (Port::of(server), Arc::<Counters>::default());
     let limits = Limits {
-        connections: config.max_connections.unwrap_or(port.max_players() + SPARE_CONNECTIONS),
-        per_host: config.connections_per_address,
+        connections: config
+            .settings
+            .max_connections
+            .unwrap_or(port.max_players() + SPARE_CONNECTIONS),
+        per_host: config.settings.connections_per_address,
         // The rest of the process needs files too.
         open_files: sockets::free_files() / 8 * 7,
     };
@@ -163,9 +166,9 @@ fn share(server: &Server, address: SocketAddr, config: &WebConfig, site: Site) -
         server: port,
         server_key: server.public_key(),
         address,
-        webtransport_port: config.webtransport_port,
-        handshake_timeout: config.handshake_timeout,
-        datagrams_per_second: config.datagrams_per_second,
+        webtransport_port: config.public_port(),
+        handshake_timeout: config.settings.handshake_timeout,
+        datagrams_per_second: config.settings.datagrams_per_second,
         admission: Arc::new(Admission::new(limits, counters.clone())),
         outlets: Default::default(),
         site,

@@ -34,7 +34,7 @@ mod warning;
 mod websocket;
 mod webtransport;
 
-pub use self::config::WebConfig;
+pub use self::config::{WebConfig, WebSettings};
 pub use self::gateway::Gateway;
 #[cfg(feature = "settings")]
 pub use self::settings::{check_web, serve_web};

@@ -43,11 +43,13 @@ pub struct Site {
 impl Site {
     pub fn new(config: &WebConfig) -> Result<Site, Fault> {
         config.check()?;
-        let certificates = Arc::new(Certificates::new(config.certificate.clone())?);
+        let certificates = Arc::new(Certificates::new(
+            config.settings.certificate_file.clone().zip(config.settings.key_file.clone()),
+        )?);
         Ok(Site {
-            files: Files::new(config.root.clone(), config.files.clone())?,
-            origins: Origins::new(&config.origins, certificates.clone())?,
-            proxies: Proxies::new(&config.trusted_proxies)?,
+            files: Files::new(config.settings.root.clone(), config.files.clone())?,
+            origins: Origins::new(&config.settings.origins, certificates.clone())?,
+            proxies: Proxies::new(&config.settings.trusted_proxies)?,
             certificates,
         })
     }

@@ -11,7 +11,7 @@ use drumfire_load::Scenario;
 use drumfire_load::command::{Load, Tune};
 
 use crate::failure::Failure;
-use crate::settings::{Layers, Settings};
+use crate::settings::{Games, Layers, Settings};
 
 const TICK_RATE: &str = "arena.tick_rate";
 
@@ -49,7 +49,7 @@ pub fn tune(args: Tune, layers: &Layers) -> Result<(), Failure> {
 }
 
 fn scenario(name: ScenarioName, settings: &Settings) -> Scenario {
-    let rate = settings.program.tick_rate as u32;
+    let rate = settings.section::<Games>().unwrap_or_default().tick_rate.into();
     let (game, scenario) = match name {
         ScenarioName::Arena => {
             ("arena", Scenario::new("arena", arena::Arena::new).with_tick_rate(rate))

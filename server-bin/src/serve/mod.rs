@@ -2,7 +2,6 @@
 
 pub mod arena;
 pub mod echo;
-mod memory_limit;
 mod page;
 mod replies;
 mod rooms;
@@ -12,17 +11,15 @@ use std::time::Duration;
 
 use drumfire::admin::Admin;
 use drumfire::beacon::Beacon;
-use drumfire::hosting::{Drain, FleetMember, serve_admin, serve_metrics};
+use drumfire::hosting::{Host, Services};
 use drumfire::metrics::Metrics;
-use drumfire::plan::Machine;
 use drumfire::rooms::Relay;
-pub use drumfire::settings::GameName;
 use drumfire::{Error, Server};
 use drumfire_web::serve_web;
 
 use crate::failure::Failure;
 use crate::log;
-use crate::settings::Layers;
+use crate::settings::{GameName, Games, Layers};
 
 /// The longest that a game with nothing to do waits before its step returns.
 const IDLE_WAIT: Duration = Duration::from_millis(250);
@@ -76,29 +73,31 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
         ("--beacon", "serve.beacon", &args.beacon),
         ("--web", "web.listen", &args.web),
     ])?;
-    memory_limit::fit(&mut settings, Machine::detect().memory)?;
-    let mut fleet = FleetMember::join(&mut settings)?;
-    if settings.program.game == GameName::Rooms {
-        settings.engine = settings.program.relay_config().apply(settings.engine);
+    let games: Games = settings.section()?;
+    if games.game == GameName::Rooms {
+        settings.engine = settings.program.rooms.apply(settings.engine);
     }
+    let mut host = Host::new(settings, Services::default())?;
+    let settings = host.settings().clone();
     let mut server = settings.bind()?;
-    let mut game: Box<dyn Game> = match settings.program.game {
+    let mut game: Box<dyn Game> = match games.game {
         GameName::Rooms => Box::new(Relay::start(&mut server, settings.program.relay_config())?),
-        GameName::Arena => Box::new(arena::Arena::new(settings.program.tick_rate as u16)?),
+        GameName::Arena => Box::new(arena::Arena::new(games.tick_rate)?),
         GameName::Echo => Box::new(echo::Echo::default()),
     };
-    let _admin = serve_admin(game.describe(Admin::new(&mut server)), &settings)?;
-    let mut drain = Drain::on_signal(&server, &settings)?;
-    if args.watch_parent {
-        drumfire_load::command::watch_parent(server.monitor())?;
-    }
     let limit = NonZeroU32::new(settings.program.beacon_limit as u32).expect("it is at least 1");
     let beacon =
         settings.program.serve_beacon.map(|at| Beacon::bind_limited(at, limit)).transpose()?;
-    let gateway = serve_web(&server, page::web_config(&settings), &settings)?;
-    let subjects = game.measure(Metrics::new().with_server(server.monitor()));
-    let _metrics = serve_metrics(beacon.iter().fold(subjects, Metrics::with_beacon), &settings)?;
-    fleet.follow(&server);
+    let admin = game.describe(Admin::new(&mut server));
+    host.start(
+        &server,
+        admin,
+        beacon.iter().fold(game.measure(Metrics::new()), Metrics::with_beacon),
+    )?;
+    let gateway = serve_web(&server, page::web_config(games.game, &settings)?, &settings)?;
+    if args.watch_parent {
+        drumfire_load::command::watch_parent(server.monitor())?;
+    }
     // The first line on stdout, and written once all is ready: scripts wait for it.
     log::announce(format!("listening on {}", server.local_addr()))?;
     if let Some(gateway) = &gateway {
@@ -107,12 +106,11 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     if settings.program.key_file.is_some() {
         tracing::info!(public_key = %server.public_key(), "clients can pin this server");
     }
-    while !drain.is_over(&server) {
+    while !host.is_over(&server) {
         game.step(&mut server)?;
-        fleet.follow(&server);
     }
     game.end(&mut server)?;
     drop(server);
-    fleet.leave();
+    host.finish();
     Ok(())
 }

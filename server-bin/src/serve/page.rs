@@ -1,27 +1,29 @@
 //! The files that the program's gateway serves by itself: the browser client under `client/`, and
 //! the arena's page. `build.rs` builds them in, once `cargo web-client` has made them.
 
-use drumfire::settings::{GameName, Settings};
-use drumfire_web::WebConfig;
+use drumfire_web::{WebConfig, WebSettings};
+
+use crate::failure::Failure;
+use crate::settings::{GameName, Settings};
 
 type Files = &'static [(&'static str, &'static [u8])];
 
 const BUILT: Files = include!(concat!(env!("OUT_DIR"), "/page.rs"));
 const UNBUILT: &str = include_str!("../../page/unbuilt.html");
 
-pub fn web_config(settings: &Settings) -> WebConfig {
-    let program = &settings.program;
-    if BUILT.is_empty() && program.web.is_some() && program.web_root.is_none() {
+pub fn web_config(game: GameName, settings: &Settings) -> Result<WebConfig, Failure> {
+    let web: WebSettings = settings.section()?;
+    if BUILT.is_empty() && web.listen.is_some() && web.root.is_none() {
         tracing::warn!(
             "the browser client is not built in: run `cargo web-client`, and build again"
         );
     }
-    let files = files(BUILT, settings).into_iter();
-    files.fold(WebConfig::default(), |config, (path, bytes)| config.with_file(path, bytes))
+    let files = files(BUILT, game, settings).into_iter();
+    Ok(files.fold(WebConfig::default(), |config, (path, bytes)| config.with_file(path, bytes)))
 }
 
-fn files(built: Files, settings: &Settings) -> Vec<(&'static str, bytes::Bytes)> {
-    let is_arena = settings.program.game == GameName::Arena;
+fn files(built: Files, game: GameName, settings: &Settings) -> Vec<(&'static str, bytes::Bytes)> {
+    let is_arena = game == GameName::Arena;
     let wanted = built.iter().filter(|(path, _)| is_arena || path.starts_with("client/"));
     let mut files: Vec<_> = wanted.map(|&(path, bytes)| (path, bytes.into())).collect();
     if is_arena && built.is_empty() {
@@ -39,9 +41,7 @@ mod tests {
     use super::*;
 
     fn served(built: Files, game: GameName) -> Vec<(&'static str, bytes::Bytes)> {
-        let mut settings = Settings::default();
-        settings.program.game = game;
-        files(built, &settings)
+        files(built, game, &Settings::default())
     }
 
     #[test]

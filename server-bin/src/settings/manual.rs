@@ -2,12 +2,16 @@
 
 use super::Settings;
 
-const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference");
+fn every_section() -> Settings {
+    super::defaults().with_section::<drumfire_load::command::LoadSettings>()
+}
+
+const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
 const HEADING: &str = "\n## Reference\n";
 
 fn reference() -> String {
     let mut text = String::new();
-    for (section, entries) in Settings::default().sections() {
+    for (section, entries) in every_section().sections() {
         text += &format!(
             "\n### {section}\n\n| Key | Default | Allowed | Meaning |\n|---|---|---|---|\n"
         );
@@ -22,7 +26,7 @@ fn reference() -> String {
 
 #[test]
 fn the_manual_has_every_key_default_and_range() {
-    let path = format!("{DOCS}/settings.md");
+    let path = format!("{DOCS}/reference/settings.md");
     let manual = std::fs::read_to_string(&path).unwrap();
     let ((prose, listed), reference) = (manual.split_once(HEADING).unwrap(), reference());
     if std::env::var_os("UPDATE_DOCS").is_some() {
@@ -38,8 +42,9 @@ fn the_manual_has_every_key_default_and_range() {
 
 #[test]
 fn the_guides_name_only_settings_that_exist() {
-    let sections = Settings::default().sections();
-    for page in ["drain", "load", "rooms", "tickets", "tuning"] {
+    let sections = every_section().sections();
+    for page in ["operate/drain", "operate/load", "guide/rooms", "guide/tickets", "operate/tuning"]
+    {
         let text = std::fs::read_to_string(format!("{DOCS}/{page}.md")).unwrap();
         let words = text.split(|c: char| !c.is_ascii_lowercase() && c != '_' && c != '.');
         for word in words.map(|word| word.trim_end_matches('.')) {

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use drumfire::Config;
 use drumfire::settings::Settings;
 
 use crate::error::Error;
@@ -21,7 +20,7 @@ pub struct LayerArgs {
 /// The game's defaults, and what the command line says about settings.
 #[derive(Clone, Debug)]
 pub struct Layers {
-    defaults: Config,
+    defaults: Settings,
     given: drumfire::settings::Layers,
 }
 
@@ -29,7 +28,7 @@ pub struct Layers {
 pub type Flag<'a> = (&'a str, &'a str, &'a Option<String>);
 
 impl Layers {
-    pub(super) fn new(defaults: Config, args: Vec<LayerArgs>) -> Layers {
+    pub(super) fn new(defaults: Settings, args: Vec<LayerArgs>) -> Layers {
         let mut given = drumfire::settings::Layers::default();
         for LayerArgs { config, set } in args {
             given.config.extend(config);

@@ -4,6 +4,7 @@
 //! To start its own server, `load` runs this program as `serve --watch-parent`, with the settings in
 //! variables. That command must call [`watch_parent`] and then print `listening on ADDR`.
 
+mod config;
 mod layers;
 mod load;
 mod merge;
@@ -15,10 +16,10 @@ use std::iter::successors;
 use std::process::ExitCode;
 
 use clap::{Args, FromArgMatches, Parser};
-use drumfire::Config;
 use drumfire::hosting::log;
-use drumfire::settings::{holds_secret, redact};
+use drumfire::settings::{Settings, holds_secret, redact};
 
+pub use self::config::print_config;
 use self::layers::LayerArgs;
 pub use self::layers::Layers;
 pub use self::load::Load;
@@ -26,6 +27,8 @@ pub use self::merge::Merge;
 pub use self::tune::Tune;
 use crate::error::Error;
 pub use crate::server::parent_watchdog::watch_parent;
+#[doc(hidden)]
+pub use crate::settings::LoadSettings;
 use crate::system::survive_size_limit;
 
 /// What every command's help can end with.
@@ -37,10 +40,10 @@ Exit status: 0 on success, 1 on failure, 2 on wrong usage or settings.";
 /// Parses the process's arguments, with `--config` and `--set` added to every command, and runs
 /// them. A failure becomes one line on stderr and an exit status.
 pub fn main<C: Parser>(
-    defaults: Config,
+    defaults: impl Into<Settings>,
     run: impl FnOnce(C, &Layers) -> Result<(), Error>,
 ) -> ExitCode {
-    let (command, layers) = match parse(defaults) {
+    let (command, layers) = match parse(defaults.into().with_section::<LoadSettings>()) {
         Ok(parsed) => parsed,
         Err(error) if holds_secret(&error.to_string()) => {
             let _ = write!(std::io::stderr(), "{}", redact(&error.to_string()));
@@ -56,7 +59,7 @@ pub fn main<C: Parser>(
 
 /// `--config` and `--set` may stand on either side of the command. As global arguments, those
 /// before it would be forgotten whenever there were some after it.
-fn parse<C: Parser>(defaults: Config) -> Result<(C, Layers), clap::Error> {
+fn parse<C: Parser>(defaults: Settings) -> Result<(C, Layers), clap::Error> {
     let matches = with_layers(C::command()).try_get_matches()?;
     let levels = successors(Some(&matches), |level| level.subcommand().map(|(_, after)| after));
     let args = levels.map(LayerArgs::from_arg_matches).collect::<Result<_, _>>()?;

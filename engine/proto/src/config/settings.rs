@@ -1,11 +1,9 @@
-//! Every setting of the engine, with its key, default, syntax and help text. A new setting starts
-//! here.
+//! The protocol's settings, each with its key, default, syntax and help text.
 
 use std::time::Duration;
 
 use super::link::{LinkSyntax, PathSpec};
-use super::syntax::{Choice, Cores, Count, Flag, Or, Size, Span, Syntax, Text};
-use super::table::{Entry, Table};
+use super::syntax::{Choice, Count, Flag, Or, Size, Span, Text};
 use crate::congestion::Algorithm;
 use crate::connection::{Side, SizeLimits};
 use crate::wire::item::{MAX_FRAGMENTS, max_unreliable};
@@ -15,87 +13,17 @@ const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 const HOUR: u64 = 3_600_000;
-const THREADS: Or<Count> = Or("auto", Count(1, 128));
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
-    Dedicated,
-    Compact,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backend {
-    Auto,
-    Portable,
-    Xdp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum XdpMode {
-    Auto,
-    Copy,
-    Generic,
-}
-
-settings_table! {
-    /// Every setting that has a key.
-    Settings {
+section! {
+    /// The settings of the protocol itself.
+    pub struct Settings {
         "game.id" game_id: String = "", Text(255),
             "Names the game. A client with another name is refused.";
         "game.version" game_version: usize = "0", Count(0, u32::MAX as usize),
             "A client with another version is refused.";
 
-        "threads.layout" layout: Layout = "dedicated",
-            Choice(&[("dedicated", Layout::Dedicated), ("compact", Layout::Compact)]),
-            "A thread for each stage, or a receive, a shard and a send stage on each thread.";
-        "threads.receivers" receivers: Option<usize> = "auto", THREADS,
-            "Receive stages, each with a socket of its own.";
-        "threads.shards" shards: Option<usize> = "auto", THREADS,
-            "Shards, among which the players are divided.";
-        "threads.senders" senders: Option<usize> = "auto", THREADS,
-            "Send stages.";
-        "threads.idle" spin: bool = "block", Choice(&[("block", false), ("spin", true)]),
-            "What a stage does with no work. Spinning takes a whole core for each thread, and is never done under a CPU quota.";
-        "threads.gather" gather: Duration = "1ms", Span(0, 100),
-            "Under load, how long datagrams collect in the socket between reads.";
-        "threads.follow_tick" follow_tick: bool = "true", Flag,
-            "Whether datagrams stay in the socket from a flush until just before the next poll, when the game polls on a steady tick and nobody needs prompt service.";
-        "threads.receive_batch" receive_batch: usize = "64", Count(1, 1024),
-            "The most datagrams that one system call reads.";
-        "threads.send_batch" send_batch: usize = "64", Count(1, 1024),
-            "How many datagrams a shard collects before it hands them to a send stage.";
-        "threads.queue_depth" queue_depth: usize = "256", Count(1, 65536),
-            "Batches that may wait between two stages; for a send stage, at most 16.";
-
-        "affinity.auto" auto_affinity: bool = "true", Flag,
-            "With no core named, pin the threads if each can have a core and one is left for the game, unless the cores are shared.";
-        "affinity.shared" shared_cores: Option<bool> = "auto", Or("auto", Flag),
-            "Whether other programs use the same cores. If so, nothing is pinned automatically, and without a quota the plan is for four cores at most. `auto` is true in a pod, and in a container with no cpuset.";
-        "affinity.receivers" receiver_cores: Vec<usize> = "[]", Cores,
-            "The cores of the receive threads, in turn.";
-        "affinity.shards" shard_cores: Vec<usize> = "[]", Cores,
-            "The cores of the shard threads, in turn; in the compact layout, of all its threads.";
-        "affinity.senders" sender_cores: Vec<usize> = "[]", Cores,
-            "The cores of the send threads, in turn.";
-        "affinity.controller" controller_cores: Vec<usize> = "[]", Cores,
-            "The controller's core: the first of the list.";
-
         "network.max_datagram" max_datagram: Option<usize> = "auto", Or("auto", Count(MIN_DATAGRAM, MAX_DATAGRAM)),
             "The packet size: the most bytes in a datagram. A connection uses the lower of its two ends' values, and less if its path narrows. With auto it begins at 1200 and grows to 1452 where the path allows.";
-        "network.receive_buffer" receive_buffer: usize = "4MiB", Size(4 * KIB, GIB),
-            "The receive buffer to ask for on each socket.";
-        "network.send_buffer" send_buffer: usize = "4MiB", Size(4 * KIB, GIB),
-            "The send buffer to ask for on each socket.";
-        "network.offload" offload: bool = "true", Flag,
-            "Whether to pass runs of datagrams through the kernel as one (GSO and GRO).";
-        "network.backend" backend: Backend = "auto",
-            Choice(&[("auto", Backend::Auto), ("portable", Backend::Portable), ("xdp", Backend::Xdp)]),
-            "Batched system calls where there are any, one portable call for each datagram, or AF_XDP, which bypasses the host's firewall. A client takes xdp as auto.";
-        "network.device" device: String = "", Text(15),
-            "The network device for the xdp back end. If empty, the one with the bound address, or else with the default route.";
-        "network.xdp_mode" xdp_mode: XdpMode = "auto",
-            Choice(&[("auto", XdpMode::Auto), ("copy", XdpMode::Copy), ("generic", XdpMode::Generic)]),
-            "For the xdp back end: the fastest way that the driver has; the driver's XDP without zero-copy; or the kernel's, which needs nothing of the driver.";
 
         "connection.timeout" timeout: Duration = "10s", Span(200, HOUR),
             "The silence after which a connection ends; also how long a join may wait to be vetted.";

@@ -1,15 +1,23 @@
 //! How the values of settings are written. Case and surrounding space never matter.
 
+use std::fmt::Display;
+use std::str::FromStr;
 use std::time::Duration;
 
 /// Reads and writes one kind of value.
 pub trait Syntax {
+    /// The type of the setting's field.
     type Value;
-    /// `text` is trimmed.
+    /// `text` is trimmed. It gives only values that it [allows](Self::allows).
     fn parse(&self, text: &str) -> Option<Self::Value>;
+    /// In a form that it parses.
     fn show(&self, value: &Self::Value) -> String;
     /// Completes "must be ...".
     fn allowed(&self) -> String;
+    /// Whether a value is within its range.
+    fn allows(&self, _: &Self::Value) -> bool {
+        true
+    }
 }
 
 /// A number times one of these units, whose names are in lower case.
@@ -39,18 +47,41 @@ fn in_units(value: u128, units: &[(&str, u128)]) -> String {
 
 /// A whole number in this inclusive range.
 #[derive(Clone, Copy, Debug)]
-pub struct Count(pub usize, pub usize);
+pub struct Count<T = usize>(pub T, pub T);
 
-impl Syntax for Count {
-    type Value = usize;
-    fn parse(&self, text: &str) -> Option<usize> {
-        text.replace('_', "").parse().ok().filter(|count| (self.0..=self.1).contains(count))
+impl<T: FromStr + Display + Ord> Syntax for Count<T> {
+    type Value = T;
+    fn parse(&self, text: &str) -> Option<T> {
+        text.replace('_', "").parse().ok().filter(|count| self.allows(count))
     }
-    fn show(&self, value: &usize) -> String {
+    fn show(&self, value: &T) -> String {
         value.to_string()
     }
     fn allowed(&self) -> String {
         format!("a whole number from {} to {}", self.0, self.1)
+    }
+    fn allows(&self, value: &T) -> bool {
+        (&self.0..=&self.1).contains(&value)
+    }
+}
+
+/// A number in this inclusive range.
+#[derive(Clone, Copy, Debug)]
+pub struct Number(pub f64, pub f64);
+
+impl Syntax for Number {
+    type Value = f64;
+    fn parse(&self, text: &str) -> Option<f64> {
+        text.replace('_', "").parse().ok().filter(|number| self.allows(number))
+    }
+    fn show(&self, value: &f64) -> String {
+        value.to_string()
+    }
+    fn allowed(&self) -> String {
+        format!("a number from {} to {}", self.0, self.1)
+    }
+    fn allows(&self, value: &f64) -> bool {
+        (self.0..=self.1).contains(value)
     }
 }
 
@@ -64,13 +95,16 @@ impl Syntax for Size {
         let binary = [("kib", 1024.0), ("mib", 1048576.0), ("gib", 1073741824.0)];
         let decimal = [("", 1.0), ("b", 1.0), ("kb", 1e3), ("mb", 1e6), ("gb", 1e9)];
         let bytes = quantity(text, &binary).or(quantity(text, &decimal))? as u64;
-        (self.0..=self.1).contains(&bytes).then(|| bytes.try_into().ok())?
+        bytes.try_into().ok().filter(|bytes| self.allows(bytes))
     }
     fn show(&self, value: &usize) -> String {
         show_size(*value as u64)
     }
     fn allowed(&self) -> String {
         format!("a size from {} to {}", show_size(self.0), show_size(self.1))
+    }
+    fn allows(&self, value: &usize) -> bool {
+        (self.0..=self.1).contains(&(*value as u64))
     }
 }
 
@@ -95,9 +129,10 @@ impl Syntax for Span {
             ("h", 36e11),
         ];
         let span = Duration::from_nanos(quantity(text, &units)?.round() as u64);
-        (Duration::from_millis(self.0)..=Duration::from_millis(self.1))
-            .contains(&span)
-            .then_some(span)
+        self.allows(&span).then_some(span)
+    }
+    fn allows(&self, value: &Duration) -> bool {
+        (Duration::from_millis(self.0)..=Duration::from_millis(self.1)).contains(value)
     }
     fn show(&self, value: &Duration) -> String {
         in_units(
@@ -112,6 +147,7 @@ impl Syntax for Span {
     }
 }
 
+/// True or false; also yes, no, on, off, 1 and 0.
 #[derive(Clone, Copy, Debug)]
 pub struct Flag;
 
@@ -157,37 +193,16 @@ pub struct Text(pub usize);
 impl Syntax for Text {
     type Value = String;
     fn parse(&self, text: &str) -> Option<String> {
-        (text.len() <= self.0).then(|| text.into())
+        Some(text.into()).filter(|text| self.allows(text))
+    }
+    fn allows(&self, value: &String) -> bool {
+        value.len() <= self.0
     }
     fn show(&self, value: &String) -> String {
         value.clone()
     }
     fn allowed(&self) -> String {
         format!("text of at most {} bytes", self.0)
-    }
-}
-
-/// CPU numbers and ranges of them, as in `0,2,4-7`, with or without brackets.
-#[derive(Clone, Copy, Debug)]
-pub struct Cores;
-
-impl Syntax for Cores {
-    type Value = Vec<usize>;
-    fn parse(&self, text: &str) -> Option<Vec<usize>> {
-        let list = text.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')).unwrap_or(text);
-        let mut cores = Vec::new();
-        for part in list.split(',').map(str::trim).filter(|part| !part.is_empty()) {
-            let (first, last) = part.split_once('-').unwrap_or((part, part));
-            let [first, last] = [first, last].map(|end| Count(0, 8191).parse(end.trim()));
-            cores.extend(first.filter(|_| first <= last)?..=last?);
-        }
-        Some(cores)
-    }
-    fn show(&self, value: &Vec<usize>) -> String {
-        format!("{value:?}")
-    }
-    fn allowed(&self) -> String {
-        "a list of CPU numbers, such as [2, 3] or 2-5".into()
     }
 }
 
@@ -205,6 +220,9 @@ impl<S: Syntax> Syntax for Or<S> {
     }
     fn allowed(&self) -> String {
         format!("{}, or {}", self.0, self.1.allowed())
+    }
+    fn allows(&self, value: &Self::Value) -> bool {
+        value.as_ref().is_none_or(|value| self.1.allows(value))
     }
 }
 

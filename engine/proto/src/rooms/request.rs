@@ -6,7 +6,9 @@ use super::format::{
     Application, MAX_LISTED, MAX_LISTED_VALUE, MAX_NAME, MAX_PROFILE, Mode, parse_code,
 };
 use super::secret::Secret;
-use crate::{Config, ConfigError, Join};
+use crate::config::ConfigOf;
+use crate::config::section::Section;
+use crate::{ConfigError, Join};
 
 /// Asks for a place in a room. Capacity, listing, properties, hold and linger describe the room if
 /// this request creates it.
@@ -104,8 +106,8 @@ impl Request {
         self
     }
 
-    /// Makes this request the [join data](Config::with_join_data) of a client.
-    pub fn apply(&self, config: Config) -> Result<Config, ConfigError> {
+    /// Makes this request the [join data](ConfigOf::with_join_data) of a client.
+    pub fn apply<R: Section>(&self, config: ConfigOf<R>) -> Result<ConfigOf<R>, ConfigError> {
         let Application { room, profile, options, .. } = &self.0;
         if options.properties.len() > MAX_LISTED {
             return Err(ConfigError::new("properties", format!("must be at most {MAX_LISTED}")));

@@ -9,6 +9,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::command_batch::{Command, CommandBatch};
+use crate::config::ConfigOf;
+use crate::config::section::Section;
 use crate::congestion::{CongestionController, next_update};
 use crate::connection::Handling;
 use crate::connection::{Connection, Side, SizeLimits};
@@ -21,7 +23,7 @@ use crate::player::Route;
 use crate::recipient::Recipient;
 use crate::time::Time;
 use crate::wire::header::Header;
-use crate::{Channel, Config, ConfigError, Message, PlayerId, Reason, SendError};
+use crate::{Channel, ConfigError, Message, PlayerId, Reason, SendError};
 
 pub struct ClientConnection {
     state: State,
@@ -62,7 +64,7 @@ impl fmt::Debug for ClientConnection {
 impl ClientConnection {
     pub fn new(
         server: SocketAddr,
-        config: &Config,
+        config: &ConfigOf<impl Section>,
         mut entropy: Entropy,
     ) -> Result<ClientConnection, ConfigError> {
         let (protocol, settings) = (config.protocol(Side::Client)?, &config.settings);

@@ -11,6 +11,8 @@ use std::time::Duration;
 
 pub use self::connection::ClientConnection;
 pub use self::room::{NO_WELCOME, RoomSession};
+use crate::config::ConfigOf;
+use crate::config::section::Section;
 use crate::connection::Handling;
 use crate::counters::Counter;
 use crate::entropy::Entropy;
@@ -18,7 +20,7 @@ use crate::frame::{FrameBuffers, FrameOwner};
 use crate::link_model::{Link, PathSpec};
 use crate::reason::clip;
 use crate::time::{Instant, Time, period};
-use crate::{Config, ConfigError, Frame, LinkStats, Reason};
+use crate::{ConfigError, Frame, LinkStats, Reason};
 
 /// Allows for the time from a server's socket to its inbox, where datagrams gather under load.
 const HANDLING: Duration = Duration::from_millis(2);
@@ -55,7 +57,7 @@ impl Session {
     /// Begins the handshake, at [`Time::ZERO`]. `load_traces` reads the files that `link.simulate` names.
     pub fn new(
         server: SocketAddr,
-        config: &Config,
+        config: &ConfigOf<impl Section>,
         mut entropy: Entropy,
         load_traces: impl FnOnce(PathSpec) -> Result<PathSpec, ConfigError>,
     ) -> Result<Session, ConfigError> {

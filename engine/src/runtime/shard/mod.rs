@@ -236,14 +236,14 @@ impl Shard {
         Shard {
             slots: Slots::new(slots_per_shard(settings, shards)),
             timers: TimerWheel::default(),
-            tx: TxBatches::new(links.senders, settings.send_batch),
+            tx: TxBatches::new(links.senders, shared.runtime.send_batch),
             admission: Admission::new(
                 listener_config,
                 settings.pending_handshakes.div_ceil(shards),
             ),
             feedback: CongestionFeedback::new(index, links.controller),
             maintenance: Maintenance::default(),
-            scheduler: Scheduler::new(settings),
+            scheduler: Scheduler::new(&shared.runtime),
             shutdown: Shutdown::default(),
             unfinished_commands: None,
             command_order: CommandOrder::default(),

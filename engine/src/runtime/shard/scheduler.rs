@@ -6,8 +6,9 @@
 
 use std::time::Duration;
 
-use drumfire_proto::config::settings::Settings;
 use drumfire_proto::time::Time;
+
+use crate::config::RuntimeSettings;
 
 /// What a step may take in when no player is waiting: a few milliseconds of work each.
 const IDLE_DATAGRAMS: isize = 1024;
@@ -73,7 +74,7 @@ struct Delay {
 }
 
 impl Scheduler {
-    pub fn new(settings: &Settings) -> Scheduler {
+    pub fn new(settings: &RuntimeSettings) -> Scheduler {
         Scheduler {
             datagrams: 0,
             commands: 0,

@@ -61,7 +61,7 @@ impl Shard {
         if std::mem::replace(&mut context.tick_wait.losses, losses) != losses {
             context.serve_promptly(AFTER_LOSS);
         }
-        let may_wait = now >= context.tick_wait.prompt_until && context.shared.settings.follow_tick;
+        let may_wait = now >= context.tick_wait.prompt_until && context.shared.runtime.follow_tick;
         if self.slots.taken() == 0 {
             // With no players, the shard has no say in when the others' datagrams are read.
             return context.read_at(if may_wait { Time::NEVER } else { Time::ZERO });

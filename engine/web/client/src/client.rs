@@ -3,8 +3,9 @@
 use std::fmt;
 use std::rc::Rc;
 
-use drumfire_proto::{Config, ConfigError, Frame, Reason};
+use drumfire_proto::{ConfigError, Frame, Reason};
 
+use crate::config::Config;
 use crate::driver::Handle;
 use crate::link::{Gateway, Transport};
 

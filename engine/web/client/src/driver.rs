@@ -11,8 +11,9 @@ use drumfire_proto::config::unusable;
 use drumfire_proto::entropy::Entropy;
 use drumfire_proto::session::Session;
 use drumfire_proto::time::{Instant, Time};
-use drumfire_proto::{Config, ConfigError, Frame, Reason};
+use drumfire_proto::{ConfigError, Frame, Reason};
 
+use crate::config::Config;
 use crate::link::{Gateway, Link, Wake};
 
 /// While the link is full, data waits in the connection, where it can expire or be superseded. After

@@ -6,14 +6,16 @@
 //! is a layer over this crate.
 
 mod client;
+mod config;
 mod driver;
 mod link;
 pub mod rooms;
 
 pub use drumfire_proto::{
-    Channel, ChannelSpec, Config, ConfigError, Delivery, Event, Events, Frame, LinkStats, Message,
+    Channel, ChannelSpec, ConfigError, Delivery, Event, Events, Frame, LinkStats, Message,
     ParseKeyError, Pass, PublicKey, Reason, Refusal, SendError,
 };
 
 pub use crate::client::Client;
+pub use crate::config::Config;
 pub use crate::link::{Gateway, Transport};

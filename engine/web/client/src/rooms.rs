@@ -1,13 +1,13 @@
 //! The client of game `rooms`, the relay that `drumfire serve` runs by default.
 
-use drumfire_proto::config::settings::Settings;
 pub use drumfire_proto::rooms::{
     Command, Denial, Departure, Dismissal, Entry, Key, Listing, Member, MemberId, Owner, Page,
     Query, Request, Room, RoomEvent, RoomLimit, Scope, Secret, To,
 };
 use drumfire_proto::session::RoomSession;
-use drumfire_proto::{Channel, Config, ConfigError, SendError};
+use drumfire_proto::{Channel, ConfigError, SendError};
 
+use crate::config::Config;
 use crate::client::Client;
 use crate::link::Gateway;
 
@@ -27,7 +27,7 @@ impl RoomClient {
         config: Config,
         request: &Request,
     ) -> Result<RoomClient, ConfigError> {
-        let session = RoomSession::new(Settings::of(&config).connect_timeout);
+        let session = RoomSession::new(config.connect_timeout());
         Ok(RoomClient { client: Client::begin_connect(server, request.apply(config)?)?, session })
     }
 

@@ -1,10 +1,8 @@
 //! Fits the engine's memory limits into the cgroup's. Past its own limits the engine slows those
 //! who cause it; past the cgroup's, the kernel ends everybody's game.
 
-use drumfire_proto::config::syntax::{Size, Syntax};
-
-use crate::failure::Failure;
-use crate::settings::Settings;
+use crate::settings::syntax::{Size, Syntax};
+use crate::settings::{Settings, SettingsError};
 
 /// Each limit, and the part of the cgroup's that it may have. The rest is for connections, socket
 /// buffers and the game.
@@ -13,7 +11,7 @@ const SHARES: [(&str, u64); 3] =
 const BYTES: Size = Size(0, u64::MAX);
 
 /// Lowers the limits that nobody set.
-pub fn fit(settings: &mut Settings, cgroup: Option<u64>) -> Result<(), Failure> {
+pub fn fit(settings: &mut Settings, cgroup: Option<u64>) -> Result<(), SettingsError> {
     let Some(cgroup) = cgroup else { return Ok(()) };
     for (key, divisor) in SHARES {
         let limit = settings.engine.get(key).and_then(|text| BYTES.parse(&text));

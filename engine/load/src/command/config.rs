@@ -1,18 +1,18 @@
-//! `drumfire config`: the effective settings as a file that reads back, and the plan as comments.
+//! `config`: the effective settings as a file that reads back, and the plan as comments.
 
 use drumfire::plan::{Machine, Plan};
-use drumfire_load::output::toml_value;
+use drumfire::settings::{Settings, printable};
 
-use crate::failure::{Failure, print, printable};
-use crate::settings::{Layers, Settings};
+use crate::error::Error;
+use crate::output::{print, toml_value};
 
-pub fn run(layers: &Layers) -> Result<(), Failure> {
-    let (settings, machine) = (layers.load(&[])?, Machine::detect());
+/// Checks the settings, and prints them with the plan that they give on this machine.
+pub fn print_config(settings: &Settings) -> Result<(), Error> {
+    let machine = Machine::detect();
     let plan = Plan::new(&settings.engine, &machine).map_err(|error| settings.blame(error))?;
-    drumfire_web::check_web(&settings)?;
-    drumfire::hosting::check_admin(&settings)?;
+    drumfire::hosting::check_admin(settings)?;
     let mut lines = vec!["# drumfire's effective settings. `--config` reads this file.".into()];
-    lines.extend(settings_lines(&settings));
+    lines.extend(settings_lines(settings));
     lines.extend(plan_lines(&plan, &machine));
     print(lines.join("\n"))
 }
