@@ -20,14 +20,25 @@ namespace Drumfire
         public Reason Reason { get; }
     }
 
+    /// <summary>What became of a send. Any other failure throws.</summary>
+    public enum SendResult
+    {
+        /// <summary>The message leaves with the next Flush.</summary>
+        Queued,
+        /// <summary>The channel is over its budget. A Writable event follows once there is room.</summary>
+        Full,
+        /// <summary>There is no such connection or member now.</summary>
+        NotConnected,
+    }
+
     /// <summary>Why a connection ended or never began.</summary>
     public sealed class Reason
     {
         /// <summary>The code with which a server's operator removes a player.</summary>
-        public const uint Kicked = 4000000001;
+        public const uint Kicked = Native.CodeKicked;
 
         /// <summary>The code for a banned player. The text says why and for how long.</summary>
-        public const uint Banned = 4000000002;
+        public const uint Banned = Native.CodeBanned;
 
         readonly string sentence;
 

@@ -6,10 +6,10 @@ namespace Drumfire
     public sealed unsafe partial class Room : IDisposable
     {
         /// <summary>As the target of a send: every member but the sender.</summary>
-        public const uint Others = 0;
+        public const uint Others = Native.Others;
 
         /// <summary>As the owner of an entry: whoever is host, for Scope.Host.</summary>
-        public const uint HostOwner = uint.MaxValue;
+        public const uint HostOwner = Native.Host;
 
         readonly Handle handle;
         string name = "";

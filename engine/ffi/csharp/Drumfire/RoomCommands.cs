@@ -9,8 +9,6 @@ namespace Drumfire
     // null if the channel is full or the connection has ended.
     public sealed unsafe partial class Room
     {
-        const ulong AnyVersion = long.MaxValue;
-
         /// <summary>This player's right to return. Save it where a restarted game finds it.</summary>
         public string Secret
         {
@@ -77,14 +75,14 @@ namespace Drumfire
         /// </summary>
         public uint? Set(Scope scope, StateKey key, byte[] value, ulong? expected = null) => Numbered(
             Native.drumfire_room_set(
-                handle, scope, key.NativeName, key.Retained, value, Native.Size(value), expected ?? AnyVersion,
+                handle, scope, key.NativeName, key.Retained, value, Native.Size(value), expected ?? Native.AnyVersion,
                 out uint command),
             command);
 
         /// <summary>Removes a property or a retained message.</summary>
         public uint? Remove(Scope scope, StateKey key, ulong? expected = null) => Numbered(
             Native.drumfire_room_remove(
-                handle, scope, key.NativeName, key.Retained, expected ?? AnyVersion, out uint command),
+                handle, scope, key.NativeName, key.Retained, expected ?? Native.AnyVersion, out uint command),
             command);
 
         /// <summary>For the host: sets a property of the room, and makes it one of the eight that the list shows.</summary>

@@ -224,26 +224,22 @@ namespace Drumfire
             ulong* players, int playerCount, Channel channel, byte* data, int count, uint key, ulong receipt,
             List<ulong> refused)
         {
-            ulong* ids;
-            UIntPtr idCount;
             lock (sendingToMany)
             {
                 Native.Check(Native.drumfire_server_send_many(
                     handle, players, Native.Size(playerCount), channel, key, receipt, data, Native.Size(count),
-                    &ids, &idCount));
-                Collect(ids, idCount, refused);
+                    out IntPtr ids, out UIntPtr idCount));
+                Collect((ulong*)ids, idCount, refused);
             }
         }
 
         void BroadcastPinned(Channel channel, byte* data, int count, uint key, ulong receipt, List<ulong> refused)
         {
-            ulong* ids;
-            UIntPtr idCount;
             lock (sendingToMany)
             {
                 Native.Check(Native.drumfire_server_broadcast(
-                    handle, channel, key, receipt, data, Native.Size(count), &ids, &idCount));
-                Collect(ids, idCount, refused);
+                    handle, channel, key, receipt, data, Native.Size(count), out IntPtr ids, out UIntPtr idCount));
+                Collect((ulong*)ids, idCount, refused);
             }
         }
 

@@ -1,10 +1,8 @@
 // Waiting for events, and comparing them.
 
 using System;
-using System.Collections.Generic;
 using System.Diagnostics;
 using System.IO;
-using System.Linq;
 using System.Text;
 using System.Threading;
 using Drumfire;
@@ -62,6 +60,4 @@ static partial class Tests
     static string Address(Server server) => $"127.0.0.1:{server.Port}";
 
     static string Text(Payload data) => Encoding.UTF8.GetString(data.ToArray());
-
-    static string Sorted(IEnumerable<string> names) => string.Join(" ", names.OrderBy(it => it, StringComparer.Ordinal));
 }

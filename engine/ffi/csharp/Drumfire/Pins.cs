@@ -1,0 +1,33 @@
+using System;
+using System.Collections.Generic;
+using System.Runtime.InteropServices;
+
+namespace Drumfire
+{
+    // Holds arrays still while a structure points to them.
+    internal sealed unsafe class Pins : IDisposable
+    {
+        readonly List<GCHandle> handles = new List<GCHandle>();
+
+        public IntPtr Pin(Array array)
+        {
+            if (array == null) return IntPtr.Zero;
+            handles.Add(GCHandle.Alloc(array, GCHandleType.Pinned));
+            return handles[handles.Count - 1].AddrOfPinnedObject();
+        }
+
+        public NativeProperty* PinProperties(IDictionary<string, byte[]> properties, out UIntPtr count)
+        {
+            var all = new List<NativeProperty>();
+            foreach (KeyValuePair<string, byte[]> it in properties ?? new Dictionary<string, byte[]>())
+                all.Add(new NativeProperty
+                {
+                    Name = Pin(Native.Utf8(it.Key)), Value = Pin(it.Value), Size = Native.Size(it.Value),
+                });
+            count = Native.Size(all.Count);
+            return (NativeProperty*)Pin(all.ToArray());
+        }
+
+        public void Dispose() => handles.ForEach(handle => handle.Free());
+    }
+}
