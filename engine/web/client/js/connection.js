@@ -1,5 +1,6 @@
 /** @import { Session } from "./wasm/drumfire.js" */
-/** @import { Disconnected, LinkStats, Options, SendFailure, Transport } from "./types.js" */
+/** @import { Disconnected, LinkStats, Options, Transport } from "./types.js" */
+/** @import { NotQueued } from "./values.g.js" */
 import { DrumfireError } from "./error.js";
 import { load } from "./load.js";
 
@@ -185,7 +186,7 @@ export class Connection {
    * @param {unknown} outcome What one of the module's sends returned.
    */
   sent(outcome) {
-    const failure = /** @type {{kind: SendFailure, message: string} | undefined} */ (outcome);
+    const failure = /** @type {NotQueued | undefined} */ (outcome);
     this.flushSoon();
     if (failure && failure.kind !== "notConnected") {
       throw new DrumfireError(failure.kind, failure.message);

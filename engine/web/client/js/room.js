@@ -1,4 +1,5 @@
 /** @import * as Types from "./types.js" */
+/** @import { Answer, NotQueued, RoomSummary } from "./values.g.js" */
 import { Channel } from "./client.js";
 import { Connection, prepare } from "./connection.js";
 import { DrumfireError } from "./error.js";
@@ -10,14 +11,6 @@ import { Session } from "./wasm/drumfire.js";
  * much the member leaves.
  */
 const MAX_UNREAD_BYTES = 64 << 20;
-
-/** @typedef {{kind: Types.Denial, message: string, limit?: Types.RoomLimit}} Denied */
-
-/**
- * The module's events that settle a command's promise.
- * @typedef {{type: "answered", command: number, denial?: Denied}
- *   | {type: "listed", command: number, page: Types.Page}} Answer
- */
 
 /**
  * A member of a room on a relay. Its first event is `welcomed`, and its last `disconnected`. Its
@@ -253,11 +246,7 @@ export class RoomClient extends Connection {
   }
 
   get #summary() {
-    /**
-     * @typedef {{name: string, capacity: number, listed: boolean, code?: string, secret?: string}}
-     *   Summary
-     */
-    return /** @type {Summary} */ (this.#session.summary());
+    return /** @type {RoomSummary} */ (this.#session.summary());
   }
 
   /**
@@ -266,9 +255,7 @@ export class RoomClient extends Connection {
    * @returns {Promise<Types.Page | undefined>}
    */
   #command(name, ...parts) {
-    const outcome = /** @type {number | {kind: Types.SendFailure, message: string}} */ (
-      this.#session.command(name, parts)
-    );
+    const outcome = /** @type {number | NotQueued} */ (this.#session.command(name, parts));
     this.flushSoon();
     if (typeof outcome !== "number") throw new DrumfireError(outcome.kind, outcome.message);
     return new Promise((resolve, reject) => this.#commands.set(outcome, { resolve, reject }));

@@ -6,7 +6,8 @@ use js_sys::{Array, Function};
 use wasm_bindgen::prelude::*;
 
 use crate::input::{Input, Thrown, type_error};
-use crate::output::{array, kind, milliseconds};
+use crate::output::{ToJs, array, milliseconds};
+use crate::values::{KeyedEntry, NotQueued};
 use crate::{events, options};
 
 #[wasm_bindgen]
@@ -19,11 +20,7 @@ enum Role {
 
 /// `undefined`, or why the message was not queued.
 fn sent(outcome: Result<(), SendError>) -> Thrown<JsValue> {
-    Ok(outcome.err().map(refused).into())
-}
-
-fn refused(error: SendError) -> JsValue {
-    object! { kind: kind(&error), message: error.to_string() }
+    Ok(outcome.err().map(NotQueued).to_js())
 }
 
 impl Session {
@@ -54,10 +51,14 @@ impl Session {
 
     pub fn poll(&mut self) -> JsValue {
         match &mut self.0 {
-            Role::Client(it) => array(it.poll().iter().filter_map(|e| events::of_client(e, it))),
-            Role::Member(it) => {
-                array(it.poll().into_iter().filter_map(|e| events::of_room(e, it.connection())))
+            Role::Client(client) => {
+                let frame = client.poll();
+                array(frame.iter().filter_map(|event| events::of_client(&event, client)))
             }
+            Role::Member(member) => array(member.poll().into_iter().filter_map(|event| {
+                let client = member.connection();
+                events::of_room(&event, client).or_else(|| events::answer(&event, client))
+            })),
         }
     }
 
@@ -77,7 +78,7 @@ impl Session {
     }
 
     pub fn link(&self) -> JsValue {
-        self.connection().link().map(events::link).into()
+        self.connection().link().to_js()
     }
 
     pub fn queued(&self, channel: JsValue) -> Thrown<usize> {
@@ -209,23 +210,18 @@ impl Session {
             }
             _ => return Err(type_error("no such command")),
         };
-        Ok(self.in_room()?.command(&command).map_or_else(refused, JsValue::from))
+        Ok(match self.in_room()?.command(&command) {
+            Ok(number) => number.to_js(),
+            Err(error) => NotQueued(error).to_js(),
+        })
     }
 
     pub fn leave(&mut self) -> Thrown<()> {
         self.in_room().map(RoomClient::leave)
     }
 
-    /// What seldom changes after the welcome.
     pub fn summary(&mut self) -> Thrown<JsValue> {
-        let room = self.in_room()?.room();
-        Ok(object! {
-            name: room.name(),
-            capacity: room.capacity(),
-            listed: room.is_listed(),
-            code: room.code(),
-            secret: room.secret().map(|secret| secret.to_string()),
-        })
+        Ok(self.in_room()?.room().to_js())
     }
 
     pub fn me(&mut self) -> Thrown<u32> {
@@ -241,11 +237,11 @@ impl Session {
     }
 
     pub fn members(&mut self) -> Thrown<JsValue> {
-        Ok(array(self.in_room()?.room().members().map(events::member)))
+        Ok(array(self.in_room()?.room().members().map(ToJs::to_js)))
     }
 
     pub fn member(&mut self, id: JsValue) -> Thrown<JsValue> {
-        Ok(self.in_room()?.room().member(Input("id", id).member()?).map(events::member).into())
+        Ok(self.in_room()?.room().member(Input("id", id).member()?).to_js())
     }
 
     pub fn is_away(&mut self, id: JsValue) -> Thrown<bool> {
@@ -255,11 +251,11 @@ impl Session {
     pub fn get(&mut self, owner: JsValue, key: JsValue) -> Thrown<JsValue> {
         let (owner, key) = (Input("owner", owner).owner()?, Input("key", key).key()?);
         let entry = self.in_room()?.room().get(owner, key.clone());
-        Ok(entry.map(|entry| events::entry(owner, &key, entry)).into())
+        Ok(entry.map(|entry| KeyedEntry { owner, key: &key, entry }).to_js())
     }
 
     pub fn entries(&mut self) -> Thrown<JsValue> {
         let entries = self.in_room()?.room().entries();
-        Ok(array(entries.map(|(owner, key, entry)| events::entry(owner, key, entry))))
+        Ok(array(entries.map(|(owner, key, entry)| KeyedEntry { owner, key, entry }.to_js())))
     }
 }
