@@ -23,7 +23,10 @@ pub fn new_handle<'a, T>(
 }
 
 /// Where an array is lent to C. It is empty until the call has worked.
-pub struct Loan<'a, T>(&'a mut *const T, &'a mut usize);
+pub struct Loan<'a, T> {
+    start: &'a mut *const T,
+    count: &'a mut usize,
+}
 
 impl<'a, T> Loan<'a, T> {
     pub fn new(
@@ -31,12 +34,15 @@ impl<'a, T> Loan<'a, T> {
         start: Option<&'a mut MaybeUninit<*const T>>,
         count: Option<&'a mut MaybeUninit<usize>>,
     ) -> Result<Loan<'a, T>, Failure> {
-        let (start, count) = (start.map(|it| it.write(ptr::null())), count.map(|it| it.write(0)));
-        Ok(Loan(required(name, start)?, required("count", count)?))
+        // Both are cleared before either is checked, so that a failed call leaves neither unset.
+        let start = start.map(|start| start.write(ptr::null()));
+        let count = count.map(|count| count.write(0));
+        Ok(Loan { start: required(name, start)?, count: required("count", count)? })
     }
 
     pub fn lend(self, items: &[T]) {
-        (*self.0, *self.1) = (items.as_ptr(), items.len());
+        *self.start = items.as_ptr();
+        *self.count = items.len();
     }
 }
 

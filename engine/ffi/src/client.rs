@@ -43,8 +43,8 @@ pub unsafe extern "C" fn drumfire_client_connect(
         let out = new_handle("client", client)?;
         // SAFETY: the header's rule for text.
         let address = unsafe { string("address", address) }?;
-        let client =
-            Client::connect(address, config::copy(config)?).map_err(|it| explain(it, why_not))?;
+        let client = Client::connect(address, config::copy(config)?)
+            .map_err(|error| explain(error, why_not))?;
         *out = handle(client);
         Ok(())
     })
@@ -162,11 +162,12 @@ pub extern "C" fn drumfire_client_ticks(
     arrival_tick: Option<&mut MaybeUninit<u64>>,
 ) -> DrumfireStatus {
     with(client, |client| {
-        let out = (required("server_tick", server_tick)?, required("arrival_tick", arrival_tick)?);
+        let server_tick = required("server_tick", server_tick)?;
+        let arrival_tick = required("arrival_tick", arrival_tick)?;
         let ticks = client.server_tick(rate).zip(client.arrival_tick(rate));
         let (now, arrival) = ticks.ok_or(SendError::NotConnected)?;
-        out.0.write(now);
-        out.1.write(arrival);
+        server_tick.write(now);
+        arrival_tick.write(arrival);
         Ok(())
     })
 }

@@ -149,9 +149,11 @@ fn convert(event: Event<'_>, now: Instant, details: &mut Details) -> Option<Drum
     Some(match event {
         Event::Joining { player, join, .. } => {
             let joining = joined(Kind::Joining, player, join);
-            let refusal =
-                join.refusal().map(|refusal| DrumfireReason::from(&Reason::Refused(refusal)));
-            DrumfireEvent { reason: refusal.map_or(ptr::null(), |it| details.keep(it)), ..joining }
+            let reason = match join.refusal() {
+                Some(refusal) => details.keep(DrumfireReason::from(&Reason::Refused(refusal))),
+                None => ptr::null(),
+            };
+            DrumfireEvent { reason, ..joining }
         }
         Event::JoinFailed { player, reason, .. } => DrumfireEvent {
             reason: details.keep(reason.into()),
@@ -246,7 +248,9 @@ mod tests {
         while seen.len() < 3 {
             let list = events.replace(60_000, |timeout| client.wait(timeout)).unwrap();
             assert!(!list.is_empty(), "only {seen:?} came");
-            seen.extend(list.iter().map(|it| (it.kind, it.size, it.age_us.div_ceil(600_000_000))));
+            for event in list {
+                seen.push((event.kind, event.size, event.age_us.div_ceil(600_000_000)));
+            }
         }
         use DrumfireEventKind::*;
         assert_eq!(seen, [(Connected, 0, 0), (Announcement, 7, 0), (Draining, 0, 6)]);

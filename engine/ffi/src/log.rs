@@ -70,7 +70,7 @@ pub extern "C" fn drumfire_log_read(
 
 /// Gives the lines for stderr a moment to be written, since the process may be about to exit.
 pub fn flush() {
-    if DESTINATION.lock().is_ok_and(|it| matches!(*it, Destination::Stderr)) {
+    if DESTINATION.lock().is_ok_and(|destination| matches!(*destination, Destination::Stderr)) {
         log::flush();
     }
 }

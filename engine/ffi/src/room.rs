@@ -58,7 +58,9 @@ impl State {
         let now = Instant::now();
         // An event's bytes stay where they are when it moves, and the two lists keep in step.
         self.events.retain(|event| {
-            convert(event, now, &mut self.details).map(|it| self.list.push(it)).is_some()
+            let converted = convert(event, now, &mut self.details);
+            self.list.extend(converted);
+            converted.is_some()
         });
         Ok(&self.list)
     }
@@ -205,7 +207,7 @@ pub extern "C" fn drumfire_room_detail(
         let State { list, details, events, .. } = &mut *lock(&required("room", room)?.0)?;
         let index =
             event.addr().wrapping_sub(list.as_ptr().addr()) / size_of::<DrumfireRoomEvent>();
-        if !list.get(index).is_some_and(|it| ptr::eq(it, event)) {
+        if !list.get(index).is_some_and(|lent| ptr::eq(lent, event)) {
             return Err(Failure::argument("event is not one that the last poll lent"));
         }
         required("detail", detail)?.write(DrumfireRoomDetail::of(&events[index], details));

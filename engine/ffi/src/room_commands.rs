@@ -75,10 +75,12 @@ fn queue(
     number: Option<&mut MaybeUninit<u32>>,
     command: impl FnOnce() -> Result<Command, Failure>,
 ) -> DrumfireStatus {
-    let number = number.map(|it| it.write(0));
+    let number = number.map(|number| number.write(0));
     with(room, |room| {
         let given = room.command(&command()?)?;
-        number.into_iter().for_each(|number| *number = given);
+        if let Some(number) = number {
+            *number = given;
+        }
         Ok(())
     })
 }
@@ -92,13 +94,13 @@ unsafe fn key(name: *const c_char, retained: u32) -> Result<Key, Failure> {
 
 fn write(scope: u32, key: Key, value: Option<&[u8]>, expected: u64) -> Result<Command, Failure> {
     let scope = match scope {
-        it if it == DrumfireScope::Room as u32 => Scope::Room,
-        it if it == DrumfireScope::Me as u32 => Scope::Me,
-        it if it == DrumfireScope::Host as u32 => Scope::Host,
+        _ if scope == DrumfireScope::Room as u32 => Scope::Room,
+        _ if scope == DrumfireScope::Me as u32 => Scope::Me,
+        _ if scope == DrumfireScope::Host as u32 => Scope::Host,
         _ => return Err(Failure::argument(format_args!("there is no scope {scope}"))),
     };
     let expected = (expected != DRUMFIRE_ANY_VERSION).then_some(expected);
-    Ok(Command::Write { scope, key, value: value.map(|it| it.to_vec().into()), expected })
+    Ok(Command::Write { scope, key, value: value.map(|value| value.to_vec().into()), expected })
 }
 
 /// Queues a write of up to 16 KiB, until the flush: of the property `name`, or if that is null, of
@@ -198,8 +200,8 @@ pub unsafe extern "C" fn drumfire_room_get(
         };
         // SAFETY: the header's rule for text.
         let found = client.room().get(owner, unsafe { key(name, retained) }?);
-        let (version, value, by) =
-            found.map_or((0, &[][..], 0), |it| (it.version, &it.value, it.by.to_bits()));
+        let (version, value, by) = found
+            .map_or((0, &[][..], 0), |entry| (entry.version, &entry.value, entry.by.to_bits()));
         required("entry", entry)?.write(DrumfireEntry {
             version,
             data: start(value),
@@ -226,9 +228,10 @@ pub unsafe extern "C" fn drumfire_room_list(
     queue(room, command, || {
         // SAFETY: the header's rules for text and data.
         let properties = unsafe { room_request::properties(properties, property_count) }?;
-        let query = Query::new().with_limit(narrow("limit", limit)?).after(after);
-        let query =
-            properties.iter().fold(query, |it, (name, value)| it.with_property(name, value));
+        let mut query = Query::new().with_limit(narrow("limit", limit)?).after(after);
+        for (name, value) in properties {
+            query = query.with_property(name, value);
+        }
         Ok(Command::List(if only_open { query.open() } else { query }))
     })
 }
@@ -245,7 +248,7 @@ pub extern "C" fn drumfire_room_command(
     use DrumfireRoomCommand::*;
     let kinds = [Subscribe, Unsubscribe, Kick, Ban, Lock, HandOver, SetCapacity, SetListed];
     let member = MemberId::from_bits(argument);
-    queue(room, command, || match kinds.into_iter().find(|it| *it as u32 == kind) {
+    queue(room, command, || match kinds.into_iter().find(|known| *known as u32 == kind) {
         Some(Subscribe) => Ok(Command::Subscribe(narrow("group", argument)?)),
         Some(Unsubscribe) => Ok(Command::Unsubscribe(narrow("group", argument)?)),
         Some(Kick) => Ok(Command::Kick(member)),
@@ -285,9 +288,9 @@ pub unsafe extern "C" fn drumfire_room_send_group(
     size: usize,
 ) -> DrumfireStatus {
     with(room, |room| {
+        let to = To::Group(narrow("group", group)?);
         // SAFETY: the header's rule for data.
-        let (to, data) =
-            (To::Group(narrow("group", group)?), unsafe { array("data", data, size) }?);
+        let data = unsafe { array("data", data, size) }?;
         Ok(room.send_keyed(to, arguments::channel(channel)?, narrow("key", key)?, data)?)
     })
 }

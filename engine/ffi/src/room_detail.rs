@@ -109,7 +109,7 @@ pub struct DrumfireListing {
 impl DrumfireRoomDetail {
     /// It points into `event` and `details`.
     pub fn of(event: &RoomEvent, details: &mut Details) -> DrumfireRoomDetail {
-        let mut it = DrumfireRoomDetail {
+        let mut detail = DrumfireRoomDetail {
             version: 0,
             next: 0,
             rooms: ptr::null(),
@@ -126,27 +126,35 @@ impl DrumfireRoomDetail {
         };
         match event {
             RoomEvent::Message { group: Some(group), .. } => {
-                (it.group, it.has_group) = ((*group).into(), true);
+                detail.group = (*group).into();
+                detail.has_group = true;
             }
             RoomEvent::Changed { owner, key, value, version, .. } => {
-                (it.version, it.removed) = (*version, value.is_none());
-                it.owner = if let Owner::Member(member) = owner { member.to_bits() } else { 0 };
+                detail.version = *version;
+                detail.removed = value.is_none();
+                if let Owner::Member(member) = owner {
+                    detail.owner = member.to_bits();
+                }
                 if let Key::Property(name) = key {
-                    (it.name, it.is_property) = (c_text(name), true);
+                    detail.name = c_text(name);
+                    detail.is_property = true;
                 }
             }
             RoomEvent::Answered { command, outcome, .. } => {
-                (it.command, it.denial) = (*command, outcome.err().map_or(it.denial, denial));
+                detail.command = *command;
+                detail.denial = outcome.err().map_or(DrumfireDenial::None, denial);
             }
             RoomEvent::Listed { command, page, .. } => {
                 let rooms: Vec<_> = page.rooms.iter().map(|room| listing(room, details)).collect();
-                (it.command, it.next) = (*command, page.next.unwrap_or(0));
-                (it.room_count, it.rooms) = (rooms.len(), details.keep_array(rooms));
+                detail.command = *command;
+                detail.next = page.next.unwrap_or(0);
+                detail.room_count = rooms.len();
+                detail.rooms = details.keep_array(rooms);
             }
-            RoomEvent::Disconnected { data_left, .. } => it.data_left = *data_left,
+            RoomEvent::Disconnected { data_left, .. } => detail.data_left = *data_left,
             _ => {}
         }
-        it
+        detail
     }
 }
 

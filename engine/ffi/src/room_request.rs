@@ -70,8 +70,9 @@ pub unsafe fn properties<'a>(
 ) -> Result<Vec<(&'a str, &'a [u8])>, Failure> {
     // SAFETY: the caller vouches for all of these.
     unsafe {
-        let read = |it: &DrumfireProperty| {
-            Ok((string("a property's name", it.name)?, array("its value", it.value, it.size)?))
+        let read = |property: &DrumfireProperty| {
+            let name = string("a property's name", property.name)?;
+            Ok((name, array("its value", property.value, property.size)?))
         };
         array("properties", start, count)?.iter().map(read).collect()
     }
@@ -89,7 +90,7 @@ impl DrumfireRoomRequest {
             (name, profile, properties(self.properties, self.property_count)?)
         };
         let modes = [JoinOrCreate, Create, Existing, Quick, Private, ByCode, Lobby, Returning];
-        let request = match modes.into_iter().find(|mode| *mode as u32 == self.mode) {
+        let mut request = match modes.into_iter().find(|mode| *mode as u32 == self.mode) {
             Some(JoinOrCreate) => Request::new(name),
             Some(Create) => Request::create(name),
             Some(Existing) => Request::existing(name),
@@ -100,9 +101,12 @@ impl DrumfireRoomRequest {
             Some(Returning) => Request::returning(parse(name)?),
             None => return Err(Failure::argument(format_args!("there is no mode {}", self.mode))),
         };
-        let request = if self.listed { request.listed() } else { request };
-        let request =
-            properties.iter().fold(request, |it, (name, value)| it.with_property(name, value));
+        if self.listed {
+            request = request.listed();
+        }
+        for (name, value) in properties {
+            request = request.with_property(name, value);
+        }
         Ok(request
             .with_capacity(narrow("capacity", self.capacity)?)
             .with_profile(profile)

@@ -65,7 +65,10 @@ fn refusals<'a>(
     refused: Option<&'a mut MaybeUninit<*const u64>>,
     count: Option<&'a mut MaybeUninit<usize>>,
 ) -> Result<Option<Loan<'a, u64>>, Failure> {
-    (refused.is_some() || count.is_some()).then(|| Loan::new("refused", refused, count)).transpose()
+    if refused.is_none() && count.is_none() {
+        return Ok(None);
+    }
+    Loan::new("refused", refused, count).map(Some)
 }
 
 /// Binds "IP:PORT" and starts the threads. "[::]:PORT" takes IPv4 and IPv6 players alike. `config`
@@ -88,7 +91,8 @@ pub unsafe extern "C" fn drumfire_server_bind(
 
 fn handle(server: Server, hosting: Hosting) -> *mut DrumfireServer {
     let (events, refused, places) = Default::default();
-    let (inbox, state) = (server.inbox_id(), State { events, refused, places, server, hosting });
+    let inbox = server.inbox_id();
+    let state = State { events, refused, places, server, hosting };
     Box::into_raw(Box::new(DrumfireServer(Turns::new(state, inbox))))
 }
 

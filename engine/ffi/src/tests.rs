@@ -56,7 +56,7 @@ fn server() -> (Box<DrumfireServer>, CString) {
     let mut info = out();
     // SAFETY: the text is a literal, and `info` is read only once it has been filled in.
     unsafe {
-        let server = make(|it| drumfire_server_bind(c"127.0.0.1:0".as_ptr(), None, it));
+        let server = make(|handle| drumfire_server_bind(c"127.0.0.1:0".as_ptr(), None, handle));
         assert_eq!(drumfire_server_info(Some(&server), Some(&mut info)), Ok);
         (server, CString::new(format!("127.0.0.1:{}", info.assume_init().port)).unwrap())
     }
@@ -167,7 +167,7 @@ fn every_call_refuses_a_null_handle() {
 
 #[test]
 fn a_bad_setting_is_named_and_leaves_the_config_as_it_was() {
-    let config = make(|it| drumfire_config_new(it));
+    let config = make(|handle| drumfire_config_new(handle));
     let config = Some(&*config);
     // SAFETY: every pointer is null or a literal.
     unsafe {
@@ -201,7 +201,7 @@ fn a_bad_send_is_refused_with_its_cause() {
     let large = vec![0; 2 << 20];
     // SAFETY: every pointer is null, or has the size given with it unless that size is impossible.
     unsafe {
-        let client = make(|it| drumfire_client_connect(address.as_ptr(), None, it, None));
+        let client = make(|handle| drumfire_client_connect(address.as_ptr(), None, handle, None));
         let send =
             |channel, data, size| drumfire_client_send(Some(&client), channel, 0, 0, data, size);
         assert_eq!(send(3, null(), 0), Ok);
@@ -290,7 +290,7 @@ fn text_is_cut_between_characters_and_cannot_end_early() {
 #[test]
 fn the_largest_ticket_fits_its_pass() {
     let [key, name] =
-        [TicketKey::generate().reveal(), "n".repeat(63)].map(|it| CString::new(it).unwrap());
+        [TicketKey::generate().reveal(), "n".repeat(63)].map(|text| CString::new(text).unwrap());
     let (key, name, data, mut pass) = (key.as_ptr(), name.as_ptr(), [0; 128].as_ptr(), out());
     // SAFETY: the text and data are valid, and the pass is read only once it has been filled in.
     let text = unsafe {
@@ -329,7 +329,7 @@ fn the_header_s_numbers_are_the_engine_s() {
 
 #[test]
 fn every_way_to_start_a_server_reads_the_key_files_and_skips_foreign_arguments() {
-    let config = make(|it| drumfire_config_new(it));
+    let config = make(|handle| drumfire_config_new(handle));
     let config = Some(&*config);
     let arguments =
         [c"caf\xe9", c"--set=serve.listen=127.0.0.1:0", c"--set=serve.key_file=absent.key"];
@@ -350,8 +350,8 @@ fn every_way_to_start_a_server_reads_the_key_files_and_skips_foreign_arguments()
 #[test]
 fn a_call_on_a_relay_does_not_wait_out_another_threads_step() {
     // SAFETY: every pointer is null or a literal.
-    let relay = make(|it| unsafe {
-        drumfire_relay_bind(c"127.0.0.1:0".as_ptr(), None, None, null_mut(), it)
+    let relay = make(|handle| unsafe {
+        drumfire_relay_bind(c"127.0.0.1:0".as_ptr(), None, None, null_mut(), handle)
     });
     let began = std::time::Instant::now();
     std::thread::scope(|scope| {

@@ -19,10 +19,12 @@ namespace Drumfire
         public NativeProperty* PinProperties(IDictionary<string, byte[]> properties, out UIntPtr count)
         {
             var all = new List<NativeProperty>();
-            foreach (KeyValuePair<string, byte[]> it in properties ?? new Dictionary<string, byte[]>())
+            foreach (KeyValuePair<string, byte[]> property in properties ?? new Dictionary<string, byte[]>())
                 all.Add(new NativeProperty
                 {
-                    Name = Pin(Native.Utf8(it.Key)), Value = Pin(it.Value), Size = Native.Size(it.Value),
+                    Name = Pin(Native.Utf8(property.Key)),
+                    Value = Pin(property.Value),
+                    Size = Native.Size(property.Value),
                 });
             count = Native.Size(all.Count);
             return (NativeProperty*)Pin(all.ToArray());

@@ -98,12 +98,12 @@ namespace Drumfire
         /// <summary>A copy of an entry as of the last poll, or null. The owner is a member, 0 for the room, or HostOwner.</summary>
         public RoomEntry Get(uint owner, StateKey key)
         {
-            NativeEntry it;
-            Native.Check(Native.drumfire_room_get(handle, owner, key.NativeName, key.Retained, &it));
-            byte[] value = Native.Copy(it.Data, it.Size);
+            NativeEntry entry;
+            Native.Check(Native.drumfire_room_get(handle, owner, key.NativeName, key.Retained, &entry));
+            byte[] value = Native.Copy(entry.Data, entry.Size);
             GC.KeepAlive(handle);
-            if (it.Version == 0) return null;
-            return new RoomEntry { Owner = owner, Key = key, Value = value, By = it.By, Version = it.Version };
+            if (entry.Version == 0) return null;
+            return new RoomEntry { Owner = owner, Key = key, Value = value, By = entry.By, Version = entry.Version };
         }
 
         /// <summary>Asks for a page of the public rooms that have all the properties. It comes as Listed.</summary>

@@ -53,9 +53,9 @@ namespace Drumfire
                 context.Free();
                 throw;
             }
-            handle = new Handle(relay, it =>
+            handle = new Handle(relay, pointer =>
             {
-                signals.Around(() => Native.drumfire_relay_free(it));
+                signals.Around(() => Native.drumfire_relay_free(pointer));
                 context.Free();
             });
             NativeServerInfo info;

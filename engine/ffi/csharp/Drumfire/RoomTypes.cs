@@ -92,8 +92,8 @@ namespace Drumfire
             Locked = native->Locked != 0;
             for (int i = 0; i < (int)native->PropertyCount; i++)
             {
-                NativeProperty it = native->Properties[i];
-                Properties[Native.Text((byte*)it.Name)] = Native.Copy(it.Value, it.Size);
+                NativeProperty property = native->Properties[i];
+                Properties[Native.Text((byte*)property.Name)] = Native.Copy(property.Value, property.Size);
             }
         }
 

@@ -11,7 +11,7 @@ namespace Drumfire
     internal sealed class RuntimeSignals
     {
         // The runtime handles a signal later, on another thread.
-        static readonly TimeSpan Patience = TimeSpan.FromSeconds(2);
+        static readonly TimeSpan HandlerTimeout = TimeSpan.FromSeconds(2);
         static long passedOnUntil;
 
 #if NET6_0_OR_GREATER
@@ -19,8 +19,14 @@ namespace Drumfire
         static readonly Lazy<PosixSignalRegistration[]> Registrations = new Lazy<PosixSignalRegistration[]>(
             () => Array.ConvertAll(
                 new[] { PosixSignal.SIGTERM, PosixSignal.SIGINT },
-                signal => PosixSignalRegistration.Create(
-                    signal, it => it.Cancel |= DateTime.UtcNow.Ticks < Interlocked.Exchange(ref passedOnUntil, 0))));
+                signal => PosixSignalRegistration.Create(signal, CancelIfPassedOn)));
+
+        static void CancelIfPassedOn(PosixSignalContext context)
+        {
+            long now = DateTime.UtcNow.Ticks;
+            long until = Interlocked.Exchange(ref passedOnUntil, 0);
+            if (now < until) context.Cancel = true;
+        }
 #endif
 
         public RuntimeSignals(Service services)
@@ -37,7 +43,7 @@ namespace Drumfire
         {
             if (HasDrained) Interlocked.Exchange(ref passedOnUntil, long.MaxValue);
             free();
-            Interlocked.CompareExchange(ref passedOnUntil, (DateTime.UtcNow + Patience).Ticks, long.MaxValue);
+            Interlocked.CompareExchange(ref passedOnUntil, (DateTime.UtcNow + HandlerTimeout).Ticks, long.MaxValue);
         }
     }
 }

@@ -20,7 +20,7 @@ namespace Drumfire
         Server(IntPtr server, RuntimeSignals signals)
         {
             this.signals = signals;
-            handle = new Handle(server, it => signals.Around(() => Native.drumfire_server_free(it)));
+            handle = new Handle(server, pointer => signals.Around(() => Native.drumfire_server_free(pointer)));
             NativeServerInfo info;
             Native.Check(Native.drumfire_server_info(handle, &info));
             Port = (int)info.Port;

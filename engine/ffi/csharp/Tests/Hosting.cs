@@ -35,12 +35,12 @@ static partial class Tests
         // .NET keeps the variables that it sets to itself.
         byte[] port = Encoding.ASCII.GetBytes($"{((IPEndPoint)sidecar.LocalEndpoint).Port}\0");
         Equal(0, setenv(Encoding.ASCII.GetBytes("AGONES_SDK_HTTP_PORT\0"), port, 1));
-        Func<string, bool> wasAsked = start => requests.Any(it => it.StartsWith(start, StringComparison.Ordinal));
+        Func<string, bool> wasAsked = start => requests.Any(request => request.StartsWith(start, StringComparison.Ordinal));
 #if NET6_0_OR_GREATER
         int stopsAsked = 0;
-        using var ownHandler = PosixSignalRegistration.Create(PosixSignal.SIGTERM, it =>
+        using var ownHandler = PosixSignalRegistration.Create(PosixSignal.SIGTERM, signal =>
         {
-            it.Cancel = true;
+            signal.Cancel = true;
             Interlocked.Increment(ref stopsAsked);
         });
 #endif

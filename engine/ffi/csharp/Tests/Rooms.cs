@@ -157,10 +157,10 @@ static partial class Tests
     static void AnEmbeddedRelayAsksItsHook()
     {
         var seen = new List<string>();
-        Func<Vetting, bool> vet = it =>
+        Func<Vetting, bool> vet = vetting =>
         {
-            seen.Add($"{it.Kind} {it.Room} {it.Member} {it.Name} {it.Data.Length}");
-            return it.Room != "closed";
+            seen.Add($"{vetting.Kind} {vetting.Room} {vetting.Member} {vetting.Name} {vetting.Data.Length}");
+            return vetting.Room != "closed";
         };
         using (var relay = new Relay("127.0.0.1:0", vet: vet))
         {

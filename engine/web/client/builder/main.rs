@@ -112,7 +112,7 @@ fn copy_for_browsers(from: &Path, to: &Path) -> io::Result<()> {
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let (source, copy) = (entry.path(), to.join(entry.file_name()));
-        let extension = source.extension().and_then(|it| it.to_str());
+        let extension = source.extension().and_then(|extension| extension.to_str());
         if source.is_dir() {
             copy_for_browsers(&source, &copy)?;
         } else if matches!(extension, Some("html" | "css" | "js" | "svg" | "wasm")) {

@@ -43,7 +43,9 @@ export class Connection {
   poll() {
     this.collect();
     const events = this.#backlog.slice(this.#read);
-    [this.#backlog, this.#read, this.unreadBytes] = [[], 0, 0];
+    this.#backlog = [];
+    this.#read = 0;
+    this.unreadBytes = 0;
     return events;
   }
 
@@ -69,8 +71,11 @@ export class Connection {
         await this.#until(() => this.#unread > 0, Infinity);
         continue;
       }
-      if (++this.#read * 2 > this.#backlog.length) {
-        [this.#backlog, this.#read] = [this.#backlog.slice(this.#read), 0];
+      this.#read++;
+      // Dropping what was read only once it is over half keeps the copying linear.
+      if (this.#read * 2 > this.#backlog.length) {
+        this.#backlog = this.#backlog.slice(this.#read);
+        this.#read = 0;
       }
       this.unreadBytes -= weight(event);
       yield event;
@@ -264,7 +269,7 @@ export async function prepare({ signal, settings = {}, ...rest }) {
   });
   signal?.throwIfAborted();
   const texts = Object.entries(settings).map(
-    ([key, it]) => /** @type {const} */ ([key, String(it)]),
+    ([key, value]) => /** @type {const} */ ([key, String(value)]),
   );
   return { ...rest, settings: Object.fromEntries(texts) };
 }

@@ -23,10 +23,6 @@ impl Input<'_> {
         type_error(format_args!("{}: must be {what}", self.0))
     }
 
-    pub fn given(self) -> Option<Self> {
-        (!self.1.is_undefined()).then_some(self)
-    }
-
     pub fn text(&self) -> Thrown<String> {
         self.1.as_string().ok_or_else(|| self.must_be("a string"))
     }
@@ -38,17 +34,19 @@ impl Input<'_> {
     /// A `bigint`, or a number that is exact.
     pub fn whole<T: TryFrom<i128>>(&self) -> Thrown<T> {
         const MAX_SAFE_INTEGER: f64 = ((1u64 << 53) - 1) as f64;
+        let is_exact = |number: f64| number.fract() == 0.0 && number.abs() <= MAX_SAFE_INTEGER;
         let wide = match self.1.as_f64() {
-            Some(it) => (it.fract() == 0.0 && it.abs() <= MAX_SAFE_INTEGER).then_some(it as i128),
+            Some(number) if is_exact(number) => Some(number as i128),
+            Some(_) => None,
             None => u64::try_from(self.1.clone()).ok().map(i128::from),
         };
-        wide.and_then(|it| T::try_from(it).ok()).ok_or_else(|| {
+        wide.and_then(|wide| T::try_from(wide).ok()).ok_or_else(|| {
             self.must_be(format_args!("a whole number that fits {} bits", 8 * size_of::<T>()))
         })
     }
 
     pub fn milliseconds(&self) -> Thrown<Duration> {
-        let time = self.1.as_f64().and_then(|it| Duration::try_from_secs_f64(it / 1000.0).ok());
+        let time = self.1.as_f64().and_then(|ms| Duration::try_from_secs_f64(ms / 1000.0).ok());
         time.ok_or_else(|| self.must_be("a number of milliseconds"))
     }
 
@@ -118,10 +116,13 @@ impl Input<'_> {
         if !self.1.is_object() || Reflect::has(&self.1, &js_sys::Symbol::iterator())? {
             return Err(self.must_be("a plain object"));
         }
-        Object::keys(self.1.unchecked_ref::<Object>()).iter().try_for_each(|name| {
-            let (value, name) = (Reflect::get(&self.1, &name)?, name.as_string());
-            Input(&name.unwrap_or_default(), value).given().map_or(Ok(()), &mut read)
-        })
+        for key in Object::keys(self.1.unchecked_ref::<Object>()).iter() {
+            let value = Reflect::get(&self.1, &key)?;
+            if !value.is_undefined() {
+                read(Input(&key.as_string().unwrap_or_default(), value))?;
+            }
+        }
+        Ok(())
     }
 
     /// For a field that `fields` met and nobody knows, such as a misspelt one.

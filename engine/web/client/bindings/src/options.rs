@@ -11,7 +11,8 @@ use crate::input::{Input, Thrown, type_error};
 
 /// Replaces a builder with what one of its methods returns.
 fn change<T: Clone>(builder: &mut T, with: impl FnOnce(T) -> Thrown<T>) -> Thrown<()> {
-    with(builder.clone()).map(|changed| *builder = changed)
+    *builder = with(builder.clone())?;
+    Ok(())
 }
 
 fn parse<T: FromStr<Err: Display>>(input: &Input<'_>) -> Thrown<T> {
@@ -22,21 +23,24 @@ pub fn connection(server: JsValue, options: JsValue) -> Thrown<(Gateway, Config)
     let mut gateway = Gateway::from(Input("server", server).text()?);
     let mut config = Config::default();
     Input("options", options).fields(|field| match field.0 {
-        "transport" => change(&mut gateway, |it| {
-            let choices = [Transport::WebTransport, Transport::WebSocket].map(|it| (it.name(), it));
-            Ok(it.only(field.one_of(&choices)?))
-        }),
+        "transport" => {
+            let transports = [Transport::WebTransport, Transport::WebSocket];
+            let transport = field.one_of(&transports.map(|choice| (choice.name(), choice)))?;
+            change(&mut gateway, |gateway| Ok(gateway.only(transport)))
+        }
         "certificateHashes" => {
             let hashes = field.items()?.iter().map(Input::text).collect::<Thrown<Vec<_>>>()?;
-            change(&mut gateway, |it| Ok(it.with_certificate_hashes(hashes)))
+            change(&mut gateway, |gateway| Ok(gateway.with_certificate_hashes(hashes)))
         }
-        "ticket" => change(&mut config, |it| Ok(it.with_pass(parse(&field)?))),
-        "serverKey" => change(&mut config, |it| Ok(it.with_pinned_key(parse(&field)?))),
-        "joinData" => change(&mut config, |it| Ok(it.with_join_data(&field.bytes()?))),
-        "settings" => field.fields(|it| config.set(it.0, it.text()?).map_err(type_error)),
+        "ticket" => change(&mut config, |config| Ok(config.with_pass(parse(&field)?))),
+        "serverKey" => change(&mut config, |config| Ok(config.with_pinned_key(parse(&field)?))),
+        "joinData" => change(&mut config, |config| Ok(config.with_join_data(&field.bytes()?))),
+        "settings" => {
+            field.fields(|setting| config.set(setting.0, setting.text()?).map_err(type_error))
+        }
         "channels" => field.items()?.iter().try_for_each(|item| {
             let (channel, spec) = channel_spec(item)?;
-            change(&mut config, |it| Ok(it.with_channel(channel, spec)))
+            change(&mut config, |config| Ok(config.with_channel(channel, spec)))
         }),
         _ => Err(field.unknown()),
     })?;
@@ -54,12 +58,12 @@ fn channel_spec(input: &Input<'_>) -> Thrown<(Channel, ChannelSpec)> {
         ("latest", Delivery::ReliableLatest),
     ])?);
     input.fields(|field| {
-        change(&mut spec, |it| match field.0 {
-            "channel" | "delivery" => Ok(it),
-            "priority" => Ok(it.priority(field.whole()?)),
-            "weight" => Ok(it.weight(field.whole()?)),
-            "budget" => Ok(it.budget(field.whole()?)),
-            "expiry" => Ok(it.expiry(field.milliseconds()?)),
+        change(&mut spec, |spec| match field.0 {
+            "channel" | "delivery" => Ok(spec),
+            "priority" => Ok(spec.priority(field.whole()?)),
+            "weight" => Ok(spec.weight(field.whole()?)),
+            "budget" => Ok(spec.budget(field.whole()?)),
+            "expiry" => Ok(spec.expiry(field.milliseconds()?)),
             _ => Err(field.unknown()),
         })
     })?;
@@ -110,12 +114,12 @@ pub fn request(request: JsValue) -> Thrown<Request> {
 pub fn query(input: JsValue) -> Thrown<Query> {
     let mut query = Query::new();
     Input("query", input).fields(|field| {
-        change(&mut query, |it| match field.0 {
-            "open" if field.flag()? => Ok(it.open()),
-            "open" => Ok(it),
-            "limit" => Ok(it.with_limit(field.whole()?)),
-            "after" => Ok(it.after(field.whole()?)),
-            "properties" => with_properties(it, &field, Query::with_property),
+        change(&mut query, |query| match field.0 {
+            "open" if field.flag()? => Ok(query.open()),
+            "open" => Ok(query),
+            "limit" => Ok(query.with_limit(field.whole()?)),
+            "after" => Ok(query.after(field.whole()?)),
+            "properties" => with_properties(query, &field, Query::with_property),
             _ => Err(field.unknown()),
         })
     })?;
@@ -127,6 +131,8 @@ fn with_properties<T: Clone>(
     properties: &Input<'_>,
     add: fn(T, &str, &[u8]) -> T,
 ) -> Thrown<T> {
-    properties.fields(|field| change(&mut builder, |it| Ok(add(it, field.0, &field.bytes()?))))?;
+    properties.fields(|field| {
+        change(&mut builder, |builder| Ok(add(builder, field.0, &field.bytes()?)))
+    })?;
     Ok(builder)
 }

@@ -74,7 +74,7 @@ impl Session {
     }
 
     pub fn transport(&self) -> JsValue {
-        self.connection().transport().map(|it| it.name()).into()
+        self.connection().transport().map(|transport| transport.name()).into()
     }
 
     pub fn link(&self) -> JsValue {
@@ -163,7 +163,7 @@ impl Session {
         let (channel, data) = (Input("channel", channel).channel()?, Input("data", data).bytes()?);
         let (to, mut key) = (Input("to", to), 0);
         Input("options", options).fields(|field| match field.0 {
-            "key" => field.whole().map(|it| key = it),
+            "key" => field.whole().map(|given| key = given),
             _ => Err(field.unknown()),
         })?;
         if Array::is_array(&to.1) {
@@ -188,7 +188,7 @@ impl Session {
                 let value = (name == "set").then(|| argument(3, "value").bytes()).transpose()?;
                 let mut expected = None;
                 argument(2, "options").fields(|field| match field.0 {
-                    "ifVersion" => field.whole().map(|it| expected = Some(it)),
+                    "ifVersion" => field.whole().map(|version| expected = Some(version)),
                     _ => Err(field.unknown()),
                 })?;
                 let (scope, key) = (argument(0, "scope").scope()?, argument(1, "key").key()?);
