@@ -13,7 +13,6 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] ConfigError),
     /// A file, a variable or an argument gave a setting that cannot be used.
-    #[cfg(feature = "settings")]
     #[error(transparent)]
     Settings(#[from] SettingsError),
     /// The address could not be understood or looked up.
@@ -58,16 +57,27 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
+/// Constructors for the crates that are built on this one.
+#[doc(hidden)]
+impl Error {
+    pub fn bind(address: SocketAddr, cause: io::Error) -> Error {
+        Error::Bind { address, cause }
+    }
+
+    pub fn connect(address: SocketAddr, reason: Reason) -> Error {
+        Error::Connect { address, reason }
+    }
+}
+
 /// A setting that cannot be used. The message names the key, where it came from and what is allowed,
 /// on one line and without any secret that it would have quoted.
-#[cfg(feature = "settings")]
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct SettingsError(String);
 
-#[cfg(feature = "settings")]
 impl SettingsError {
-    pub(crate) fn new(message: String) -> SettingsError {
+    /// Hides any secret in the message, and escapes its control characters.
+    pub fn new(message: String) -> SettingsError {
         SettingsError(crate::secrecy::printable(&crate::secrecy::redact(&message)))
     }
 }

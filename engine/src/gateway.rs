@@ -11,10 +11,11 @@ use drumfire_proto::player::Route;
 pub use drumfire_proto::player::TunnelId;
 use drumfire_proto::wire::header::Header;
 
+pub use crate::metric::{Metric, Samples};
 use crate::runtime::datagrams::{Datagram, Datagrams};
 use crate::runtime::shared::ServerShared;
+pub use crate::runtime::tunnels::Gateway;
 use crate::runtime::tunnels::Occupant;
-pub use crate::runtime::tunnels::{Figure, Gateway};
 use crate::{Error, Server};
 
 /// The bytes that one tunnel may have waiting for the receive stage.
@@ -105,7 +106,7 @@ impl Port {
 
     /// Whether the operator has banned this address.
     pub fn is_banned(&self, address: IpAddr) -> bool {
-        self.0.flags.operator.bans().find(None, address, self.0.clock.unix_seconds()).is_some()
+        self.0.ban_on(None, address).is_some()
     }
 
     /// The setting `limits.max_players`.

@@ -27,7 +27,10 @@ mod environment;
 mod error;
 #[doc(hidden)]
 pub mod gateway;
+mod memory_account;
+mod metric;
 mod monitor;
+pub mod operator;
 pub mod plan;
 pub mod rooms;
 mod runtime;
@@ -51,8 +54,8 @@ pub mod fuzzing;
 pub mod hosting;
 #[cfg(feature = "metrics")]
 pub mod metrics;
-#[cfg(feature = "settings")]
-mod secrecy;
+#[doc(hidden)]
+pub mod secrecy;
 #[cfg(feature = "settings")]
 pub mod settings;
 #[cfg(feature = "simulator")]
@@ -72,7 +75,9 @@ pub use drumfire_proto::{
 pub use crate::client::{Client, ThreadlessClient};
 pub use crate::config::Config;
 pub use crate::environment::{Environment, Thread};
-pub use crate::error::Error;
-pub use crate::monitor::{Monitor, Stats};
+pub use crate::error::{Error, SettingsError};
+pub use crate::memory_account::MemoryAccount;
+pub use crate::metric::{Buckets, Metric, MetricValue, Samples};
+pub use crate::monitor::{Limits, Monitor, Stats};
 pub use crate::server::{Inbox, InboxId, PlayerData, Sender, Server};
 pub use crate::ticker::Ticker;

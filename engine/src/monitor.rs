@@ -4,15 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use drumfire_proto::connection::Side;
 use drumfire_proto::counters::{Counter, Counters};
 use drumfire_proto::player::PlayerId;
 use drumfire_proto::time::Time;
 use hdrhistogram::Histogram;
 
 use crate::environment::Environment;
+use crate::memory_account::MemoryAccount;
+use crate::metric::{Metric, Samples};
 use crate::plan::Role;
 use crate::runtime::shared::ServerShared;
-use crate::runtime::stage_metrics::{Gauge, Timing, histogram};
+use crate::runtime::stage_metrics::{Gauge, Timing, histogram, in_buckets};
 
 /// Reads a server's figures. It is cheap to clone, and does not keep the server running.
 #[derive(Clone, Debug)]
@@ -53,6 +56,102 @@ impl Monitor {
             },
         });
         Stats { counters, gauges, timings, stages: stages.collect() }
+    }
+
+    /// The same under the names that `/metrics` has, with those of the server's gateway.
+    pub fn metrics(&self) -> Vec<Metric> {
+        let (stats, mut metrics, mut drops) = (self.stats(), Vec::new(), Vec::new());
+        for ((_, name, help), value) in Gauge::ALL.iter().zip(stats.gauges) {
+            metrics.push(Metric::gauge(format!("drumfire_{name}"), help, value));
+        }
+        for &counter in Counter::ALL {
+            let (name, value) = (counter.name(), stats.counters[counter]);
+            match name.strip_prefix("dropped_") {
+                Some(cause) => drops.push((cause, value)),
+                None => metrics.push(Metric::counter(
+                    format!("drumfire_{name}_total"),
+                    counter.help(),
+                    value,
+                )),
+            }
+        }
+        let busy = stats.stages().map(|(name, busy, _)| (name.into(), busy.as_secs_f64()));
+        let depths = stats.stages().map(|(name, _, depth)| (name, depth as u64));
+        metrics.extend([
+            Metric::gauge(
+                "drumfire_max_players",
+                "The setting limits.max_players.",
+                self.limits().max_players as u64,
+            ),
+            Metric::gauge(
+                "drumfire_draining",
+                "1 once the server refuses joins in order to end.",
+                u64::from(self.is_draining()),
+            ),
+            Metric::counter(
+                "drumfire_datagrams_dropped_total",
+                "Datagrams dropped, by cause.",
+                Samples::by("cause", drops),
+            ),
+            Metric::counter(
+                "drumfire_stage_busy_seconds_total",
+                "Time at work; its rate is the busy share.",
+                Samples::By("stage", busy.collect()),
+            ),
+            Metric::gauge(
+                "drumfire_stage_queue_depth",
+                "Batches waiting for a stage.",
+                Samples::by("stage", depths),
+            ),
+        ]);
+        for ((_, name, help), micros) in Timing::ALL.iter().zip(&stats.timings) {
+            metrics.push(Metric::histogram(
+                format!("drumfire_{name}_seconds"),
+                help,
+                in_buckets(micros),
+            ));
+        }
+        metrics
+            .extend(self.0.tunnels.gateway.get().into_iter().flat_map(|gateway| gateway.metrics()));
+        metrics
+    }
+
+    /// The limits that the server was started with.
+    pub fn limits(&self) -> Limits {
+        let (settings, sizes) = (&self.0.settings, self.0.settings.size_limits(Side::Server));
+        Limits {
+            max_players: settings.max_players,
+            memory: settings.memory,
+            close_deadline: settings.close_deadline,
+            max_reliable: sizes.reliable as usize,
+            max_unreliable: sizes.unreliable as usize,
+        }
+    }
+
+    /// Opens an account for bytes that the game holds on its players' behalf. They count toward
+    /// `limits.memory` as received data, so the engine takes in less as they grow.
+    pub fn memory_account(&self) -> Arc<MemoryAccount> {
+        self.0.game_memory.part()
+    }
+
+    /// Adds unreliable messages that the game has shed under load to the counter `overload_drops`.
+    pub fn count_shed(&self, messages: u64) {
+        self.0.metrics.game.add(Counter::OverloadDrops, messages);
+    }
+
+    /// As [`Server::time`](crate::Server::time).
+    pub fn time(&self) -> Duration {
+        self.0.clock.now() - Time::ZERO
+    }
+
+    /// The time since a player was last heard, while they can be sent to.
+    pub fn silence(&self, player: PlayerId) -> Option<Duration> {
+        Some(self.0.clock.now() - self.0.entry(player)?.last_heard())
+    }
+
+    /// Whether the server has been dropped, or one of its threads has failed.
+    pub fn is_stopped(&self) -> bool {
+        self.0.is_stopped()
     }
 
     /// The clock, threads and randomness that the server runs on.
@@ -104,17 +203,33 @@ impl Monitor {
     }
 }
 
+/// The settings of a server that a game may have to plan by.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// `limits.max_players`.
+    pub max_players: usize,
+    /// `limits.memory`, in bytes.
+    pub memory: usize,
+    /// `connection.close_deadline`.
+    pub close_deadline: Duration,
+    /// The bytes of the largest reliable message that it sends.
+    pub max_reliable: usize,
+    /// The same for an unreliable one.
+    pub max_unreliable: usize,
+}
+
 /// A server's figures at one moment, by the names that `docs/reference/metrics.md` lists.
 #[derive(Clone, Debug)]
 pub struct Stats {
-    pub(crate) counters: Counters,
-    pub(crate) gauges: [u64; Gauge::ALL.len()],
-    pub(crate) timings: [Histogram<u64>; Timing::ALL.len()],
-    pub(crate) stages: Vec<StageStats>,
+    counters: Counters,
+    gauges: [u64; Gauge::ALL.len()],
+    timings: [Histogram<u64>; Timing::ALL.len()],
+    stages: Vec<StageStats>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct StageStats {
+struct StageStats {
     pub name: String,
     pub busy: Duration,
     pub queue_depth: usize,

@@ -1,31 +1,56 @@
 //! Making and lifting bans, and following their file. That takes the thread `ban-file`.
 
 use std::io;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use super::ban_file::{BanFile, Lock, MAX_BANS, News};
+use super::ban_list::{Ban, BanList, BanTarget};
 use super::error::AdminError;
 use crate::files;
-use crate::runtime::bans::{Ban, BanTarget};
-use crate::runtime::shared::ServerShared;
+use crate::operator::{self, Operator};
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(500);
 
-/// A server's bans. All copies of one `Admin` share it.
+/// What every `Admin` of one server shares. The server keeps it.
+#[derive(Debug, Default)]
+pub struct Enforced {
+    list: RwLock<BanList>,
+    /// The inode of the admin socket that was made last.
+    #[cfg(unix)]
+    pub socket: Mutex<Option<u64>>,
+}
+
+impl operator::Bans for Enforced {
+    fn find(&self, account: Option<u64>, address: IpAddr, now: SystemTime) -> Option<String> {
+        let now = unix_seconds(now);
+        self.list.read().find(account, address, now).map(|ban| ban.sentence(now))
+    }
+}
+
+/// A server's bans and their file. All copies of one `Admin` share it.
 #[derive(Debug)]
 pub struct Bans {
-    shared: Arc<ServerShared>,
+    operator: Operator,
+    pub enforced: Arc<Enforced>,
     /// Locked while the bans change, so that two changes cannot undo each other.
     file: Mutex<Option<BanFile>>,
 }
 
 impl Bans {
-    pub fn new(shared: Arc<ServerShared>) -> Bans {
-        Bans { shared, file: Mutex::default() }
+    pub fn new(operator: Operator) -> Bans {
+        let enforced =
+            operator.bans().expect("a server with bans of the game's own can have no Admin");
+        Bans { operator, enforced, file: Mutex::default() }
+    }
+
+    /// In Unix seconds.
+    pub fn now(&self) -> u64 {
+        unix_seconds(self.operator.monitor().environment().system_time())
     }
 
     /// Enforces the file's bans, and follows it until the server stops.
@@ -41,7 +66,7 @@ impl Bans {
 
     fn follow(&self) {
         let mut last_fault = None;
-        while !self.shared.is_stopped() {
+        while !self.operator.monitor().is_stopped() {
             std::thread::sleep(FOLLOW_INTERVAL);
             let mut file = self.file();
             let Some(file) = file.as_mut().filter(|file| file.has_changed()) else { continue };
@@ -69,8 +94,9 @@ impl Bans {
         let list = news.and_then(|news| news.map(|news| file.parse(news)).transpose());
         if let Some(list) = list.map_err(|cause| failed(file, cause))? {
             tracing::info!(bans = list.len(), "read the ban file");
-            self.shared.flags.operator.change_bans(|bans| std::mem::replace(bans, list));
-            self.shared.wake_all();
+            // Joins wait for the swap, but not for the old list to be dropped.
+            let _old = std::mem::replace(&mut *self.enforced.list.write(), list);
+            self.operator.enforce_bans();
         }
         Ok(())
     }
@@ -79,35 +105,34 @@ impl Bans {
     pub fn change(&self, target: BanTarget, ban: Option<Ban>) -> Result<(), AdminError> {
         let mut file = self.file();
         let lock = file.as_mut().map(|file| self.read_news(file)).transpose()?;
-        let (operator, now) = (&self.shared.flags.operator, self.shared.clock.unix_seconds());
-        let is_banned = operator.bans().get(target).is_some_and(|ban| ban.end() > now);
+        let (list, now) = (&self.enforced.list, self.now());
+        let is_banned = list.read().get(target).is_some_and(|ban| ban.end() > now);
         if !is_banned && ban.is_none() {
             return Err(AdminError::NoSuchBan(target));
         }
-        if !is_banned && operator.bans().len() >= MAX_BANS {
-            operator.change_bans(|bans| bans.forget_ended(now));
-            if operator.bans().len() >= MAX_BANS {
+        if !is_banned && list.read().len() >= MAX_BANS {
+            list.write().forget_ended(now);
+            if list.read().len() >= MAX_BANS {
                 return Err(AdminError::OutOfRange(format!("there are {MAX_BANS} bans already")));
             }
         }
         if let Some((file, lock)) = file.as_mut().zip(lock) {
-            let present = || operator.bans().in_force(now).cloned().collect();
+            let present = || list.read().in_force(now).cloned().collect();
             let written = file.change(&lock, (target, ban.as_ref()), now, present);
             written.map_err(|cause| failed(file, cause))?;
         }
-        operator.change_bans(|bans| match ban {
-            Some(ban) => bans.insert(ban),
-            None => _ = bans.remove(target),
-        });
-        self.shared.wake_all();
+        match ban {
+            Some(ban) => list.write().insert(ban),
+            None => _ = list.write().remove(target),
+        }
+        self.operator.enforce_bans();
         Ok(())
     }
 
     pub fn in_force(&self) -> Vec<Ban> {
         // A change that waited for this long read would make the shards' joins wait too.
         let _no_change = self.file();
-        let bans = self.shared.flags.operator.bans();
-        bans.in_force(self.shared.clock.unix_seconds()).cloned().collect()
+        self.enforced.list.read().in_force(self.now()).cloned().collect()
     }
 
     fn file(&self) -> MutexGuard<'_, Option<BanFile>> {
@@ -126,4 +151,8 @@ pub fn check_file(path: PathBuf) -> Result<(), AdminError> {
 
 fn failed(file: &BanFile, cause: io::Error) -> AdminError {
     AdminError::BanFile { path: file.path.clone(), cause }
+}
+
+fn unix_seconds(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }

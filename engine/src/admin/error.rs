@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::PlayerId;
-use crate::runtime::bans::{BanTarget, Network};
+use crate::admin::ban_list::{BanTarget, Network};
 
 /// Why an operator's request failed. The server goes on as it was.
 #[derive(Debug, thiserror::Error)]

@@ -11,24 +11,21 @@ use drumfire_proto::reason::clip;
 use super::bans::Bans;
 use super::error::AdminError;
 use super::listing::{PlayerInfo, RoomInfo, Rooms, Top};
-use crate::runtime::bans::{Ban, BanTarget};
-use crate::runtime::operator::{ListingRequest, Snapshot};
-use crate::runtime::shared::ServerShared;
-use crate::{InboxId, Monitor, PlayerId, Reason, Sender, Server};
+use crate::admin::ban_list::{Ban, BanTarget};
+use crate::operator::{Operator, Snapshot};
+use crate::{InboxId, PlayerId, Reason, Sender, Server};
 
-/// How long a shard may take over a request.
-const PATIENCE: Duration = Duration::from_secs(10);
 /// With the words before it, a reason must fit in a close.
 const MAX_REASON: usize = 200;
 
 /// Watches and steers a server from any thread. It does not keep the server running.
 #[derive(Clone)]
 pub struct Admin {
-    pub(super) shared: Arc<ServerShared>,
+    pub(super) operator: Operator,
     sender: Sender,
     inbox: InboxId,
     rooms: Option<Arc<dyn Rooms>>,
-    bans: Arc<Bans>,
+    pub(super) bans: Arc<Bans>,
 }
 
 impl fmt::Debug for Admin {
@@ -39,10 +36,13 @@ impl fmt::Debug for Admin {
 
 impl Admin {
     /// A handle that knows no rooms, and whose bans end with the server.
+    ///
+    /// # Panics
+    /// If the game has given the server [bans](Operator::bans) of its own.
     pub fn new(server: &mut Server) -> Admin {
-        let (shared, inbox) = (server.monitor().0, server.inbox_id());
-        let bans = Arc::new(Bans::new(shared.clone()));
-        Admin { shared, sender: server.sender().clone(), inbox, rooms: None, bans }
+        let (operator, inbox) = (server.operator(), server.inbox_id());
+        let bans = Arc::new(Bans::new(operator.clone()));
+        Admin { operator, sender: server.sender().clone(), inbox, rooms: None, bans }
     }
 
     /// Names each player's room in listings and in the log.
@@ -93,7 +93,7 @@ impl Admin {
         std::thread::sleep(interval.saturating_sub(began.elapsed()));
         let (interval, after) = (began.elapsed(), self.snapshots()?);
         let (mut top, monitor) =
-            (Top::between(&before, &after, interval, rows), Monitor(self.shared.clone()));
+            (Top::between(&before, &after, interval, rows), self.operator.monitor());
         (top.draining, top.overloaded) = (monitor.is_draining(), monitor.is_overloaded());
         for row in top.worst_links.iter_mut().chain(&mut top.heaviest_senders) {
             row.player.room = self.room_of(PlayerId::from_bits(row.player.id));
@@ -102,33 +102,14 @@ impl Admin {
     }
 
     fn snapshots(&self) -> Result<Vec<Snapshot>, AdminError> {
-        let (mut all, operator) = (Vec::new(), &self.shared.flags.operator);
-        for (shard, port) in self.shared.shards.iter().enumerate() {
-            let mut next = Some(0);
-            while let Some(first_slot) = next {
-                if self.shared.is_stopped() {
-                    return Err(AdminError::NoAnswer);
-                }
-                let (reply, answer) = crossbeam_channel::bounded(1);
-                let request = ListingRequest { shard, first_slot, reply: reply.clone() };
-                operator.change(|orders| orders.listings.push(request));
-                port.waker.wake();
-                let Ok((snapshots, rest)) = answer.recv_timeout(PATIENCE) else {
-                    operator.orders().listings.retain(|it| !it.reply.same_channel(&reply));
-                    return Err(AdminError::NoAnswer);
-                };
-                all.extend(snapshots);
-                next = rest;
-            }
-        }
-        Ok(all)
+        self.operator.players().ok_or(AdminError::NoAnswer)
     }
 
     /// Closes a player at once with [`Reason::KICKED`], and tells them the reason, of up to 200
     /// bytes. They may join again.
     pub fn kick(&self, player: PlayerId, reason: &str) -> Result<(), AdminError> {
         check_reason(reason)?;
-        self.shared.entry(player).ok_or(AdminError::NoSuchPlayer(player))?;
+        self.operator.monitor().silence(player).ok_or(AdminError::NoSuchPlayer(player))?;
         let text = if reason.is_empty() { "kicked".into() } else { format!("kicked: {reason}") };
         let mut sender = self.sender.clone();
         sender.abort(player, Reason::KICKED, &text);
@@ -170,8 +151,7 @@ impl Admin {
     ) -> Result<Ban, AdminError> {
         check_reason(reason)?;
         let seconds = |time: Duration| time.as_secs_f64().ceil() as u64;
-        let expires =
-            duration.map(|it| self.shared.clock.unix_seconds().saturating_add(seconds(it)));
+        let expires = duration.map(|it| self.bans.now().saturating_add(seconds(it)));
         let ban = Ban { target, reason: reason.into(), expires };
         self.bans.change(target, Some(ban.clone()))?;
         tracing::info!(whom = %target, ?reason, expires, "banned");
@@ -195,7 +175,7 @@ impl Admin {
         if text.is_empty() || clip(text) != text {
             return Err(AdminError::OutOfRange("an announcement must be 1 to 255 bytes".into()));
         }
-        self.shared.announce(text);
+        self.operator.announce(text);
         tracing::info!(?text, "announced");
         Ok(())
     }
@@ -203,7 +183,7 @@ impl Admin {
     /// Like [`Server::drain`]. It also ends the server's [`wait`](Server::wait), so that the game's
     /// loop can see [`Monitor::is_draining`].
     pub fn drain(&self) {
-        self.shared.drain();
+        self.operator.drain();
         self.inbox.wake();
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::PlayerId;
-use crate::runtime::operator::Snapshot;
+use crate::operator::Snapshot;
 
 /// An idle player is heard within this long, so a longer silence is the link's fault.
 const USUAL_SILENCE_MS: f64 = 2000.0;
@@ -152,8 +152,8 @@ impl PlayerInfo {
             jitter_ms: millis(snapshot.link.jitter()),
             loss: (f64::from(snapshot.link.loss()) * 1e4).round() / 1e4,
             silence_ms: millis(snapshot.link.silence()),
-            bytes_received: snapshot.traffic.received,
-            bytes_sent: snapshot.traffic.sent,
+            bytes_received: snapshot.bytes_received,
+            bytes_sent: snapshot.bytes_sent,
             bytes_queued: snapshot.queued as u64,
         }
     }
@@ -172,14 +172,15 @@ impl Top {
         interval: Duration,
         rows: usize,
     ) -> Top {
-        let before: HashMap<_, _> = before.iter().map(|it| (it.player, it.traffic)).collect();
+        let before: HashMap<_, _> =
+            before.iter().map(|it| (it.player, (it.bytes_received, it.bytes_sent))).collect();
         let per_second = |bytes: u64| (bytes as f64 / interval.as_secs_f64()) as u64;
         let rates = |now: &Snapshot| {
             let earlier = before.get(&now.player).copied().unwrap_or_default();
             PlayerRates {
                 player: PlayerInfo::of(now),
-                received_per_s: per_second(now.traffic.received - earlier.received),
-                sent_per_s: per_second(now.traffic.sent - earlier.sent),
+                received_per_s: per_second(now.bytes_received - earlier.0),
+                sent_per_s: per_second(now.bytes_sent - earlier.1),
             }
         };
         let mut all: Vec<_> = after.iter().map(rates).collect();
@@ -200,7 +201,7 @@ impl Top {
 
 #[cfg(test)]
 mod tests {
-    use drumfire_proto::connection::{PathStats, Traffic};
+    use drumfire_proto::connection::PathStats;
 
     use super::*;
 
@@ -212,7 +213,8 @@ mod tests {
             address: ([127, 0, 0, 1], 1).into(),
             age: Duration::ZERO,
             link: path.with_silence(Duration::from_secs(silence_s)),
-            traffic: Traffic { received, sent: 0 },
+            bytes_received: received,
+            bytes_sent: 0,
             queued: 0,
         }
     }

@@ -14,6 +14,7 @@
 //! ```
 
 pub(crate) mod ban_file;
+mod ban_list;
 pub(crate) mod bans;
 mod error;
 mod handle;
@@ -26,6 +27,7 @@ mod relay;
 #[cfg(unix)]
 mod socket;
 
+pub use self::ban_list::{Ban, BanTarget, Network, ParseNetworkError};
 pub use self::error::AdminError;
 pub use self::handle::Admin;
 pub use self::listing::{AbsentInfo, MemberInfo, PlayerInfo, PlayerRates, RoomInfo, Rooms, Top};
@@ -37,4 +39,3 @@ pub use self::protocol::{Banned, Request};
 pub(crate) use self::socket::check_path;
 #[cfg(unix)]
 pub use self::socket::{AdminSocket, call};
-pub use crate::runtime::bans::{Ban, BanTarget, Network, ParseNetworkError};

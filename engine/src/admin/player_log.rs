@@ -4,18 +4,19 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender, bounded, select_biased};
 use tracing::field::{debug, display};
 
 use super::handle::Admin;
 use super::listing::PlayerInfo;
-use crate::runtime::operator::{Record, RecordQueue, Snapshot};
+use crate::operator::{Record, Records, Snapshot};
 use crate::{PlayerId, Reason};
 
+/// The most joins that wait for their room, and the most records that are read at the end.
 const MAX_RECORDS: usize = 8192;
 const PERIOD: Duration = Duration::from_secs(1);
 /// Of each [`Kind`], in a period.
@@ -30,9 +31,8 @@ const LAST_LINES: Duration = Duration::from_millis(500);
 /// Drop it after the server, for the last players' lines.
 #[derive(Debug)]
 pub struct PlayerLog {
-    admin: Admin,
-    queue: Arc<RecordQueue>,
-    stop: Sender<()>,
+    records: Records,
+    is_stopped: Arc<AtomicBool>,
     thread: JoinHandle<()>,
 }
 
@@ -47,7 +47,7 @@ enum Kind {
 
 struct Writer {
     admin: Admin,
-    queue: Arc<RecordQueue>,
+    records: Records,
     /// By [`Kind`], the lines that were due in this period.
     due: [u64; 4],
     /// Joins that wait for their room's name, oldest first, and since when.
@@ -59,28 +59,25 @@ struct Writer {
 impl Admin {
     /// Starts the log of players. A server has one, so this ends the lines of any earlier one.
     pub fn log_players(&self) -> io::Result<PlayerLog> {
-        let ((sender, records), (stop, stopped)) = (bounded(MAX_RECORDS), bounded(1));
-        let queue = Arc::new(RecordQueue { sender, overflows: 0.into(), refusals: 0.into() });
+        let (records, is_stopped) = (self.operator.records(), Arc::<AtomicBool>::default());
         let writer = Writer {
             admin: self.clone(),
-            queue: queue.clone(),
+            records: records.clone(),
             due: [0; 4],
             waiting: Vec::new(),
             rooms: HashMap::new(),
         };
         let thread = std::thread::Builder::new().name("player-log".into());
-        let thread = thread.spawn(move || writer.run(&records, &stopped))?;
-        self.shared.flags.operator.change(|orders| orders.records = Some(queue.clone()));
-        Ok(PlayerLog { admin: self.clone(), queue, stop, thread })
+        let stop = is_stopped.clone();
+        Ok(PlayerLog { records, is_stopped, thread: thread.spawn(move || writer.run(&stop))? })
     }
 }
 
 impl Drop for PlayerLog {
     fn drop(&mut self) {
-        self.admin.shared.flags.operator.change(|orders| {
-            orders.records.take_if(|queue| Arc::ptr_eq(queue, &self.queue));
-        });
-        let (_, began) = (self.stop.try_send(()), Instant::now());
+        self.is_stopped.store(true, Relaxed);
+        self.records.close();
+        let began = Instant::now();
         while !self.thread.is_finished() && began.elapsed() < LAST_LINES {
             std::thread::sleep(Duration::from_millis(1));
         }
@@ -88,15 +85,12 @@ impl Drop for PlayerLog {
 }
 
 impl Writer {
-    fn run(mut self, records: &Receiver<Box<Record>>, stopped: &Receiver<()>) {
+    fn run(mut self, is_stopped: &AtomicBool) {
         let (mut period_began, mut polled) = (Instant::now(), Instant::now());
-        loop {
+        while !is_stopped.load(Relaxed) {
             let left = PERIOD.saturating_sub(period_began.elapsed());
-            select_biased! {
-                recv(stopped) -> _ => break,
-                recv(records) -> record => record.into_iter().for_each(|it| self.take(*it)),
-                default(if self.waiting.is_empty() { left } else { ROOM_POLL }) => {}
-            }
+            let record = self.records.next(if self.waiting.is_empty() { left } else { ROOM_POLL });
+            record.into_iter().for_each(|record| self.take(record));
             if polled.elapsed() >= ROOM_POLL {
                 polled = Instant::now();
                 self.write_joins(|since| polled - since >= ROOM_WAIT);
@@ -106,7 +100,10 @@ impl Writer {
                 self.end_period();
             }
         }
-        records.try_iter().take(MAX_RECORDS).for_each(|record| self.take(*record));
+        let records = self.records.clone();
+        std::iter::from_fn(|| records.next(Duration::ZERO))
+            .take(MAX_RECORDS)
+            .for_each(|record| self.take(record));
         self.write_joins(|_| true);
         self.end_period();
     }
@@ -196,9 +193,8 @@ impl Writer {
     fn end_period(&mut self) {
         let [joins, leaves, drops, turned_down] =
             std::mem::take(&mut self.due).map(|due| due.saturating_sub(MAX_LINES));
-        let refused = self.queue.refusals.swap(0, Relaxed);
-        let refusals = turned_down + refused.saturating_sub(RecordQueue::MAX_REFUSALS);
-        let unread = self.queue.overflows.swap(0, Relaxed);
+        let refusals = turned_down + self.records.take_skipped_refusals();
+        let unread = self.records.take_unread();
         if joins + leaves + drops + refusals + unread > 0 {
             tracing::info!(
                 joins,
@@ -211,7 +207,8 @@ impl Writer {
         }
         if unread > 0 {
             // Some of them were the leaves that would have removed these.
-            self.rooms.retain(|player, _| self.admin.shared.entry(*player).is_some());
+            let monitor = self.admin.operator.monitor();
+            self.rooms.retain(|player, _| monitor.silence(*player).is_some());
         }
         for (player, room) in self.rooms.iter_mut().filter(|(_, room)| room.is_none()) {
             *room = self.admin.room_of(*player).map(Into::into);

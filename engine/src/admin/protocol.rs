@@ -9,7 +9,7 @@ use super::error::AdminError;
 use super::handle::Admin;
 use super::listing::PlayerInfo;
 use crate::PlayerId;
-use crate::runtime::bans::{Ban, BanTarget};
+use crate::admin::ban_list::{Ban, BanTarget};
 
 /// A call of the [`Admin`] method of the same name, as it travels over the admin socket.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -63,10 +63,9 @@ impl Admin {
     pub fn listen(&self, path: impl AsRef<Path>) -> Result<AdminSocket, AdminError> {
         let (path, admin) = (path.as_ref(), self.clone());
         let start = || {
-            let operator = &self.shared.flags.operator;
-            let own = operator.orders().socket;
-            let ((mut listener, file), poll) = (bind(path, own)?, Poll::new()?);
-            operator.orders().socket = Some(file.inode);
+            let mut own = self.bans.enforced.socket.lock();
+            let ((mut listener, file), poll) = (bind(path, *own)?, Poll::new()?);
+            *own = Some(file.inode);
             poll.registry().register(&mut listener, Token(0), Interest::READABLE)?;
             let stop = Waker::new(poll.registry(), STOP)?;
             let thread = thread::Builder::new().name("admin".into());

@@ -1,25 +1,25 @@
 //! The beacon itself. Owns a socket and the thread `df-beacon`, and shares nothing with a game.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU32;
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use drumfire_proto::counters::{Counter, Counters};
-use drumfire_proto::player::Route;
 use drumfire_proto::time::Time;
-use drumfire_udp::{Backend, Interest, Reader, Socket, SocketOptions, SocketPoller, Writer};
+use drumfire_udp::{
+    Backend, Interest, Outgoing, Reader, Socket, SocketOptions, SocketPoller, Writer,
+};
+use parking_lot::Mutex;
 
 use super::{MAX_REQUEST_BYTES, REPLY_PREFIX, REQUEST_PREFIX};
-use crate::Error;
-use crate::runtime::clock::Clock;
-use crate::runtime::datagrams::{Datagrams, count_written};
-use crate::runtime::stage_metrics::StageMetrics;
-use crate::runtime::threads::HEARTBEAT;
+use crate::{Error, Metric, Samples};
 
+/// An idle beacon takes a step so often, to show that it is not stuck.
+const HEARTBEAT: Duration = Duration::from_secs(1);
 const BATCH: u32 = 64;
 /// How much of a limit may be saved up in quiet times and spent at once.
 const BURST: Duration = Duration::from_millis(50);
@@ -44,19 +44,95 @@ pub struct Beacon {
 /// What the thread publishes after each batch. It does not keep the port.
 #[derive(Debug)]
 pub(crate) struct Tally {
-    pub metrics: StageMetrics,
-    pub clock: Clock,
-    #[cfg_attr(not(feature = "metrics"), expect(dead_code, reason = "only metrics ask it"))]
-    pub socket: Weak<Socket>,
-    /// How often the limit made the thread rest.
-    pub rests: AtomicU64,
+    counts: Mutex<Counts>,
+    started: Instant,
+    socket: Weak<Socket>,
     stopped: AtomicBool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Counts {
+    replies: u64,
+    /// By [`Unanswered`].
+    unanswered: [u64; 2],
+    send_errors: u64,
+    /// How often the limit made the thread rest.
+    rests: u64,
+    busy: Duration,
+    last_step: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Unanswered {
+    Malformed,
+    Oversized,
+}
+
+struct Reply {
+    remote: SocketAddr,
+    local: Option<IpAddr>,
+    range: Range<usize>,
+}
+
+impl Outgoing for Reply {
+    fn remote(&self) -> SocketAddr {
+        self.remote
+    }
+    fn local(&self) -> Option<IpAddr> {
+        self.local
+    }
+    fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
+}
+
+#[cfg_attr(not(feature = "metrics"), allow(dead_code, reason = "only metrics ask"))]
+impl Tally {
+    pub fn metrics(&self) -> Vec<Metric> {
+        let Counts {
+            replies, unanswered: [malformed, oversized], send_errors, rests, busy, ..
+        } = *self.counts.lock();
+        let kernel = self.socket.upgrade().map_or(0, |socket| socket.kernel_drops());
+        let drops = [
+            ("malformed", malformed),
+            ("oversized", oversized),
+            ("send_error", send_errors),
+            ("kernel", kernel),
+        ];
+        vec![
+            // Thundernetes' name to the letter, so that dashboards made for its server go on working.
+            Metric::counter(
+                "thundernetes_successful_latency_server_requests",
+                "Pings answered.",
+                replies,
+            ),
+            Metric::counter(
+                "drumfire_beacon_dropped_total",
+                "Datagrams left unanswered, by cause.",
+                Samples::by("cause", drops),
+            ),
+            Metric::counter(
+                "drumfire_beacon_throttled_total",
+                "Times that the beacon rested at its limit.",
+                rests,
+            ),
+            Metric::counter(
+                "drumfire_beacon_busy_seconds_total",
+                "Time that the beacon was at work.",
+                busy.as_secs_f64(),
+            ),
+        ]
+    }
+
+    pub fn is_stalled(&self, timeout: Duration) -> bool {
+        self.started.elapsed().saturating_sub(self.counts.lock().last_step) > timeout
+    }
 }
 
 impl Beacon {
     /// A beacon that may take a whole core. `[::]:PORT` answers on IPv4 and IPv6.
     pub fn bind(address: impl ToSocketAddrs) -> Result<Beacon, Error> {
-        Beacon::start(crate::address::resolve(address)?[0], None)
+        Beacon::start(drumfire_udp::resolve(address).map_err(Error::Resolve)?[0], None)
     }
 
     /// A beacon to run beside a game. It reads only so many datagrams a second, pings or not, and
@@ -66,18 +142,20 @@ impl Beacon {
         datagrams_per_second: NonZeroU32,
     ) -> Result<Beacon, Error> {
         let spacing = Duration::from_secs(1) / datagrams_per_second.get();
-        Beacon::start(crate::address::resolve(address)?[0], Some(RateLimit::new(spacing)))
+        Beacon::start(
+            drumfire_udp::resolve(address).map_err(Error::Resolve)?[0],
+            Some(RateLimit::new(spacing)),
+        )
     }
 
     fn start(address: SocketAddr, rate_limit: Option<RateLimit>) -> Result<Beacon, Error> {
         let sockets = Socket::listen(address, 1, &OPTIONS);
-        let socket = Arc::new(sockets.map_err(|cause| Error::Bind { address, cause })?.remove(0));
+        let socket = Arc::new(sockets.map_err(|cause| Error::bind(address, cause))?.remove(0));
         let (address, poller) = (socket.address(), Arc::new(SocketPoller::new(&OPTIONS)?));
         let tally = Arc::new(Tally {
-            metrics: StageMetrics::default(),
-            clock: Clock::start(Default::default()),
+            counts: Mutex::default(),
+            started: Instant::now(),
             socket: Arc::downgrade(&socket),
-            rests: AtomicU64::new(0),
             stopped: AtomicBool::new(false),
         });
         let shared = (poller.clone(), tally.clone());
@@ -95,7 +173,7 @@ impl Beacon {
 
     /// How many replies have been sent.
     pub fn replies(&self) -> u64 {
-        self.tally.metrics.counter(Counter::DatagramsSent)
+        self.tally.counts.lock().replies
     }
 }
 
@@ -109,10 +187,10 @@ impl Drop for Beacon {
 }
 
 /// Appends the reply to a request, or names why it gets none.
-pub(crate) fn answer(request: &[u8], out: &mut Vec<u8>) -> Result<(), Counter> {
-    let rest = request.strip_prefix(&REQUEST_PREFIX).ok_or(Counter::DroppedMalformed)?;
+pub(crate) fn answer(request: &[u8], out: &mut Vec<u8>) -> Result<(), Unanswered> {
+    let rest = request.strip_prefix(&REQUEST_PREFIX).ok_or(Unanswered::Malformed)?;
     if request.len() > MAX_REQUEST_BYTES {
-        return Err(Counter::DroppedOversized);
+        return Err(Unanswered::Oversized);
     }
     out.extend_from_slice(&REPLY_PREFIX);
     out.extend_from_slice(rest);
@@ -128,32 +206,36 @@ fn respond(
     let mut reader =
         Reader::new(&OPTIONS, rate_limit.as_ref().map_or(BATCH, RateLimit::batch) as usize);
     let mut writer = Writer::new(&OPTIONS);
-    let (mut replies, mut counters) = (Datagrams::default(), Counters::default());
+    let (mut bytes, mut replies, mut counts) = (Vec::new(), Vec::new(), Counts::default());
     while !tally.stopped.load(Relaxed) {
-        let (began, mut read) = (tally.clock.now(), 0);
+        let (began, mut read) = (tally.started.elapsed(), 0);
         let more = reader.read(socket, |request| {
             read += 1;
-            match answer(request.data, &mut replies.bytes) {
-                Ok(()) => replies.commit(
-                    Route { local: request.local, ..Route::to(request.remote) },
-                    Time::ZERO,
-                ),
-                Err(cause) => counters[cause] += 1,
+            let start = bytes.len();
+            match answer(request.data, &mut bytes) {
+                Ok(()) => replies.push(Reply {
+                    remote: request.remote,
+                    local: request.local,
+                    range: start..bytes.len(),
+                }),
+                Err(cause) => counts.unanswered[cause as usize] += 1,
             }
         });
-        let written = writer.write(socket, &replies.bytes, replies.list());
-        count_written(&written, &mut counters);
+        let sent = writer.write(socket, &bytes, &replies).sent;
+        counts.replies += sent as u64;
         // A reply that waited for room would measure the wait.
-        counters[Counter::DroppedSendError] += (replies.list().len() - written.taken()) as u64;
+        counts.send_errors += (replies.len() - sent) as u64;
+        bytes.clear();
         replies.clear();
 
-        let now = tally.clock.now();
-        tally.metrics.publish(&counters);
-        tally.metrics.stepped(began, now);
+        counts.last_step = tally.started.elapsed();
+        counts.busy += counts.last_step - began;
+        let now = Time::ZERO + counts.last_step;
         let rest =
             rate_limit.as_mut().map_or(Duration::ZERO, |rate_limit| rate_limit.spend(read, now));
+        counts.rests += u64::from(!rest.is_zero());
+        *tally.counts.lock() = counts;
         if !rest.is_zero() {
-            tally.rests.fetch_add(1, Relaxed);
             poller.wait(None, rest);
         } else if !more {
             poller.wait([(socket, Interest::Read)], HEARTBEAT);

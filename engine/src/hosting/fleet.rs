@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::error::SettingsError;
+use crate::SettingsError;
 use crate::fleet::{Fleet, FleetError, State};
 use crate::settings::Settings;
 use crate::{Error, Monitor, Server};

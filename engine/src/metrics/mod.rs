@@ -12,48 +12,50 @@
 //! # Ok::<(), drumfire::Error>(())
 //! ```
 
-#[cfg(feature = "beacon")]
-mod beacon;
 mod exposition;
 pub(crate) mod http;
-mod relay;
-mod server;
 
-use std::fmt;
+use std::collections::BTreeSet;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
+use std::{fmt, io};
 
-use prometheus_client::collector::Collector;
-use prometheus_client::encoding::DescriptorEncoder;
-use prometheus_client::registry::Registry;
+use parking_lot::Mutex;
 
-use self::exposition::Exposition;
 use self::http::{HttpServer, Response};
-use crate::runtime::threads::HEARTBEAT;
+use crate::rooms::RelayHandle;
+pub use crate::{Buckets, Metric, MetricValue, Samples};
 use crate::{Error, Monitor};
 
-/// What to report on: a server, its relay and a beacon, or any of them.
-#[derive(Clone, Debug)]
+/// An idle thread takes a step once a second.
+const MIN_PATIENCE: Duration = Duration::from_secs(2);
+
+/// What to report on: a server, its relay, a beacon, and the game's own figures.
+#[derive(Clone)]
 pub struct Metrics {
-    /// The server, the relay and the beacon.
-    subjects: [Option<Arc<dyn Subject>>; 3],
-    /// The caller's own, each with its name and meaning.
-    counters: Vec<(&'static str, &'static str, &'static AtomicU64)>,
+    server: Option<Monitor>,
+    relay: Option<RelayHandle>,
+    #[cfg(feature = "beacon")]
+    beacon: Option<Arc<crate::beacon::Tally>>,
+    own: Vec<Arc<dyn Fn() -> Metric + Send + Sync>>,
     patience: Duration,
 }
 
-/// Something that has figures and health.
-trait Subject: fmt::Debug + Send + Sync {
-    fn expose(&self, out: &mut Exposition<'_>) -> fmt::Result;
+/// A distribution of the game's own, for [`Metrics::with_histogram`]. Its clones share their counts.
+#[derive(Clone, Debug)]
+pub struct Histogram(Arc<Mutex<Buckets>>);
 
-    /// Names a part that has made no progress for so long.
-    fn stalled(&self, patience: Duration) -> Option<String>;
+impl Histogram {
+    /// With buckets of these upper bounds, and one for all that is larger.
+    pub fn new(bounds: impl IntoIterator<Item = f64>) -> Histogram {
+        Histogram(Arc::new(Mutex::new(Buckets::new(bounds))))
+    }
 
-    /// Why it should be sent no more players, though it is healthy.
-    fn unready(&self) -> Option<&'static str> {
-        None
+    /// Counts one value. By Prometheus' custom, times are in seconds.
+    pub fn observe(&self, value: f64) {
+        self.0.lock().record(value, 1);
     }
 }
 
@@ -66,76 +68,153 @@ impl Metrics {
     /// Reports on nothing yet.
     pub fn new() -> Metrics {
         Metrics {
-            subjects: Default::default(),
-            counters: Vec::new(),
+            server: None,
+            relay: None,
+            #[cfg(feature = "beacon")]
+            beacon: None,
+            own: Vec::new(),
             patience: Duration::from_secs(10),
         }
     }
 
     /// Reports on this server.
-    pub fn with_server(mut self, monitor: Monitor) -> Metrics {
-        self.subjects[0] = Some(Arc::new(monitor));
-        self
+    pub fn with_server(self, monitor: Monitor) -> Metrics {
+        Metrics { server: Some(monitor), ..self }
     }
 
     /// Reports on this relay's rooms.
-    pub fn with_relay(mut self, relay: crate::rooms::RelayHandle) -> Metrics {
-        self.subjects[1] = Some(Arc::new(relay));
-        self
+    pub fn with_relay(self, relay: RelayHandle) -> Metrics {
+        Metrics { relay: Some(relay), ..self }
     }
 
     /// Reports on this beacon.
     #[cfg(feature = "beacon")]
-    pub fn with_beacon(mut self, beacon: &crate::beacon::Beacon) -> Metrics {
-        self.subjects[2] = Some(beacon.tally.clone());
-        self
+    pub fn with_beacon(self, beacon: &crate::beacon::Beacon) -> Metrics {
+        Metrics { beacon: Some(beacon.tally.clone()), ..self }
     }
 
-    /// Also reports a counter of the game's own. Its name must be one that Prometheus allows.
+    /// Also reports a counter of the game's own.
     pub fn with_counter(
-        mut self,
+        self,
         name: &'static str,
         help: &'static str,
         count: &'static AtomicU64,
     ) -> Metrics {
-        self.counters.push((name, help, count));
+        self.with_metric(move || Metric::counter(name, help, count.load(Ordering::Relaxed)))
+    }
+
+    /// Also reports a level of the game's own, which `read` gives at each scrape.
+    pub fn with_gauge(
+        self,
+        name: &'static str,
+        help: &'static str,
+        read: impl Fn() -> f64 + Send + Sync + 'static,
+    ) -> Metrics {
+        self.with_metric(move || Metric::gauge(name, help, read()))
+    }
+
+    /// Also reports a distribution of the game's own.
+    pub fn with_histogram(
+        self,
+        name: &'static str,
+        help: &'static str,
+        histogram: &Histogram,
+    ) -> Metrics {
+        let buckets = histogram.0.clone();
+        self.with_metric(move || Metric::histogram(name, help, buckets.lock().clone()))
+    }
+
+    /// Also reports any metric of the game's own, such as one with a label. `read` runs at each scrape, on
+    /// the thread that also answers health probes, so it must be quick.
+    pub fn with_metric(mut self, read: impl Fn() -> Metric + Send + Sync + 'static) -> Metrics {
+        self.own.push(Arc::new(read));
         self
     }
 
     /// How long a thread or the game loop may go without progress before `/healthz` fails. It is
     /// ten seconds unless set, and at least two, since an idle thread steps once a second.
     pub fn with_patience(mut self, patience: Duration) -> Metrics {
-        self.patience = patience.max(2 * HEARTBEAT);
+        self.patience = patience.max(MIN_PATIENCE);
         self
     }
 
-    /// Starts answering. There is no authentication, so bind to loopback or a private network.
+    /// Starts answering. There is no authentication, so bind to loopback or a private network. It fails
+    /// if a metric of the game's has a name that is taken, or that Prometheus does not allow.
     pub fn bind(self, address: impl ToSocketAddrs) -> Result<Endpoint, Error> {
-        let address = crate::address::resolve(address)?[0];
-        let mut registry = Registry::default();
-        registry.register_collector(Box::new(Scrape(self.clone())));
+        let address = drumfire_udp::resolve(address).map_err(Error::Resolve)?[0];
+        check_names(&self.scrape())?;
         let server = HttpServer::bind(address, move |path| match path {
-            "/metrics" => exposition::respond(&registry),
+            "/metrics" => exposition::respond(self.scrape()),
             "/healthz" => verdict(self.stall()),
             "/readyz" => verdict(self.stall().or_else(|| self.unready())),
             _ => Response::text("404 Not Found", "try /metrics, /healthz or /readyz"),
         });
-        let server = server.map_err(|cause| Error::Bind { address, cause })?;
+        let server = server.map_err(|cause| Error::bind(address, cause))?;
         tracing::info!(address = %server.local_addr(), "serving metrics");
         Ok(Endpoint(server))
     }
 
-    fn subjects(&self) -> impl Iterator<Item = &Arc<dyn Subject>> {
-        self.subjects.iter().flatten()
+    fn scrape(&self) -> Vec<Metric> {
+        let version = Samples::by("version", [(env!("CARGO_PKG_VERSION"), 1)]);
+        let mut metrics = vec![
+            Metric::gauge(
+                "drumfire_build_info",
+                "Always 1; the label is the engine's version.",
+                version,
+            ),
+            Metric::gauge(
+                "drumfire_healthy",
+                "1 while /healthz passes.",
+                u64::from(self.stall().is_none()),
+            ),
+        ];
+        metrics.extend(self.own.iter().map(|read| read()));
+        metrics.extend(self.server.iter().flat_map(Monitor::metrics));
+        metrics.extend(self.relay.iter().flat_map(RelayHandle::metrics));
+        #[cfg(feature = "beacon")]
+        metrics.extend(self.beacon.iter().flat_map(|beacon| beacon.metrics()));
+        metrics
     }
 
+    /// The server also watches the inboxes of a relay's workers.
     fn stall(&self) -> Option<String> {
-        let part = self.subjects().find_map(|subject| subject.stalled(self.patience))?;
-        Some(format!("stalled: {part}"))
+        let part = self.server.as_ref().and_then(|server| server.stalled(self.patience));
+        #[cfg(feature = "beacon")]
+        let part = part
+            .or_else(|| self.beacon.as_ref()?.is_stalled(self.patience).then(|| "beacon".into()));
+        Some(format!("stalled: {}", part?))
     }
 
+    /// Why the server should be sent no more players, though it is healthy.
     fn unready(&self) -> Option<String> {
-        self.subjects().find_map(|subject| subject.unready()).map(String::from)
+        let server = self.server.as_ref()?;
+        let cause = server.is_draining().then_some("draining");
+        cause.or(server.is_overloaded().then_some("overloaded")).map(String::from)
+    }
+}
+
+/// Prometheus throws away a whole scrape for one bad name.
+fn check_names(metrics: &[Metric]) -> io::Result<()> {
+    let is_allowed = |name: &str| {
+        name.starts_with(|first: char| !first.is_ascii_digit())
+            && name.chars().all(|letter| letter.is_ascii_alphanumeric() || "_:".contains(letter))
+    };
+    let mut seen = BTreeSet::new();
+    for Metric { name, value, .. } in metrics {
+        let has_bad_label = matches!(value, MetricValue::Counter(Samples::By(label, _)) | MetricValue::Gauge(Samples::By(label, _)) if !is_allowed(label));
+        if !is_allowed(name) || has_bad_label || !seen.insert(name) {
+            let rule = "it and its label take letters, digits and underscores, and no other metric may have it";
+            return Err(io::Error::other(format!(
+                "the metric {name:?} has an unusable name: {rule}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metrics").finish_non_exhaustive()
     }
 }
 
@@ -159,20 +238,27 @@ fn verdict(fault: Option<String>) -> Response {
     }
 }
 
-/// Keeps `prometheus-client`'s trait out of the public API.
-#[derive(Debug)]
-struct Scrape(Metrics);
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Collector for Scrape {
-    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let mut out = Exposition(encoder);
-        out.gauge("drumfire_build_info", "Always 1; the label is the engine's version.")?
-            .by("version", [(env!("CARGO_PKG_VERSION"), 1_u64)])?;
-        out.gauge("drumfire_healthy", "1 while /healthz passes.")?
-            .is(u64::from(self.0.stall().is_none()))?;
-        for (name, help, count) in &self.0.counters {
-            out.counter(name, help)?.is(count.load(Ordering::Relaxed))?;
+    #[test]
+    fn a_games_gauges_and_histograms_are_served_and_a_bad_name_is_an_error() {
+        let lengths = Histogram::new([60.0, 600.0]);
+        let metrics = Metrics::new().with_gauge("tanks_alive", "Tanks.", || 2.5);
+        let metrics = metrics.with_histogram("match_seconds", "Matches.", &lengths);
+        [30.0, 90.0, f64::NAN].into_iter().for_each(|seconds| lengths.observe(seconds));
+        let text = exposition::respond(metrics.scrape()).body;
+        for line in [
+            "tanks_alive 2.5\n",
+            "match_seconds_bucket{le=\"60.0\"} 1\n",
+            "match_seconds_count 2\n",
+        ] {
+            assert!(text.contains(line), "no {line}: {text}");
         }
-        self.0.subjects().try_for_each(|subject| subject.expose(&mut out))
+        for name in ["", "9lives", "two words", "tanks_alive", "drumfire_healthy"] {
+            let bound = metrics.clone().with_gauge(name, "", || 0.0).bind("127.0.0.1:0");
+            assert!(bound.unwrap_err().to_string().contains("unusable name"), "{name}");
+        }
     }
 }

@@ -45,7 +45,7 @@ impl RoomClient {
                     continue;
                 }
             };
-            return Err(Error::Connect { address: join.address(), reason });
+            return Err(Error::connect(join.address(), reason));
         }
         Ok(joining)
     }

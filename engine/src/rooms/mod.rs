@@ -22,7 +22,7 @@
 //! use [`Request::apply`] and a [`Room`]. A connection is in one room from its start to its end.
 
 mod client;
-pub(crate) mod relay;
+mod relay;
 
 pub use drumfire_proto::rooms::{
     Command, Denial, Departure, Dismissal, Entry, Key, Listing, Member, MemberId, Owner, Page,

@@ -10,7 +10,6 @@
 //! Stages pass pooled batches over bounded channels, and none waits for another.
 
 pub mod backend;
-pub mod bans;
 pub mod builder;
 pub mod clock;
 pub mod commands;
@@ -36,7 +35,6 @@ pub mod stage_metrics;
 pub mod threads;
 pub mod tick;
 pub mod tunnels;
-pub mod usage;
 pub mod waker;
 
 use drumfire_proto::time::Time;

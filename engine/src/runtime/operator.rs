@@ -1,29 +1,34 @@
 //! What passes between a server's operator and its shards: bans, announcements and requests for a
 //! listing one way, and records of who came and went the other. A shard reads one counter in each
 //! step, and takes the lock only when that has changed.
-#![cfg_attr(not(feature = "admin"), allow(dead_code, reason = "only `admin` asks and listens"))]
 
+use std::any::Any;
 use std::collections::VecDeque;
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::fmt::Debug;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::Sender;
-use drumfire_proto::connection::Traffic;
 use drumfire_proto::outgoing::announcements::{MAX_WAITING, News};
 use drumfire_proto::time::Time;
 use drumfire_proto::{LinkStats, PlayerId, Reason, Refusal};
-use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, MutexGuard};
 
-use super::bans::BanList;
+/// Who is kept out. A shard asks when a player joins, changes address or is given an account, so the
+/// answer must be quick.
+pub trait Bans: Any + Debug + Send + Sync {
+    /// What to tell this player, if they are banned at this time.
+    fn find(&self, account: Option<u64>, address: IpAddr, now: SystemTime) -> Option<String>;
+}
 
 #[derive(Debug, Default)]
-pub struct Operator {
+pub struct SharedOrders {
     orders: Mutex<Orders>,
     changes: AtomicUsize,
-    bans: RwLock<BanList>,
+    pub bans: OnceLock<Arc<dyn Bans>>,
 }
 
 #[derive(Debug, Default)]
@@ -35,9 +40,6 @@ pub struct Orders {
     pub drain_deadline: Option<Duration>,
     pub listings: Vec<ListingRequest>,
     pub records: Option<Arc<RecordQueue>>,
-    /// The inode of the admin socket that was made last.
-    #[cfg(unix)]
-    pub socket: Option<u64>,
 }
 
 /// Asks a shard about a stretch of its slots, short enough to delay no player.
@@ -52,29 +54,41 @@ pub struct ListingRequest {
 /// One player at one moment.
 #[derive(Clone, Copy, Debug)]
 pub struct Snapshot {
+    /// Who.
     pub player: PlayerId,
+    /// From their ticket, or as the game has named it.
     pub account: Option<u64>,
+    /// Where they are now.
     pub address: SocketAddr,
     /// The time since they joined, to the second.
     pub age: Duration,
+    /// The state of their link.
     pub link: LinkStats,
-    pub traffic: Traffic,
+    /// The bytes of their authentic datagrams so far, without IP and UDP headers.
+    pub bytes_received: u64,
+    /// The same for datagrams to them.
+    pub bytes_sent: u64,
     /// Reliable bytes for them that have not arrived.
     pub queued: usize,
 }
 
+/// Somebody came, went or was kept out.
 #[derive(Debug)]
 pub enum Record {
+    /// They were let in.
     Joined(Snapshot),
     /// Without a reason if they went without a word, but by choice: a page that was closed or reloaded,
     /// or a client that was dropped.
     Left(Snapshot, Option<Reason>),
-    /// Turned down after the key exchange, by the engine or by the game.
+    /// They were turned down after the key exchange, by the engine or by the game.
     TurnedDown(Snapshot, Reason),
-    /// Refused before it.
+    /// They were refused before it.
     Refused {
+        /// It may be forged.
         address: SocketAddr,
+        /// From their ticket, if that could be read.
         account: Option<u64>,
+        /// Why.
         refusal: Refusal,
     },
 }
@@ -82,7 +96,8 @@ pub enum Record {
 /// The way to the thread that writes the log. No shard waits for it.
 #[derive(Debug)]
 pub struct RecordQueue {
-    pub sender: Sender<Box<Record>>,
+    /// `None` only wakes the reader.
+    pub sender: Sender<Option<Box<Record>>>,
     /// Records that met a full queue.
     pub overflows: AtomicU64,
     /// Refused handshakes since the reader last zeroed it. Anyone can forge those, so only the first
@@ -94,7 +109,7 @@ impl RecordQueue {
     pub const MAX_REFUSALS: u64 = 20;
 
     pub fn push(&self, record: Record) {
-        if self.sender.try_send(Box::new(record)).is_err() {
+        if self.sender.try_send(Some(Box::new(record))).is_err() {
             self.overflows.fetch_add(1, Relaxed);
         }
     }
@@ -106,7 +121,7 @@ impl RecordQueue {
     }
 }
 
-impl Operator {
+impl SharedOrders {
     /// The caller then wakes the shards.
     pub fn change(&self, change: impl FnOnce(&mut Orders)) {
         change(&mut self.orders());
@@ -116,17 +131,6 @@ impl Operator {
     #[inline]
     pub fn changes(&self) -> usize {
         self.changes.load(Acquire)
-    }
-
-    pub fn bans(&self) -> RwLockReadGuard<'_, BanList> {
-        self.bans.read()
-    }
-
-    /// Joins wait for `change`, but not for its result to be dropped. The caller then wakes the shards.
-    pub fn change_bans<T>(&self, change: impl FnOnce(&mut BanList) -> T) -> T {
-        let result = change(&mut self.bans.write());
-        self.change(|orders| orders.ban_changes += 1);
-        result
     }
 
     pub fn orders(&self) -> MutexGuard<'_, Orders> {

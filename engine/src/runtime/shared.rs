@@ -21,15 +21,15 @@ use super::commands::CommandBatch;
 use super::datagrams::Outbound;
 use super::feedback::Reports;
 use super::inbox::{InboxShared, Returns};
-use super::operator::Operator;
+use super::operator::SharedOrders;
 use super::player_table::{PlayerShared, PlayerTable};
 use super::queue::Queue;
 use super::send_memory::SendMemory;
 use super::shutdown::{Phase, SharedPhase};
 use super::tunnels::Tunnels;
-use super::usage::Usage;
 use super::waker::{Handoff, Waker};
 use crate::config::RuntimeSettings;
+use crate::memory_account::MemoryAccount;
 use crate::runtime::datagrams::Datagrams;
 use crate::runtime::placement::Placement;
 use crate::runtime::stage_metrics::MetricsRegistry;
@@ -55,7 +55,7 @@ pub struct ServerShared {
     pub places: Arc<Places>,
     pub send_memory: Arc<SendMemory>,
     /// The bytes that the game holds of what players sent. They count as received.
-    pub game_memory: Arc<Usage>,
+    pub game_memory: Arc<MemoryAccount>,
     pub flags: Flags,
     pub tunnels: Tunnels,
 }
@@ -89,7 +89,7 @@ pub struct Flags {
     /// The ticket keys that the game last set, and how often it has.
     pub ticket_keys: Mutex<Vec<TicketKey>>,
     pub rotations: AtomicUsize,
-    pub operator: Operator,
+    pub operator: SharedOrders,
     stopped: AtomicBool,
     /// The first thread to panic, and its message.
     pub failure: OnceLock<(String, String)>,
@@ -131,6 +131,12 @@ impl ServerShared {
             self.flags.operator.change(|orders| orders.warn_of_drain(self.clock.now()));
             self.wake_all();
         }
+    }
+
+    /// What to tell a player who is banned.
+    pub fn ban_on(&self, account: Option<u64>, address: std::net::IpAddr) -> Option<String> {
+        let bans = self.flags.operator.bans.get()?;
+        bans.find(account, address, self.clock.environment.system_time()).map(|text| clip(&text))
     }
 
     pub fn announce(&self, text: &str) {

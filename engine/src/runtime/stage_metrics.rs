@@ -11,6 +11,7 @@ use drumfire_proto::time::{Time, nanos};
 use hdrhistogram::Histogram;
 use parking_lot::Mutex;
 
+use crate::metric::Buckets;
 use crate::plan::Role;
 
 /// Something that goes up and down.
@@ -85,6 +86,20 @@ impl Timing {
 
 pub fn histogram() -> Histogram<u64> {
     Histogram::new_with_bounds(1, 60_000_000, 2).expect("the bounds are in order")
+}
+
+/// A histogram of microseconds, in seconds. The bounds include the length of a tick at 120, 60, 30 and 20 Hz.
+pub fn in_buckets(micros: &Histogram<u64>) -> Buckets {
+    const BOUNDS: [u32; 19] = [
+        50, 100, 250, 500, 1_000, 2_000, 4_000, 8_000, 16_000, 25_000, 33_000, 50_000, 75_000,
+        100_000, 150_000, 250_000, 500_000, 1_000_000, 5_000_000,
+    ];
+    let mut buckets = Buckets::new(BOUNDS.map(|bound| f64::from(bound) / 1e6));
+    for step in micros.iter_recorded() {
+        let value = micros.median_equivalent(step.value_iterated_to());
+        buckets.record(value as f64 / 1e6, step.count_at_value());
+    }
+    buckets
 }
 
 #[derive(Debug)]
@@ -195,5 +210,20 @@ impl StageMetrics {
         if let Some(own) = &self.timings.lock()[timing as usize] {
             total.add(own).expect("all the histograms have the same bounds");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_on_a_bound_falls_under_it() {
+        let mut micros = histogram();
+        [0, 100, 100, 101, 9_000_000].into_iter().for_each(|value| micros += value);
+        let Buckets { counts, sum } = in_buckets(&micros);
+        assert_eq!(counts[..3], [(0.00005, 1), (0.0001, 2), (0.00025, 1)]);
+        assert_eq!(counts.last(), Some(&(f64::INFINITY, 1)));
+        assert!((sum - 9.0).abs() < 0.09);
     }
 }

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use super::datagrams::Datagrams;
 use super::waker::Waker;
+use crate::metric::Metric;
 
 /// The size of a handshake's datagrams in a tunnel: what a QUIC datagram holds on the narrowest path
 /// that QUIC allows. A connection finds out for itself if more fits.
@@ -30,23 +31,10 @@ pub trait Gateway: Debug + Send + Sync {
     fn wake(&self);
 
     /// What to add to the server's metrics.
-    fn figures(&self) -> Vec<Figure>;
+    fn metrics(&self) -> Vec<Metric>;
 
     /// The server has sent its last datagram. Passes those on, and returns once it has stopped.
     fn stop(&self);
-}
-
-/// One of a gateway's metrics: a counter if its name ends in `_total`, and otherwise a gauge.
-#[derive(Clone, Debug)]
-pub struct Figure {
-    /// As Prometheus has it.
-    pub name: &'static str,
-    /// What it means.
-    pub help: &'static str,
-    /// The name of the label that tells its values apart.
-    pub label: &'static str,
-    /// By label.
-    pub values: Vec<(&'static str, u64)>,
 }
 
 #[derive(Debug)]

@@ -20,6 +20,7 @@ use self::listen::Listening;
 pub use self::player_data::PlayerData;
 pub use self::sender::Sender;
 use crate::address::resolve;
+use crate::operator::Operator;
 use crate::plan::{Machine, Plan, Role};
 use crate::runtime::builder::{ServerParts, Wiring, build_stages};
 use crate::runtime::clock::Clock;
@@ -256,6 +257,11 @@ impl Server {
     /// tell which one it is in: see [`Client::server_tick`](crate::Client::server_tick).
     pub fn ticker(&self, rate: u32) -> Ticker {
         Ticker::since(&self.shared.clock, rate)
+    }
+
+    /// A handle for listings, bans and the record of who comes and goes.
+    pub fn operator(&self) -> Operator {
+        Operator(self.shared.clone())
     }
 
     /// A handle on the server's figures and health.

@@ -319,7 +319,7 @@ impl Sender {
     }
 
     /// Pauses or resumes one channel, on which the player has sent before.
-    pub(crate) fn set_channel_paused(&mut self, player: PlayerId, channel: Channel, paused: bool) {
+    pub fn set_channel_paused(&mut self, player: PlayerId, channel: Channel, paused: bool) {
         self.command(player, Control::PauseChannel(channel, paused));
     }
 
@@ -344,8 +344,8 @@ impl Sender {
         self.end(player, Control::Abort(Reason::Closed { code, text: clip(text) }.into()));
     }
 
-    /// Closes one player as the server's shutdown would.
-    pub(crate) fn shut_down(&mut self, player: PlayerId) {
+    /// Closes one player with [`Reason::Shutdown`], as the end of the server would.
+    pub fn shut_down(&mut self, player: PlayerId) {
         self.end(player, Control::Close(Reason::Shutdown.into()));
     }
 
@@ -399,7 +399,7 @@ impl Sender {
 
     /// Whether a shard has yet to begin on some flush, of any handle. A thread with much to send and
     /// no hurry can wait for this to end, so that others' messages do not queue behind its own.
-    pub(crate) fn is_behind(&self) -> bool {
+    pub fn is_behind(&self) -> bool {
         self.shared.shards.iter().any(|shard| shard.commands.depth() > 0)
     }
 

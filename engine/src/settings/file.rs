@@ -6,7 +6,7 @@ use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
 
-use crate::error::SettingsError;
+use crate::SettingsError;
 use crate::files::{Text, read_text};
 
 /// Far above any real file; it stops `--config /dev/zero`.

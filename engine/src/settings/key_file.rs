@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use drumfire_proto::ParseKeyError;
 
-use crate::error::SettingsError;
+use crate::SettingsError;
 use crate::files::read_text;
 
 /// Hundreds of keys; it stops `/dev/zero`.

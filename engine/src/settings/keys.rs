@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::key_file::{read_key, read_keys};
 use super::values::Settings;
-use crate::error::SettingsError;
+use crate::SettingsError;
 use crate::{Config, Error, Server, TicketKey};
 
 const SERVER_KEY: &str = "serve.key_file";

@@ -9,7 +9,7 @@ use drumfire_proto::config::section::Entry;
 use super::file;
 use super::keys::credentials;
 use super::values::{PREFIX, Settings, variable};
-use crate::error::SettingsError;
+use crate::SettingsError;
 
 /// The variables of Thundernetes' latency server, and the address whose port each one gives.
 const PORT_VARIABLES: [(&str, &str); 2] =

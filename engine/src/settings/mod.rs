@@ -30,5 +30,5 @@ pub use self::layers::Layers;
 pub use self::program::Program;
 pub use self::syntax::Listen;
 pub use self::values::Settings;
-pub use crate::error::SettingsError;
+pub use crate::SettingsError;
 pub use crate::secrecy::{holds_secret, printable, redact};

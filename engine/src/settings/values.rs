@@ -7,7 +7,7 @@ use drumfire_proto::config::section::{Entry, Section};
 
 use super::file::normal;
 use super::program::Program;
-use crate::error::SettingsError;
+use crate::SettingsError;
 use crate::secrecy::holds_secret;
 use crate::{Config, ConfigError};
 

@@ -13,10 +13,14 @@ pub trait Outgoing {
     /// Where it lies in the batch's bytes. It begins where the one before it ends.
     fn range(&self) -> Range<usize>;
     /// Whether it may go through the kernel in one run with its neighbours.
-    fn may_segment(&self) -> bool;
+    fn may_segment(&self) -> bool {
+        false
+    }
     /// Whether it goes in IP fragments if its route is known to be too narrow. If not, it is lost
     /// there, on Linux, as it would be further along the path.
-    fn may_fragment(&self) -> bool;
+    fn may_fragment(&self) -> bool {
+        true
+    }
 }
 
 /// What became of the front of a batch.

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use drumfire::gateway::Figure;
+use drumfire::gateway::{Metric, Samples};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
@@ -138,15 +138,14 @@ impl Admission {
         oldest.map(|(_, task)| task.inspect(AbortHandle::abort)).is_some()
     }
 
-    pub fn figure(&self) -> Figure {
+    pub fn metric(&self) -> Metric {
         let table = self.lock();
         let (all, others) = (table.entries.len() as u64, table.without_player.len() as u64);
-        Figure {
-            name: "drumfire_web_connections",
-            help: "The gateway's TCP and QUIC connections, by whether they carry a player.",
-            label: "state",
-            values: vec![("playing", all - others), ("other", others)],
-        }
+        Metric::gauge(
+            "drumfire_web_connections",
+            "The gateway's TCP and QUIC connections, by whether they carry a player.",
+            Samples::by("state", [("playing", all - others), ("other", others)]),
+        )
     }
 
     fn lock(&self) -> MutexGuard<'_, Table> {

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use drumfire::gateway::Figure;
+use drumfire::gateway::{Metric, Samples};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Transport {
@@ -65,39 +65,33 @@ impl Counters {
         self.losses[cause as usize].fetch_add(1, Relaxed);
     }
 
-    pub fn figures(&self) -> Vec<Figure> {
-        let figure = |name, help, label, keys: &[&'static str], counts: &[AtomicU64]| {
-            let values = keys.iter().zip(counts).map(|(key, it)| (*key, it.load(Relaxed)));
-            Figure { name, help, label, values: values.collect() }
+    pub fn metrics(&self) -> Vec<Metric> {
+        let by = |label, keys: &[&str], counts: &[AtomicU64]| {
+            Samples::by(
+                label,
+                keys.iter().zip(counts).map(|(key, count)| (*key, count.load(Relaxed))),
+            )
         };
         vec![
-            figure(
+            Metric::gauge(
                 "drumfire_web_sessions",
                 "Browsers' open sessions.",
-                "transport",
-                &TRANSPORTS,
-                &self.sessions,
+                by("transport", &TRANSPORTS, &self.sessions),
             ),
-            figure(
+            Metric::counter(
                 "drumfire_web_sessions_opened_total",
                 "Sessions that browsers have opened.",
-                "transport",
-                &TRANSPORTS,
-                &self.opened,
+                by("transport", &TRANSPORTS, &self.opened),
             ),
-            figure(
+            Metric::counter(
                 "drumfire_web_refusals_total",
                 "Connections and requests that the gateway turned away or closed, by cause.",
-                "cause",
-                &REFUSALS,
-                &self.refusals,
+                by("cause", &REFUSALS, &self.refusals),
             ),
-            figure(
+            Metric::counter(
                 "drumfire_web_datagrams_dropped_total",
                 "Datagrams that the gateway dropped, by cause.",
-                "cause",
-                &LOSSES,
-                &self.losses,
+                by("cause", &LOSSES, &self.losses),
             ),
         ]
     }

@@ -8,7 +8,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
-use drumfire::gateway::{Figure, Outgoing, Port};
+use drumfire::gateway::{Metric, Outgoing, Port};
 use drumfire::{Error, Server};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -251,8 +251,8 @@ impl drumfire::gateway::Gateway for Control {
         self.wake.notify_one();
     }
 
-    fn figures(&self) -> Vec<Figure> {
-        [vec![self.admission.figure()], self.counters.figures()].concat()
+    fn metrics(&self) -> Vec<Metric> {
+        [vec![self.admission.metric()], self.counters.metrics()].concat()
     }
 
     fn stop(&self) {

@@ -5,8 +5,8 @@ use std::io;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::admin::ban_list::{Ban, BanList, BanTarget, Network};
 use crate::files::Text;
-use crate::runtime::bans::{Ban, BanList, BanTarget, Network};
 
 const VERSION: u64 = 1;
 

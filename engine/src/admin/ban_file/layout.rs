@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::format::{Contents, Entry};
-use crate::runtime::bans::{Ban, BanTarget};
+use crate::admin::ban_list::{Ban, BanTarget};
 
 const BLOCK: usize = 4096;
 /// A smaller file is always written whole, which is quick and keeps it tidy.

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use self::format::{Contents, Entry};
 use self::layout::{Layout, Patch, spaces_for};
+use crate::admin::ban_list::{Ban, BanList, BanTarget};
 use crate::files::{self, Access, Text};
-use crate::runtime::bans::{Ban, BanList, BanTarget};
 
 pub const MAX_BANS: usize = 100_000;
 /// Room for the most bans, each with the longest reason, all of it escaped.

@@ -9,7 +9,7 @@ use drumfire_proto::time::Time;
 
 use super::delivery::CHANNELS;
 use crate::Channel;
-use crate::runtime::usage::Usage;
+use crate::MemoryAccount;
 
 /// An unreliable message is dropped once it has waited so long, or has so much behind it.
 const UNRELIABLE_EXPIRY: Duration = Duration::from_millis(100);
@@ -20,7 +20,7 @@ pub struct Inbound {
     /// By [`CHANNELS`], so that a wait on one delays no other.
     pub reliable: [Queue; 3],
     unreliable: Queue,
-    usage: Arc<Usage>,
+    usage: Arc<MemoryAccount>,
 }
 
 #[derive(Debug, Default)]
@@ -40,7 +40,7 @@ pub struct Held {
 }
 
 impl Inbound {
-    pub fn new(usage: Arc<Usage>) -> Inbound {
+    pub fn new(usage: Arc<MemoryAccount>) -> Inbound {
         Inbound { reliable: Default::default(), unreliable: Queue::default(), usage }
     }
 

@@ -4,7 +4,7 @@
 mod admission;
 mod allowance;
 mod config;
-pub(crate) mod counts;
+mod counts;
 mod delivery;
 mod directory;
 mod group_routes;
@@ -14,6 +14,7 @@ mod hooks;
 mod inbound;
 mod joins;
 mod mailbox;
+mod metrics;
 mod room;
 mod shared;
 mod store;
@@ -116,7 +117,7 @@ impl Relay {
     }
 
     fn finish_within(&self, close_deadlines: u32) {
-        let limit = self.shared.monitor.0.settings.close_deadline * close_deadlines;
+        let limit = self.shared.limits.close_deadline * close_deadlines;
         let _ = self.shared.finish_by.set(self.shared.now() + limit);
     }
 

@@ -13,8 +13,8 @@ use super::directory::{Blueprint, Directory, Place};
 use super::group_routes::GroupRoutes;
 use super::hooks::Origin;
 use super::store::{Name, Store};
+use crate::MemoryAccount;
 use crate::rooms::{Key, Member, MemberId, Owner, Secret, To};
-use crate::runtime::usage::Usage;
 use crate::{Channel, KeptPlace, Message, PlayerId};
 
 /// State of up to so many bytes arrives with the welcome, even on a slow link.
@@ -45,7 +45,7 @@ pub struct Room {
     pub timer: Option<Time>,
     last_id: u32,
     /// What those who have gone still have in backlogs. It is theirs again if they come back.
-    left_behind: HashMap<Identity, Weak<Usage>>,
+    left_behind: HashMap<Identity, Weak<MemoryAccount>>,
 }
 
 /// A member's place.

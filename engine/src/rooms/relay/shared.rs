@@ -10,13 +10,14 @@ use super::counts::Counts;
 use super::directory::Directory;
 use super::mailbox::Mailbox;
 use super::store::SMALL;
-use crate::Monitor;
-use crate::runtime::usage::Usage;
+use crate::MemoryAccount;
+use crate::{Limits, Monitor};
 
 #[derive(Debug)]
 pub struct Shared {
     pub config: RelayConfig,
     pub monitor: Monitor,
+    pub limits: Limits,
     pub usage: RelayUsage,
     pub counts: Counts,
     /// Set when the relay ends: the time after which no message waits for a slow member.
@@ -29,24 +30,33 @@ pub struct Shared {
 /// The bytes count toward `limits.memory` as received data, so the engine takes less as they grow.
 #[derive(Debug)]
 pub struct RelayUsage {
-    pub state: Arc<Usage>,
-    pub backlogs: Arc<Usage>,
-    pub inbound: Arc<Usage>,
+    pub state: Arc<MemoryAccount>,
+    pub backlogs: Arc<MemoryAccount>,
+    pub inbound: Arc<MemoryAccount>,
     /// How many members have a backlog.
-    pub members_behind: Arc<Usage>,
+    pub members_behind: Arc<MemoryAccount>,
 }
 
 impl Shared {
     pub fn new(config: RelayConfig, monitor: Monitor, mailboxes: Arc<[Mailbox]>) -> Shared {
-        let [state, backlogs, inbound] = [(); 3].map(|()| monitor.0.game_memory.part());
+        let [state, backlogs, inbound] = [(); 3].map(|()| monitor.memory_account());
         let directory = Directory::new(&config, monitor.clone(), mailboxes.clone(), state.clone());
         let usage = RelayUsage { state, backlogs, inbound, members_behind: Arc::default() };
         let (counts, finish_by, directory) = (Counts::default(), OnceLock::new(), directory.into());
-        Shared { config, monitor, usage, counts, finish_by, mailboxes, directory }
+        Shared {
+            config,
+            limits: monitor.limits(),
+            monitor,
+            usage,
+            counts,
+            finish_by,
+            mailboxes,
+            directory,
+        }
     }
 
     pub fn now(&self) -> Time {
-        self.monitor.0.clock.now()
+        Time::ZERO + self.monitor.time()
     }
 
     /// No message takes this lock, and no hook runs under it.
@@ -56,13 +66,13 @@ impl Shared {
 
     /// The part of `limits.memory` for all members' backlogs.
     pub fn backlog_memory(&self) -> usize {
-        self.monitor.0.settings.memory / 8
+        self.limits.memory / 8
     }
 
     /// Whether a room's state may grow to this weight. All rooms share a part of `limits.memory`, for
     /// which vacant ones give way. Beyond it, a room still has a fair share.
     pub fn make_room_for_state(&self, weight: usize) -> bool {
-        let memory = self.monitor.0.settings.memory;
+        let memory = self.limits.memory;
         while self.usage.state.get() >= memory / 4 {
             let mut directory = self.directory();
             let fair_share = SMALL.max(memory / 32 / directory.len().max(1));

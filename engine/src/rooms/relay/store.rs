@@ -11,8 +11,8 @@ use bytes::Bytes;
 use drumfire_proto::rooms::format::{Change, Notice, State};
 
 use super::config::RelayConfig;
+use crate::MemoryAccount;
 use crate::rooms::{Key, MemberId, Owner, RoomLimit};
-use crate::runtime::usage::Usage;
 
 /// A member, or a room, that holds no more than this is served whatever the others hold.
 pub const SMALL: usize = 4 << 10;
@@ -27,7 +27,7 @@ pub struct Store {
     weight: usize,
     /// What each member has added. The host's scope is charged to [`MemberId::HOST`].
     charged: HashMap<MemberId, usize>,
-    usage: Arc<Usage>,
+    usage: Arc<MemoryAccount>,
 }
 
 #[derive(Debug)]
@@ -69,7 +69,7 @@ fn payer(owner: Owner, writer: MemberId) -> MemberId {
 }
 
 impl Store {
-    pub fn new(usage: Arc<Usage>) -> Store {
+    pub fn new(usage: Arc<MemoryAccount>) -> Store {
         Store { records: BTreeMap::new(), version: 0, weight: 0, charged: HashMap::new(), usage }
     }
 

@@ -24,7 +24,7 @@ use super::inbound::Inbound;
 use super::mailbox::Task;
 use super::room::Room;
 use super::shared::Shared;
-use crate::runtime::usage::Usage;
+use crate::MemoryAccount;
 use crate::{Error, Event, Frame, Inbox, PlayerId, Sender};
 
 /// A worker that holds no message is woken for all that concerns it, so this only has to be finite.
@@ -41,7 +41,7 @@ pub struct Worker {
     members: FxHashMap<PlayerId, Membership>,
     fan_out: FanOut,
     /// This worker's part of the count of members who have a backlog.
-    members_behind: Arc<Usage>,
+    members_behind: Arc<MemoryAccount>,
     /// The members who have inbound messages, in the order of their next turns.
     turns: VecDeque<PlayerId>,
     /// Whether every one of them had to wait at its last turn.

@@ -304,7 +304,7 @@ impl Shard {
         let refusal = self.context.refusal(place.is_some());
         let account = half_open.established.ticket.as_ref().map(Ticket::account);
         // A ban is told here and not in the handshake, where its words could be read or forged.
-        let admission = match (self.context.ban_on(account, from), refusal) {
+        let admission = match (self.context.shared.ban_on(account, from), refusal) {
             _ if !shared.tunnels.claim(half_open.route, header.connection) => {
                 Err(Reason::Refused(Refusal::Busy))
             }

@@ -1,12 +1,11 @@
 //! What a shard does for the server's operator: enforces bans, passes on announcements, lists its
 //! players, and reports who came and went. Runs on the shard's thread.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use drumfire_proto::context::Ending;
 use drumfire_proto::outgoing::announcements::News;
-use drumfire_proto::reason::{Reason, clip};
+use drumfire_proto::reason::Reason;
 
 use super::slots::Player;
 use super::{Shard, ShardContext};
@@ -75,16 +74,9 @@ impl Shard {
 }
 
 impl ShardContext {
-    /// What to tell a player who is banned.
-    pub(super) fn ban_on(&self, account: Option<u64>, address: IpAddr) -> Option<String> {
-        let now = self.shared.clock.unix_seconds();
-        let bans = self.shared.flags.operator.bans();
-        bans.find(account, address, now).map(|ban| clip(&ban.sentence(now)))
-    }
-
     pub(super) fn close_if_banned(&mut self, player: &mut Player) {
         let (id, address) = (player.connection.player(), player.connection.route().remote.ip());
-        let Some(text) = self.ban_on(player.identity.account(), address) else { return };
+        let Some(text) = self.shared.ban_on(player.identity.account(), address) else { return };
         let reason = match player.connection.is_welcomed() {
             true => Reason::Closed { code: Reason::BANNED, text },
             false => Reason::Rejected { code: Reason::BANNED, text },
@@ -125,7 +117,8 @@ impl ShardContext {
             address: connection.route().address(),
             age: player.identity.age(self.now),
             link: connection.path_stats().with_silence(self.now - connection.last_heard()),
-            traffic: connection.traffic(),
+            bytes_received: connection.traffic().received,
+            bytes_sent: connection.traffic().sent,
             queued: self.reliable_bytes(player),
         }
     }

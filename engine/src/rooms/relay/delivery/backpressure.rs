@@ -9,8 +9,8 @@ use drumfire_proto::time::Time;
 use super::FanOut;
 use super::backlog::{self, Backlog, CHANNELS};
 use super::receivers::Receivers;
+use crate::MemoryAccount;
 use crate::rooms::MemberId;
-use crate::runtime::usage::Usage;
 use crate::{Channel, PlayerId};
 
 /// Nobody waits longer for a member who takes nothing.
@@ -23,7 +23,7 @@ const RECENT: Duration = Duration::from_secs(10);
 pub struct Source {
     pub id: MemberId,
     /// What waits of theirs in all backlogs.
-    pub usage: Arc<Usage>,
+    pub usage: Arc<MemoryAccount>,
     /// By [`CHANNELS`]. They are kept apart, since an unreliable message reads none.
     flows: Box<[Flow; 3]>,
 }
@@ -58,7 +58,7 @@ pub enum Verdict {
 }
 
 impl Source {
-    pub fn new(id: MemberId, usage: Arc<Usage>) -> Source {
+    pub fn new(id: MemberId, usage: Arc<MemoryAccount>) -> Source {
         Source { id, usage, flows: Box::default() }
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use drumfire_proto::message::MessageParts;
 
+use crate::MemoryAccount;
 use crate::rooms::MemberId;
-use crate::runtime::usage::Usage;
 use crate::{Channel, Message};
 
 /// An item's memory besides its bytes, and that of its place in one queue.
@@ -20,7 +20,7 @@ pub struct Item {
     pub key: u32,
     data: Bytes,
     /// Its sender is charged until the last receiver has been sent it.
-    payer: Arc<Usage>,
+    payer: Arc<MemoryAccount>,
     charge: usize,
 }
 
@@ -50,7 +50,12 @@ pub enum Kind {
 }
 
 impl Item {
-    pub fn new(message: Message<'_>, kind: Kind, payer: &Arc<Usage>, queues: usize) -> Arc<Item> {
+    pub fn new(
+        message: Message<'_>,
+        kind: Kind,
+        payer: &Arc<MemoryAccount>,
+        queues: usize,
+    ) -> Arc<Item> {
         let MessageParts { channel, key, data, shared, .. } = MessageParts::of(message);
         let charge = OVERHEAD + data.len() + queues * QUEUE_ENTRY;
         payer.add(charge);

@@ -236,7 +236,7 @@ impl FanOut {
             return Ok(done);
         }
         let backlog = receiver.backlog.insert(backlog);
-        let close_deadline = self.shared.monitor.0.settings.close_deadline;
+        let close_deadline = self.shared.limits.close_deadline;
         let is_late = |finish_by: &Time| {
             now >= *finish_by || backlog.progress.stalled_for(now) >= close_deadline
         };

@@ -135,7 +135,7 @@ mod tests {
     use drumfire_proto::message::MessageParts;
 
     use super::*;
-    use crate::runtime::usage::Usage;
+    use crate::MemoryAccount;
     use crate::{Channel, Message};
 
     /// By key: the entry, its version and its writer.
@@ -143,7 +143,7 @@ mod tests {
 
     #[test]
     fn whatever_is_skipped_a_message_finds_every_entry_and_its_senders_own_values() {
-        let (memory, mut skipped) = (Arc::new(Usage::default()), 0);
+        let (memory, mut skipped) = (Arc::new(MemoryAccount::default()), 0);
         for seed in 0..200 {
             let (mut rng, mut queue) = (fastrand::Rng::with_seed(seed), Queue::default());
             let (mut state, mut version, mut now) = (State::new(), 0, Time::ZERO);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use drumfire_proto::rooms::format::{Mode, Options, Properties};
 
 use super::super::admission::Identity;
+use crate::MemoryAccount;
 use crate::rooms::{Member, MemberId, Secret};
-use crate::runtime::usage::Usage;
 use crate::{KeptPlace, PlayerId};
 
 /// What a worker makes a room from.
@@ -18,7 +18,7 @@ pub struct Blueprint {
     pub code: String,
     pub options: Options,
     /// The weight of its state.
-    pub state: Arc<Usage>,
+    pub state: Arc<MemoryAccount>,
 }
 
 /// Rooms that tickets name have names of their own, so nobody else can take or enter one.

@@ -23,8 +23,8 @@ use super::admission::{Admission, Identity, RoomId};
 use super::config::RelayConfig;
 use super::counts::Denied;
 use super::mailbox::{Mailbox, Task};
+use crate::MemoryAccount;
 use crate::rooms::{Denial, MemberId, RoomLimit, Secret};
-use crate::runtime::usage::Usage;
 use crate::{Monitor, PlayerId};
 
 /// A page or a quick join looks at no more rooms than this.
@@ -37,7 +37,7 @@ pub struct Directory {
     monitor: Monitor,
     mailboxes: Arc<[Mailbox]>,
     /// The weight of all rooms' state.
-    state: Arc<Usage>,
+    state: Arc<MemoryAccount>,
     last_id: RoomId,
     rooms: HashMap<RoomId, Entry>,
     index: Index,
@@ -58,7 +58,7 @@ impl Directory {
         config: &RelayConfig,
         monitor: Monitor,
         mailboxes: Arc<[Mailbox]>,
-        state: Arc<Usage>,
+        state: Arc<MemoryAccount>,
     ) -> Directory {
         Directory {
             config: config.clone(),

@@ -227,8 +227,8 @@ impl Directory {
 
     /// How long ago a member was heard, if their game is there to meet a newcomer.
     fn silence(&self, place: &Place) -> Option<(Duration, PlayerId)> {
-        let (server, player) = (&self.monitor.0, place.player.filter(|_| place.is_polling)?);
-        Some((server.clock.now() - server.entry(player)?.last_heard(), player))
+        let player = place.player.filter(|_| place.is_polling)?;
+        Some((self.monitor.silence(player)?, player))
     }
 
     fn random(&self) -> u64 {

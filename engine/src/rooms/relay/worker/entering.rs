@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use drumfire_proto::connection::Side;
 use drumfire_proto::rooms::format::{self, Mode, Notice};
 
 use super::super::admission::Admission;
@@ -139,8 +138,8 @@ impl Worker {
         if room.elect_host() {
             room.notify(fan_out, others, (&Notice::host(room.host), Kind::Notice), None);
         }
-        let limits = self.shared.monitor.0.settings.size_limits(Side::Server);
-        room.welcome(fan_out, id, limits.unreliable);
+        let limits = self.shared.limits;
+        room.welcome(fan_out, id, limits.max_unreliable as u32);
         Ok(id)
     }
 }

@@ -126,7 +126,7 @@ impl Relaying<'_> {
         let selection = room.selection(from, &submission);
         if !is_reliable(channel) {
             fan_out.send_unreliable(&room.receivers, selection, message);
-        } else if buffer.len() > shared.monitor.0.settings.message_to_client {
+        } else if buffer.len() > shared.limits.max_reliable {
             return Err(Dismissal::TooLarge);
         } else {
             let message = (message, Kind::Message { from });

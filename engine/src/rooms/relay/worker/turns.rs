@@ -4,7 +4,6 @@
 
 use std::time::Duration;
 
-use drumfire_proto::counters::Counter;
 use drumfire_proto::time::Time;
 
 use super::super::delivery::{CHANNELS, Standing, Verdict};
@@ -139,7 +138,7 @@ impl Worker {
         self.turns.retain(|player| {
             let member = members.get_mut(player).expect("a member stays for their messages");
             let inbound = member.inbound.as_mut().expect("only inbound messages earn a turn");
-            shared.monitor.0.metrics.game.add(Counter::OverloadDrops, inbound.expire(fan_out.now));
+            shared.monitor.count_shed(inbound.expire(fan_out.now));
             let may_pause = had_turn || inbound.bytes() > PAUSE_BYTES;
             for (channel, queue) in CHANNELS.into_iter().zip(&mut inbound.reliable) {
                 let is_paused = !queue.is_empty() && (queue.is_paused || may_pause);

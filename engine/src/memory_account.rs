@@ -1,37 +1,40 @@
-//! A count of what is in use, which also counts toward a larger total.
+//! [`MemoryAccount`]: bytes in use, which also count toward a larger total.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Dropping it takes its count out of the totals.
+/// A count of bytes that any thread may change. Dropping it takes its count out of the totals.
 #[derive(Debug, Default)]
-pub struct Usage {
+pub struct MemoryAccount {
     used: AtomicUsize,
-    total: Option<Arc<Usage>>,
+    total: Option<Arc<MemoryAccount>>,
 }
 
-impl Usage {
+impl MemoryAccount {
     /// A new count that is part of this one.
-    pub fn part(self: &Arc<Self>) -> Arc<Usage> {
-        Arc::new(Usage { used: AtomicUsize::new(0), total: Some(self.clone()) })
+    pub fn part(self: &Arc<Self>) -> Arc<MemoryAccount> {
+        Arc::new(MemoryAccount { used: AtomicUsize::new(0), total: Some(self.clone()) })
     }
 
+    /// The bytes in use, with those of its parts.
     pub fn get(&self) -> usize {
         self.used.load(Relaxed)
     }
 
+    /// Counts so many more.
     pub fn add(&self, amount: usize) {
         self.used.fetch_add(amount, Relaxed);
         self.total.iter().for_each(|total| total.add(amount));
     }
 
+    /// Takes back what was added.
     pub fn subtract(&self, amount: usize) {
         self.used.fetch_sub(amount, Relaxed);
         self.total.iter().for_each(|total| total.subtract(amount));
     }
 
-    /// Several threads may call it at once: the totals grow first, so they never fall below zero.
+    /// Replaces the count. Several threads may call it at once: the totals grow first, so they never fall below zero.
     pub fn set(&self, amount: usize) {
         if amount == self.get() {
             return;
@@ -42,7 +45,7 @@ impl Usage {
     }
 }
 
-impl Drop for Usage {
+impl Drop for MemoryAccount {
     fn drop(&mut self) {
         self.set(0);
     }

@@ -1,30 +1,30 @@
 //! Who is kept out. A shard looks here when a player joins or changes address, and when the list changes.
-#![cfg_attr(not(feature = "admin"), allow(dead_code, reason = "only `admin` fills the list"))]
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
 /// Keeps an account or some addresses off a server.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "admin", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Ban {
     /// Whom.
-    #[cfg_attr(feature = "admin", serde(flatten))]
+    #[serde(flatten)]
     pub target: BanTarget,
     /// What they are told. It may be empty.
-    #[cfg_attr(feature = "admin", serde(default))]
+    #[serde(default)]
     pub reason: String,
     /// When it ends, in seconds since the Unix epoch; `None` for never.
     pub expires: Option<u64>,
 }
 
 /// Whom a [`Ban`] is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "admin", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "admin", serde(rename_all = "lowercase"))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum BanTarget {
     /// Whoever has this account, from a ticket or from [`Sender::set_account`](crate::Sender::set_account).
@@ -35,13 +35,9 @@ pub enum BanTarget {
 
 /// A range of addresses, such as `192.0.2.0/24`. An IPv4 address alone is itself. An IPv6 address
 /// alone is its `/64`, since one host can use all of that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "admin", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "admin", serde(try_from = "String", into = "String"))]
-pub struct Network {
-    first: IpAddr,
-    prefix: u8,
-}
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Network(IpNet);
 
 /// Text that names no [`Network`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,7 +56,7 @@ impl BanList {
     /// Replaces any ban with the same target.
     pub fn insert(&mut self, ban: Ban) {
         if let BanTarget::Address(network) = ban.target {
-            self.prefixes.insert(network.prefix);
+            self.prefixes.insert(network.0.prefix_len());
         }
         self.bans.insert(ban.target, ban);
     }
@@ -125,7 +121,9 @@ impl BanTarget {
     pub(crate) fn covers(self, account: Option<u64>, address: IpAddr) -> bool {
         match self {
             BanTarget::Account(banned) => account == Some(banned),
-            BanTarget::Address(network) => Network::new(address, network.prefix) == Some(network),
+            BanTarget::Address(network) => {
+                Network::new(address, network.0.prefix_len()) == Some(network)
+            }
         }
     }
 }
@@ -142,16 +140,8 @@ impl fmt::Display for BanTarget {
 impl Network {
     /// A wider range than `/8`, or `/16`, is a slip of the hand that would empty the server.
     fn new(address: IpAddr, prefix: u8) -> Option<Network> {
-        let first = match (address.to_canonical(), prefix) {
-            (IpAddr::V4(ip), 8..=32) => {
-                Ipv4Addr::from_bits(ip.to_bits() & (u32::MAX << (32 - prefix))).into()
-            }
-            (IpAddr::V6(ip), 16..=128) => {
-                Ipv6Addr::from_bits(ip.to_bits() & (u128::MAX << (128 - prefix))).into()
-            }
-            _ => return None,
-        };
-        Some(Network { first, prefix })
+        let network = IpNet::new(address.to_canonical(), prefix).ok()?.trunc();
+        (prefix >= if network.addr().is_ipv4() { 8 } else { 16 }).then_some(Network(network))
     }
 }
 
@@ -166,26 +156,19 @@ impl From<IpAddr> for Network {
 impl FromStr for Network {
     type Err = ParseNetworkError;
     fn from_str(text: &str) -> Result<Network, ParseNetworkError> {
-        let network = match text.split_once('/') {
-            Some((address, prefix)) => address
-                .parse()
-                .ok()
-                .zip(prefix.parse().ok())
-                .and_then(|(ip, n)| Network::new(ip, n)),
-            None => {
-                let with_port = text.parse().map(|address: SocketAddr| address.ip());
-                with_port.or_else(|_| text.parse()).ok().map(Network::from)
-            }
-        };
-        network.ok_or(ParseNetworkError)
+        if let Ok(range) = text.parse::<IpNet>() {
+            return Network::new(range.addr(), range.prefix_len()).ok_or(ParseNetworkError);
+        }
+        let with_port = text.parse().map(|address: SocketAddr| address.ip());
+        with_port.or_else(|_| text.parse()).map(Network::from).map_err(|_| ParseNetworkError)
     }
 }
 
 impl fmt::Display for Network {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.first, self.prefix) {
-            (IpAddr::V4(ip), 32) => ip.fmt(f),
-            (ip, prefix) => write!(f, "{ip}/{prefix}"),
+        match self.0 {
+            IpNet::V4(range) if range.prefix_len() == 32 => range.addr().fmt(f),
+            range => range.fmt(f),
         }
     }
 }
