@@ -1,0 +1,158 @@
+//! The work that has had to wait, on a relay worker's thread: senders' inbound messages and
+//! receivers' backlogs. The members take turns, a slice of work at a time and only while the shards
+//! keep up, so that other rooms never wait behind much of it.
+
+use std::time::Duration;
+
+use drumfire_core::{Channel, PlayerId};
+use drumfire_proto::time::Time;
+
+use super::super::delivery::{CHANNELS, Standing, Verdict};
+use super::super::inbound::Held;
+use super::Worker;
+use crate::Dismissal;
+
+/// The [`work`](super::super::allowance::work) of one flush, about a millisecond of a shard's time,
+/// and of one member's turn.
+const SLICE_WORK: usize = 8192;
+const TURN_WORK: usize = 1024;
+/// A slice goes this often even if the shards never catch up.
+const SLICE_INTERVAL: Duration = Duration::from_millis(20);
+/// How soon the next slice is tried: while there is work, and while it all waits for links.
+const BUSY_WAIT: Duration = Duration::from_micros(500);
+const BLOCKED_WAIT: Duration = Duration::from_millis(10);
+/// A sender with so much inbound is paused even before they have had a turn.
+const PAUSE_BYTES: usize = 512 << 10;
+
+impl Worker {
+    pub(super) fn holds_messages(&self) -> bool {
+        !self.turns.is_empty() || !self.fan_out.behind.is_empty()
+    }
+
+    pub(super) fn until_next_turn(&self, now: Time) -> Option<Duration> {
+        let senders = if self.is_blocked { BLOCKED_WAIT } else { BUSY_WAIT };
+        let receivers = (self.fan_out.next_drain - now).max(BUSY_WAIT);
+        let senders = (!self.turns.is_empty()).then_some(senders);
+        senders.into_iter().chain((!self.fan_out.behind.is_empty()).then_some(receivers)).min()
+    }
+
+    /// Gives what waits one slice of work, pauses or resumes senders, and flushes.
+    pub(super) fn pass_on_held(&mut self) {
+        let now = self.shared.now();
+        self.fan_out.now = now;
+        self.run_timers();
+        if self.holds_messages() {
+            let is_last = self.may_finish();
+            let is_due = is_last || now >= self.next_slice || !self.fan_out.sender.is_behind();
+            if is_due {
+                self.next_slice = now + SLICE_INTERVAL;
+                self.read_inbound(if is_last { usize::MAX } else { SLICE_WORK });
+            }
+            self.settle_inbound(is_due);
+            if is_last || (is_due && now >= self.fan_out.next_drain) {
+                self.drain_backlogs(if is_last { usize::MAX } else { SLICE_WORK });
+            }
+            self.members_behind.set(self.fan_out.behind.len());
+        }
+        self.fan_out.sender.flush();
+    }
+
+    fn drain_backlogs(&mut self, mut budget: usize) {
+        let (now, turn) = (self.fan_out.now, budget / (SLICE_WORK / TURN_WORK));
+        self.fan_out.next_drain = now + BLOCKED_WAIT;
+        for _ in 0..self.fan_out.behind.len() {
+            let Some(player) = self.fan_out.behind.pop_front() else { break };
+            let Some(member) = self.members.get(&player) else { continue };
+            let room = self.rooms.get_mut(&member.room).expect("a room stays while it has members");
+            let receiver = room.receivers.find_mut(member.source.id).expect("they have entered");
+            let work = match self.fan_out.drain(receiver, &room.store, turn) {
+                Ok(work) => work,
+                Err(cause) => {
+                    self.dismiss(player, cause);
+                    continue;
+                }
+            };
+            self.fan_out.behind.extend(receiver.backlog.is_some().then_some(player));
+            budget = budget.saturating_sub(work);
+            if work >= turn || budget == 0 {
+                self.fan_out.next_drain = now;
+            }
+            if budget == 0 {
+                break;
+            }
+        }
+    }
+
+    fn read_inbound(&mut self, mut budget: usize) {
+        let mut idle_turns = 0;
+        while budget > 0 && idle_turns < self.turns.len() {
+            let player = self.turns[0];
+            self.turns.rotate_left(1);
+            let channels = [Channel::UNRELIABLE].into_iter().chain(CHANNELS);
+            let work: usize = channels.map(|channel| self.take_turn(player, channel)).sum();
+            budget = budget.saturating_sub(work);
+            idle_turns = if work == 0 { idle_turns + 1 } else { 0 };
+        }
+        self.is_blocked = budget > 0;
+    }
+
+    fn take_turn(&mut self, player: PlayerId, channel: Channel) -> usize {
+        let mut work = 0;
+        while work < TURN_WORK
+            && let Some(held) = self.next_held(player, channel)
+        {
+            work += self.receive_held(player, &held);
+        }
+        work
+    }
+
+    fn next_held(&mut self, player: PlayerId, channel: Channel) -> Option<Held> {
+        let member = self.members.get_mut(&player).filter(|member| member.admission.is_none())?;
+        let queue = Some(member.inbound.as_mut()?.queue(channel)).filter(|it| !it.is_empty())?;
+        // A relay that ends passes on all that it has confirmed, without waiting.
+        if member.source.must_wait(channel) && self.shared.finish_by.get().is_none() {
+            let room = &self.rooms[&member.room];
+            let standing = match member.ending {
+                Some(_) => Standing::Gone,
+                None if room.host == member.source.id => Standing::Host,
+                None => Standing::Guest,
+            };
+            match self.fan_out.judge_wait((&mut member.source, standing), &room.receivers, channel)
+            {
+                Verdict::Go => {}
+                Verdict::Wait => return None,
+                Verdict::Close(receiver) => {
+                    self.dismiss(receiver, Dismissal::TooSlow);
+                    return None;
+                }
+            }
+        }
+        queue.pop()
+    }
+
+    /// Drops what has expired, pauses the channels on which reliable messages still wait after a turn,
+    /// and lets go of senders who have nothing left.
+    fn settle_inbound(&mut self, had_turn: bool) {
+        let Worker { shared, members, fan_out, .. } = self;
+        let mut finished = Vec::new();
+        self.turns.retain(|player| {
+            let member = members.get_mut(player).expect("a member stays for their messages");
+            let inbound = member.inbound.as_mut().expect("only inbound messages earn a turn");
+            shared.monitor.count_shed(inbound.expire(fan_out.now));
+            let may_pause = had_turn || inbound.bytes() > PAUSE_BYTES;
+            for (channel, queue) in CHANNELS.into_iter().zip(&mut inbound.reliable) {
+                let is_paused = !queue.is_empty() && (queue.is_paused || may_pause);
+                if is_paused != queue.is_paused {
+                    queue.is_paused = is_paused;
+                    fan_out.sender.set_channel_paused(*player, channel, is_paused);
+                }
+            }
+            if inbound.bytes() == 0 {
+                member.inbound = None;
+                finished.push(*player);
+            }
+            member.inbound.is_some()
+        });
+        finished.into_iter().for_each(|player| self.leave_if_done(player));
+    }
+}
