@@ -49,7 +49,7 @@ mod tests {
     #[test]
     fn every_kind_of_secret_is_hidden_and_a_public_key_is_not() {
         let (server, ticket) = (ServerKey::generate(), TicketKey::generate());
-        let pass = ticket.mint(&Ticket::new(1, "", SystemTime::now())).unwrap();
+        let pass = ticket.mint(&Ticket::new(1, "", SystemTime::UNIX_EPOCH)).unwrap();
         let text =
             format!("é {}, {} {}.", pass.reveal(), server.reveal().to_uppercase(), ticket.reveal());
         assert_eq!(
