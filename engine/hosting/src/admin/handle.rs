@@ -181,7 +181,7 @@ impl Admin {
     }
 
     /// Like [`Server::drain`]. It also ends the server's [`wait`](Server::wait), so that the game's
-    /// loop can see [`Monitor::is_draining`].
+    /// loop can see [`Monitor::is_draining`](drumfire_core::Monitor::is_draining).
     pub fn drain(&self) {
         self.operator.drain();
         self.inbox.wake();

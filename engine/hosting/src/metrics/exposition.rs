@@ -32,7 +32,8 @@ struct Scrape(Vec<Metric>);
 impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
         for Metric { name, help, value, .. } in &self.0 {
-            let help = escape(help);
+            // The library escapes the values of labels, and writes help as it is.
+            let help = help.replace('\\', "\\\\").replace('\n', "\\n");
             match value {
                 MetricValue::Counter(samples) => {
                     write(out.encode_descriptor(name, &help, None, MetricType::Counter)?, samples)?
@@ -60,15 +61,9 @@ fn write(mut out: MetricEncoder<'_>, samples: &Samples) -> fmt::Result {
     match samples {
         Samples::One(value) => number(&mut out, *value),
         Samples::By(label, values) => values.iter().try_for_each(|(key, value)| {
-            let labels = [(*label, escape(key).replace('"', "\\\""))];
-            number(&mut out.encode_family(&labels)?, *value)
+            number(&mut out.encode_family(&[(*label, key.as_str())])?, *value)
         }),
     }
-}
-
-/// The library writes text as it is, and a game's labels may come from its players.
-fn escape(text: &str) -> String {
-    text.replace('\\', "\\\\").replace('\n', "\\n")
 }
 
 #[cfg(test)]

@@ -67,7 +67,7 @@ pub struct Load {
     #[arg(long, value_name = "HOST[:PORT]", requires = "address")]
     metrics: Option<String>,
     /// Threads that drive the players; by default half of the cores
-    #[arg(long, value_name = "N", value_parser = |text: &str| read(Count(1, 256), text))]
+    #[arg(long, value_name = "N", value_parser = |text: &str| read(Count::<usize>(1, 256), text))]
     threads: Option<usize>,
     /// Sockets that the players share; by default one each, as far as the system allows
     #[arg(long, value_name = "N", value_parser = values::players)]
@@ -131,9 +131,10 @@ impl Load {
     fn workload(&self, scenario: &Scenario, settings: Settings) -> Result<Workload, Error> {
         let mut workload = Workload::new(scenario, settings, self.seconds, &self.mix)?;
         let spec = &mut workload.spec;
-        let rate = self.tick_rate.as_ref().map(|text| read(Count(1, 1000), text)).transpose();
+        let rate =
+            self.tick_rate.as_ref().map(|text| read(Count::<u32>(1, 1000), text)).transpose();
         let rate = rate.map_err(|problem| Error::Usage(format!("--tick-rate {problem}")))?;
-        spec.tick_rate = spec.tick_rate.map(|own| rate.map_or(own, |rate| rate as u32));
+        spec.tick_rate = spec.tick_rate.map(|own| rate.unwrap_or(own));
         spec.players = self.players.unwrap_or(spec.players);
         (spec.session, spec.start_at) = (self.session, self.start_at);
         (workload.part, spec.parts) = self.part.unwrap_or((0, 1));
