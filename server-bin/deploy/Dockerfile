@@ -1,5 +1,5 @@
 # Build from the root of the repository:
-#   docker build -f server-bin/deploy/Dockerfile -t drumfire:0.1.0 .
+#   docker build -f server-bin/deploy/Dockerfile -t drumfire:0.3.0 .
 
 # Both stages are Debian 12, so that the program meets the C library it was linked against.
 FROM rust:1-slim-bookworm AS build

@@ -31,7 +31,7 @@ spec:
             app.kubernetes.io/name: drumfire-agones
         spec:
           # Longer than the drain, so that players get their reason before the kill.
-          terminationGracePeriodSeconds: 90
+          terminationGracePeriodSeconds: 150
           enableServiceLinks: false
           # The Secret's files belong to root and to this group, which the image's user is in.
           securityContext:
@@ -54,7 +54,7 @@ spec:
                     path: drumfire.web.key
           containers:
             - name: drumfire
-              image: drumfire:0.1.0
+              image: drumfire:0.3.0
               args: [serve]
               env:
                 # The image's 8080 belongs to Agones' sidecar in this pod.

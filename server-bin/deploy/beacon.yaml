@@ -18,7 +18,7 @@ spec:
       enableServiceLinks: false
       containers:
         - name: beacon
-          image: drumfire:0.1.0
+          image: drumfire:0.3.0
           args: [beacon]
           env:
             - name: UDP_SERVER_PORT

@@ -30,7 +30,7 @@ spec:
               app.kubernetes.io/name: drumfire-load
       containers:
         - name: load
-          image: drumfire:0.1.0
+          image: drumfire:0.3.0
           args:
             - load
             - game.example.com:7777

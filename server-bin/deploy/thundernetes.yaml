@@ -16,7 +16,7 @@ spec:
         app.kubernetes.io/name: drumfire-thundernetes
     spec:
       # Longer than the drain, so that players get their reason before the kill.
-      terminationGracePeriodSeconds: 90
+      terminationGracePeriodSeconds: 150
       automountServiceAccountToken: false
       enableServiceLinks: false
       # The Secret's files belong to root and to this group, which the image's user is in.
@@ -40,7 +40,7 @@ spec:
                 path: drumfire.web.key
       containers:
         - name: drumfire
-          image: drumfire:0.1.0
+          image: drumfire:0.3.0
           args: [serve]
           env:
             # Thundernetes publishes a port for one protocol, so browsers play over WebSocket.

@@ -1343,7 +1343,7 @@ DrumfireStatus drumfire_server_release_place(DrumfireServer *server, uint64_t pl
 // the next failure on this thread.
 const char *drumfire_last_error(void);
 
-// The library's version, such as "0.1.0". It lasts for good.
+// The library's version, such as "0.3.0". It lasts for good.
 const char *drumfire_version(void);
 
 // Seals a ticket with a "drumfire-ticket-key-1-...", which must never be shipped to players. It is

@@ -136,7 +136,7 @@ pub extern "C" fn drumfire_last_error() -> *const c_char {
     LAST_ERROR.with(|message| message.as_ptr().cast_const().cast())
 }
 
-/// The library's version, such as "0.1.0". It lasts for good.
+/// The library's version, such as "0.3.0". It lasts for good.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

@@ -28,7 +28,7 @@ pub struct Files {
 pub enum Found {
     File {
         body: Body,
-        content_type: &'static str,
+        content_type: String,
         version: String,
     },
     /// A directory, named without its last slash.
@@ -118,30 +118,11 @@ fn open(root: &Path, path: &str) -> Option<Found> {
     target.is_file().then(|| read().unwrap_or(Found::Unreadable))
 }
 
-fn content_type(path: &str) -> &'static str {
-    match &*path.rsplit_once('.').unwrap_or_default().1.to_ascii_lowercase() {
-        "html" | "htm" => "text/html; charset=utf-8",
-        "css" => "text/css; charset=utf-8",
-        "js" | "mjs" => "text/javascript; charset=utf-8",
-        "txt" => "text/plain; charset=utf-8",
-        "json" | "map" => "application/json",
-        "webmanifest" => "application/manifest+json",
-        "wasm" => "application/wasm",
-        "svg" => "image/svg+xml",
-        "png" => "image/png",
-        "jpg" | "jpeg" => "image/jpeg",
-        "gif" => "image/gif",
-        "webp" => "image/webp",
-        "avif" => "image/avif",
-        "ico" => "image/x-icon",
-        "woff2" => "font/woff2",
-        "mp3" => "audio/mpeg",
-        "ogg" => "audio/ogg",
-        "wav" => "audio/wav",
-        "mp4" => "video/mp4",
-        "webm" => "video/webm",
-        _ => "application/octet-stream",
-    }
+/// Browsers guess the encoding of text that does not state it.
+fn content_type(path: &str) -> String {
+    let mime = mime_guess::from_path(path).first_or_octet_stream();
+    let charset = if mime.type_() == mime_guess::mime::TEXT { "; charset=utf-8" } else { "" };
+    format!("{mime}{charset}")
 }
 
 impl Body {

@@ -169,7 +169,7 @@ impl Server {
 
     /// Hands every player an [`Event::Announcement`](crate::Event::Announcement) with the first 255
     /// bytes of the text, once and in order, whichever inbox they are in. It needs no flush. A player
-    /// who is 16 announcements behind misses the oldest, and a client of release 0.1 gets none.
+    /// who is 16 announcements behind misses the oldest, and a client of 0.1.0 gets none.
     pub fn announce(&self, text: &str) {
         self.shared.announce(text);
     }

@@ -7,7 +7,7 @@ namespace Drumfire
     /// <summary>The library's version and log, region ping, and tickets.</summary>
     public static unsafe class Library
     {
-        /// <summary>The native library's version, such as "0.1.0".</summary>
+        /// <summary>The native library's version, such as "0.3.0".</summary>
         public static string Version => Native.Text(Native.drumfire_version());
 
         /// <summary>
