@@ -18,6 +18,7 @@ impl MemoryAccount {
     }
 
     /// The bytes in use, with those of its parts.
+    #[inline]
     pub fn get(&self) -> usize {
         self.used.load(Relaxed)
     }

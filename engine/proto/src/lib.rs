@@ -21,6 +21,7 @@ pub mod digest;
 pub mod entropy;
 pub mod error;
 pub mod event_batch;
+pub mod fairness;
 pub mod frame;
 pub mod handshake;
 pub mod incoming;

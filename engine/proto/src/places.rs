@@ -3,11 +3,12 @@
 //! share the table, and lock it only when a player joins or leaves, or dials a server that is
 //! nearly full.
 
-use std::collections::HashMap;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::fairness::HostCounts;
 
 #[derive(Debug)]
 pub struct Places {
@@ -17,8 +18,8 @@ pub struct Places {
     taken: AtomicUsize,
     /// How many [`KeptPlace`]s there are.
     kept: AtomicUsize,
-    /// By the host that each player joined from; none is zero.
-    by_host: Mutex<HashMap<IpAddr, usize>>,
+    /// By the host that each player joined from.
+    by_host: Mutex<HostCounts>,
 }
 
 /// One place, until it is dropped.
@@ -57,7 +58,7 @@ impl Places {
     }
 
     fn has_room_beside(&self, taken: usize, from: IpAddr) -> bool {
-        let holds_many = |most| self.lock().get(&host(from)).is_some_and(|held| *held > most);
+        let holds_many = |most| self.lock().get(from) > most;
         taken < self.max_players - self.max_players / 4
             || (taken < self.max_players && !self.per_address.is_some_and(holds_many))
     }
@@ -66,11 +67,10 @@ impl Places {
         let one_more = |taken| self.has_room_beside(taken, from).then_some(taken + 1);
         self.taken.fetch_update(Relaxed, Relaxed, one_more).ok()?;
         let is_exempt = self.per_address.is_none() || from.to_canonical().is_loopback();
-        let host = (!is_exempt).then(|| host(from));
-        if let Some(host) = host {
-            *self.lock().entry(host).or_default() += 1;
+        if !is_exempt {
+            self.lock().add(from);
         }
-        Some(Arc::new(Place { places: self.clone(), host }))
+        Some(Arc::new(Place { places: self.clone(), host: (!is_exempt).then_some(from) }))
     }
 
     /// The place for one more connection, if it is one of this server's.
@@ -78,7 +78,7 @@ impl Places {
         Arc::ptr_eq(self, &kept.0.places).then(|| kept.0.clone())
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<IpAddr, usize>> {
+    fn lock(&self) -> MutexGuard<'_, HostCounts> {
         self.by_host.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -86,10 +86,8 @@ impl Places {
 impl Drop for Place {
     fn drop(&mut self) {
         self.places.taken.fetch_sub(1, Relaxed);
-        let Some(host) = self.host else { return };
-        let mut by_host = self.places.lock();
-        if let Some(held @ 2..) = by_host.remove(&host) {
-            by_host.insert(host, held - 1);
+        if let Some(host) = self.host {
+            self.places.lock().remove(host);
         }
     }
 }
@@ -110,13 +108,5 @@ impl Clone for KeptPlace {
 impl Drop for KeptPlace {
     fn drop(&mut self) {
         self.0.places.kept.fetch_sub(1, Relaxed);
-    }
-}
-
-/// One IPv6 host commonly has every address of a /64.
-pub fn host(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        v4 => v4,
     }
 }

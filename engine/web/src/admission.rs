@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use drumfire::gateway::{Metric, Samples};
-use parking_lot::{Mutex, MutexGuard};
+use drumfire_proto::fairness::{HostCounts, host};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
@@ -43,7 +44,7 @@ struct Table {
     files: usize,
     hosts: HashMap<IpAddr, Host>,
     /// How many each has opened, and since when.
-    opened: HashMap<IpAddr, usize>,
+    opened: HostCounts,
     opened_since: Option<Instant>,
     /// Oldest first. They give way to new connections, so that those who never join cannot keep
     /// everyone out.
@@ -83,7 +84,7 @@ impl Admission {
     }
 
     fn admit_at(self: &Arc<Self>, from: Option<IpAddr>, now: Instant) -> Option<Permit> {
-        let mut table = self.lock();
+        let mut table = self.table.lock();
         table.last += 1;
         let number = table.last;
         table.entries.insert(number, Entry::default());
@@ -109,10 +110,11 @@ impl Admission {
         }
         let period = Duration::from_secs(OPENED_SECONDS as u64);
         if table.opened_since.is_none_or(|since| now - since >= period) {
-            (table.opened, table.opened_since) = (HashMap::new(), Some(now));
+            table.opened = HostCounts::default();
+            table.opened_since = Some(now);
         }
         let most = self.limits.per_host;
-        let may_open = table.opened.get(&ip) < Some(&(most.max(OPENED_AT_LEAST) * OPENED_SECONDS));
+        let may_open = table.opened.get(ip) < most.max(OPENED_AT_LEAST) * OPENED_SECONDS;
         if !may_open || table.hosts.get_mut(&ip).is_some_and(|host| !host.make_room(most)) {
             self.counters.refuse(Refusal::AddressLimit);
             if self.over_limit.is_due() {
@@ -122,7 +124,7 @@ impl Admission {
             return false;
         }
         table.hosts.entry(ip).or_default().connections += 1;
-        *table.opened.entry(ip).or_default() += 1;
+        table.opened.add(ip);
         table.entries.entry(number).and_modify(|entry| entry.host = Some(ip));
         true
     }
@@ -139,17 +141,13 @@ impl Admission {
     }
 
     pub fn metric(&self) -> Metric {
-        let table = self.lock();
+        let table = self.table.lock();
         let (all, others) = (table.entries.len() as u64, table.without_player.len() as u64);
         Metric::gauge(
             "drumfire_web_connections",
             "The gateway's TCP and QUIC connections, by whether they carry a player.",
             Samples::by("state", [("playing", all - others), ("other", others)]),
         )
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Table> {
-        self.table.lock()
     }
 }
 
@@ -186,17 +184,17 @@ impl Permit {
     pub fn spawn<F: Future<Output: Send> + Send + 'static>(self, task: impl FnOnce(Permit) -> F) {
         let (admission, number) = (self.admission.clone(), self.number);
         let task = tokio::spawn(task(self)).abort_handle();
-        admission.lock().without_player.entry(number).and_modify(|it| *it = Some(task));
+        admission.table.lock().without_player.entry(number).and_modify(|it| *it = Some(task));
     }
 
     /// Counts a proxy's connection against the client whom it now serves, unless they are over their limit.
     pub fn charge_to(&self, client: IpAddr) -> bool {
-        self.admission.charge(&mut self.admission.lock(), self.number, client, Instant::now())
+        self.admission.charge(&mut self.admission.table.lock(), self.number, client, Instant::now())
     }
 
     /// Counts a file that the connection keeps open, until its next request.
     pub fn set_has_file(&self, has_file: bool) {
-        let mut table = self.admission.lock();
+        let mut table = self.admission.table.lock();
         let entry = table.entries.get_mut(&self.number).expect("it stays until the permit goes");
         let had_file = std::mem::replace(&mut entry.has_file, has_file);
         table.files = table.files + usize::from(has_file) - usize::from(had_file);
@@ -207,7 +205,7 @@ impl Permit {
 
     /// Says whether the connection is only kept for further requests.
     pub fn set_reusable(&self, is_reusable: bool) {
-        let mut table = self.admission.lock();
+        let mut table = self.admission.table.lock();
         let Some(host) = table.host_of(self.number) else { return };
         host.reusable.remove(&self.number);
         host.reusable.extend(is_reusable.then(|| (self.number, self.wanted_back.clone())));
@@ -220,25 +218,17 @@ impl Permit {
 
     /// The connection has a player, and no longer gives way.
     pub fn keep(&self) {
-        self.admission.lock().without_player.remove(&self.number);
+        self.admission.table.lock().without_player.remove(&self.number);
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
         self.set_has_file(false);
-        let mut table = self.admission.lock();
+        let mut table = self.admission.table.lock();
         table.discharge(self.number);
         table.entries.remove(&self.number);
         table.without_player.remove(&self.number);
-    }
-}
-
-/// One subscriber has a whole IPv6 /64.
-fn host(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        v4 => v4,
     }
 }
 
@@ -269,7 +259,7 @@ mod tests {
         let held = ["2001:db8::1", "2001:db8:0:1::1", "192.0.2.1"].map(|it| admit(it).unwrap());
         assert!(admit("2001:db8::2").is_none() && admit("::ffff:192.0.2.1").is_none());
         drop(held);
-        assert!(admit("2001:db8::2").is_some() && admission.lock().hosts.is_empty());
+        assert!(admit("2001:db8::2").is_some() && admission.table.lock().hosts.is_empty());
     }
 
     #[test]

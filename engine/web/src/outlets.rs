@@ -1,12 +1,13 @@
 //! Where the server's datagrams go: to a QUIC connection, or into the queue before a WebSocket.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
 use drumfire::gateway::{Outgoing, TunnelId};
+use drumfire_proto::fairness::ByteQueue;
 use parking_lot::Mutex;
 use quinn::SendDatagramError;
 
@@ -31,12 +32,11 @@ pub enum Outlet {
 }
 
 #[derive(Debug, Default)]
-pub struct StreamQueue(Mutex<Queue>);
+pub struct StreamQueue(Mutex<Stream>);
 
 #[derive(Debug, Default)]
-struct Queue {
-    datagrams: VecDeque<(Bytes, Instant)>,
-    bytes: usize,
+struct Stream {
+    datagrams: ByteQueue<(Bytes, Instant)>,
     closed: bool,
     writer: Option<Waker>,
 }
@@ -90,9 +90,8 @@ impl StreamQueue {
     fn push(&self, datagram: &[u8], now: Instant, counters: &Counters) {
         let mut queue = self.0.lock();
         queue.drop_stale(now, counters);
-        queue.datagrams.push_back((Bytes::copy_from_slice(datagram), now));
-        queue.bytes += datagram.len() + OVERHEAD;
-        while queue.bytes > MAX_QUEUED_BYTES {
+        queue.datagrams.push((Bytes::copy_from_slice(datagram), now), datagram.len() + OVERHEAD);
+        while queue.datagrams.bytes() > MAX_QUEUED_BYTES {
             queue.pop();
             counters.lose(Loss::SendQueue);
         }
@@ -114,16 +113,13 @@ impl StreamQueue {
     }
 }
 
-impl Queue {
+impl Stream {
     fn pop(&mut self) -> Option<Bytes> {
-        let (datagram, _) = self.datagrams.pop_front()?;
-        self.bytes -= datagram.len() + OVERHEAD;
-        Some(datagram)
+        self.datagrams.pop().map(|(datagram, _)| datagram)
     }
 
     fn drop_stale(&mut self, now: Instant, counters: &Counters) {
-        while self.datagrams.front().is_some_and(|(_, queued)| now - *queued > MAX_AGE) {
-            self.pop();
+        while self.datagrams.pop_if(|(_, queued)| now - *queued > MAX_AGE).is_some() {
             counters.lose(Loss::Stale);
         }
     }
@@ -140,11 +136,10 @@ mod tests {
         for tick in 0..100 {
             queue.push(&[tick], began + Duration::from_millis(40) * tick.into(), &counters);
         }
-        let kept: Vec<_> = std::iter::from_fn(|| queue.0.lock().pop()).map(|it| it[0]).collect();
-        assert_eq!(kept, [97, 98, 99]);
+        let kept = || Vec::from_iter(std::iter::from_fn(|| Some(queue.0.lock().pop()?[0])));
+        assert_eq!(kept(), [97, 98, 99]);
         (0..=255).for_each(|number| queue.push(&[number; 1200], began, &counters));
-        let queue = queue.0.lock();
-        assert!(queue.bytes <= MAX_QUEUED_BYTES && queue.datagrams.len() == 204);
-        assert_eq!(queue.datagrams.back().unwrap().0[0], 255);
+        assert!(queue.0.lock().datagrams.bytes() <= MAX_QUEUED_BYTES);
+        assert_eq!(kept(), Vec::from_iter(52..=255));
     }
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use drumfire::gateway::{Dropped, Occupancy, Tunnel};
-use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until};
+use drumfire_proto::fairness::TokenBucket;
+use drumfire_proto::time::Time;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
 use crate::admission::Permit;
 use crate::counters::{Loss, Refusal, Transport};
@@ -15,9 +17,10 @@ use crate::shared::Shared;
 
 /// How often a session looks after its player.
 const CHECK: Duration = Duration::from_millis(500);
-/// The rate limit is applied in slices of this length, of which a quiet peer saves up a few.
-const SLICE: Duration = Duration::from_millis(10);
-const SAVED_SLICES: u32 = 10;
+/// How far ahead of `web.datagrams_per_second` a peer may run.
+const BURST: Duration = Duration::from_millis(100);
+/// A stream that is over the limit is left unread for this long, so that each wake-up reads many.
+const REST: Duration = Duration::from_millis(10);
 /// No sender under congestion control stays at several times the limit for so many arrivals. A QUIC
 /// packet can hold hundreds, so reading on would cost the gateway far more than the peer.
 const MAX_EXCESS: usize = 50_000;
@@ -65,10 +68,13 @@ pub async fn run<P: Peer>(
     let (began, period) = (Instant::now(), CHECK.min(shared.handshake_timeout));
     let mut checks = interval_at(began + period, period);
     checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut limit, mut was_gone, mut is_kept) = (RateLimit::new(shared), false, false);
+    let cost = Duration::from_secs(1) / shared.datagrams_per_second as u32;
+    let (mut bucket, mut excess) = (TokenBucket::default(), 0_usize);
+    let (mut was_gone, mut is_kept) = (false, false);
+    let now = || Time::ZERO + began.elapsed();
     loop {
-        if P::CAN_WAIT && limit.left == 0 && limit.next_slice > Instant::now() {
-            sleep_until(limit.next_slice).await;
+        if P::CAN_WAIT && bucket.ready_at(BURST) > now() {
+            sleep(REST).await;
         }
         let arrival = tokio::select! {
             biased;
@@ -76,31 +82,35 @@ pub async fn run<P: Peer>(
             arrival = peer.receive() => Some(arrival),
         };
         let occupancy = session.tunnel.occupancy();
-        if occupancy == Occupancy::Present && !std::mem::replace(&mut is_kept, true) {
+        if occupancy == Occupancy::Present && !is_kept {
+            is_kept = true;
             permit.keep();
         }
         match (arrival, occupancy) {
             (Some(Arrival::End), _) => return,
             (Some(Arrival::Goodbye), _) => return session.tunnel.hang_up(),
-            (Some(arrival), _) if limit.admits() => {
+            (Some(arrival), _) if bucket.ready_at(BURST) <= now() => {
+                bucket.spend(cost, now());
+                excess = excess.saturating_sub(FORGIVEN_PER_ARRIVAL);
                 if let Arrival::Datagram(datagram) = arrival {
                     session.deliver(&datagram);
                 }
                 // Reading from a buffer never waits, and the other sessions need their turns.
                 tokio::task::consume_budget().await;
             }
-            (Some(_), _) if limit.excess >= MAX_EXCESS => {
+            (Some(_), _) if excess >= MAX_EXCESS => {
                 return shared.counters.refuse(Refusal::Flood);
             }
             (Some(_), _) => {
-                limit.excess += 1;
+                excess += 1;
                 shared.counters.lose(Loss::RateLimit);
             }
             (None, Occupancy::Awaited) if began.elapsed() >= shared.handshake_timeout => {
                 return shared.counters.refuse(Refusal::Timeout);
             }
             // One more period lets the player's last datagrams leave.
-            (None, Occupancy::Gone) if std::mem::replace(&mut was_gone, true) => return,
+            (None, Occupancy::Gone) if was_gone => return,
+            (None, Occupancy::Gone) => was_gone = true,
             (None, _) if peer.moved_to().is_some_and(|to| shared.server.is_banned(to)) => return,
             (None, _) => {}
         }
@@ -133,37 +143,5 @@ impl Drop for Session<'_> {
     fn drop(&mut self) {
         self.shared.outlets.remove(self.tunnel.id());
         self.shared.counters.close(self.transport);
-    }
-}
-
-/// Gives each slice of time so many arrivals.
-struct RateLimit {
-    per_slice: usize,
-    left: usize,
-    next_slice: Instant,
-    /// Arrivals over the limit that have not been forgiven.
-    excess: usize,
-}
-
-impl RateLimit {
-    fn new(shared: &Shared) -> RateLimit {
-        let per_slice = shared.datagrams_per_second / (1000 / SLICE.as_millis() as usize);
-        let (left, next_slice) = (per_slice * SAVED_SLICES as usize, Instant::now());
-        RateLimit { per_slice, left, next_slice, excess: 0 }
-    }
-
-    /// Counts an arrival if there is room for it.
-    fn admits(&mut self) -> bool {
-        if self.left == 0 {
-            let now = Instant::now();
-            if now < self.next_slice {
-                return false;
-            }
-            let earliest = now.checked_sub(SLICE * SAVED_SLICES).unwrap_or(now);
-            (self.left, self.next_slice) = (self.per_slice, self.next_slice.max(earliest) + SLICE);
-        }
-        self.left -= 1;
-        self.excess = self.excess.saturating_sub(FORGIVEN_PER_ARRIVAL);
-        true
     }
 }

@@ -1,13 +1,13 @@
 //! The bytes queued for all players, which the game's threads charge and the shards refund.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use crossbeam_utils::CachePadded;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
+
+use crate::MemoryAccount;
 
 /// A channel may always hold this much.
 const LITTLE_BYTES: usize = 2 << 10;
@@ -17,7 +17,7 @@ const LITTLE_BYTES: usize = 2 << 10;
 #[derive(Debug)]
 pub struct SendMemory {
     /// Indexed by whether the data is reliable.
-    used: [CachePadded<AtomicUsize>; 2],
+    used: [CachePadded<MemoryAccount>; 2],
     limits: [usize; 2],
     /// The game's own buffers that are queued for somebody.
     shared: Mutex<HashMap<Identity, Weak<Charged>>>,
@@ -34,7 +34,7 @@ impl SendMemory {
 
     #[inline]
     pub fn used(&self, reliable: bool) -> usize {
-        self.used[usize::from(reliable)].load(Relaxed)
+        self.used[usize::from(reliable)].get()
     }
 
     /// `unflushed` is what the asking handle holds and has not charged yet, and `queued` what waits
@@ -54,11 +54,11 @@ impl SendMemory {
     }
 
     pub fn charge(&self, reliable: bool, bytes: usize) {
-        self.used[usize::from(reliable)].fetch_add(bytes, Relaxed);
+        self.used[usize::from(reliable)].add(bytes);
     }
 
     pub fn refund(&self, reliable: bool, bytes: usize) {
-        self.used[usize::from(reliable)].fetch_sub(bytes, Relaxed);
+        self.used[usize::from(reliable)].subtract(bytes);
     }
 
     /// Charges a large message until the last player's reference to it is dropped. If it is
@@ -70,18 +70,14 @@ impl SendMemory {
             return Bytes::from_owner(charged);
         }
         let charged = Arc::new(charged);
-        self.lock().insert(identity(&charged.data, reliable), Arc::downgrade(&charged));
+        self.shared.lock().insert(identity(&charged.data, reliable), Arc::downgrade(&charged));
         Bytes::from_owner(Reference(charged))
     }
 
     /// A further reference to a buffer that is already charged.
     pub fn find(&self, reliable: bool, data: &Bytes) -> Option<Bytes> {
-        let charged = self.lock().get(&identity(data, reliable))?.upgrade()?;
+        let charged = self.shared.lock().get(&identity(data, reliable))?.upgrade()?;
         Some(Bytes::from_owner(Reference(charged)))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<Identity, Weak<Charged>>> {
-        self.shared.lock()
     }
 }
 
@@ -117,7 +113,8 @@ impl Drop for Charged {
         self.memory.refund(self.reliable, self.data.len());
         if self.shared {
             // Another thread may have charged the same buffer anew.
-            let (mut shared, key) = (self.memory.lock(), identity(&self.data, self.reliable));
+            let (mut shared, key) =
+                (self.memory.shared.lock(), identity(&self.data, self.reliable));
             if shared.get(&key).is_some_and(|it| it.strong_count() == 0) {
                 shared.remove(&key);
             }

@@ -10,6 +10,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use drumfire_core::{Error, Metric, Samples};
+use drumfire_proto::fairness::TokenBucket;
 use drumfire_proto::time::Time;
 use drumfire_udp::{
     Backend, Interest, Outgoing, Reader, Socket, SocketOptions, SocketPoller, Writer,
@@ -243,16 +244,16 @@ fn respond(
     }
 }
 
-/// Each datagram read books its share of a second, and the thread rests while bookings run ahead.
+/// The thread rests while it has read more than its rate allows.
 #[derive(Debug)]
 struct RateLimit {
     spacing: Duration,
-    booked_until: Time,
+    bucket: TokenBucket,
 }
 
 impl RateLimit {
     fn new(spacing: Duration) -> RateLimit {
-        RateLimit { spacing, booked_until: Time::ZERO }
+        RateLimit { spacing, bucket: TokenBucket::default() }
     }
 
     /// Small enough that one batch never books a rest so long that it looks like a stall.
@@ -262,8 +263,8 @@ impl RateLimit {
 
     /// Returns how long to rest.
     fn spend(&mut self, datagrams: u32, now: Time) -> Duration {
-        self.booked_until = self.booked_until.max(now) + self.spacing * datagrams;
-        self.booked_until - (now + BURST)
+        self.bucket.spend(self.spacing * datagrams, now);
+        self.bucket.ready_at(BURST) - now
     }
 }
 

@@ -4,16 +4,16 @@
 use std::time::Duration;
 
 use crate::context::ProtocolConfig;
+use crate::fairness::TokenBucket;
 use crate::time::Time;
 
 /// How far ahead of its rates a connection may run.
 const BURST: Duration = Duration::from_millis(250);
 
-/// For each limit, the time by which all that was admitted is paid for.
 #[derive(Debug, Default)]
 pub struct RateLimiter {
-    datagrams: Time,
-    bytes: Time,
+    datagrams: TokenBucket,
+    bytes: TokenBucket,
 }
 
 impl RateLimiter {
@@ -26,13 +26,13 @@ impl RateLimiter {
         now: Time,
         protocol: &ProtocolConfig,
     ) -> bool {
-        let small = u64::from(size < max_datagram / 2);
-        if self.bytes > now + BURST || (small == 1 && self.datagrams > now + BURST) {
+        let is_small = size < max_datagram / 2;
+        if self.bytes.ready_at(BURST) > now || (is_small && self.datagrams.ready_at(BURST) > now) {
             return false;
         }
         let time_for = |count: u64, rate: u64| Duration::from_nanos(count * 1_000_000_000 / rate);
-        self.datagrams = self.datagrams.max(now) + time_for(small, protocol.datagrams_per_second);
-        self.bytes = self.bytes.max(now) + time_for(size as u64, protocol.bytes_per_second);
+        self.datagrams.spend(time_for(is_small.into(), protocol.datagrams_per_second), now);
+        self.bytes.spend(time_for(size as u64, protocol.bytes_per_second), now);
         true
     }
 }

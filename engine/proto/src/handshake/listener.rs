@@ -15,6 +15,7 @@ use crate::counters::Counter;
 use crate::credentials::secrets::ServerKey;
 use crate::credentials::ticket::{self, Serial, Ticket, TicketKey};
 use crate::entropy::Entropy;
+use crate::fairness::TokenBucket;
 use crate::keys::Secret;
 use crate::pauses::Pauses;
 use crate::player::Route;
@@ -60,7 +61,7 @@ pub struct Conditions {
 pub struct Listener {
     listener_config: ListenerConfig,
     queue: HandshakeQueue<Candidate>,
-    next_exchange: Time,
+    exchanges: TokenBucket,
     /// The initiates of the last cookie lifetime, with the connection each was given.
     seen: HashMap<Cookie, Option<u32>>,
     seen_order: VecDeque<(Time, Cookie)>,
@@ -143,7 +144,7 @@ impl Listener {
         Listener {
             queue: HandshakeQueue::new(listener_config.max_waiting),
             listener_config,
-            next_exchange: Time::ZERO,
+            exchanges: TokenBucket::default(),
             seen,
             seen_order,
             spent,
@@ -309,7 +310,8 @@ impl Listener {
 
     /// When the next key exchange may run.
     pub fn deadline(&self) -> Time {
-        if self.waiting() == 0 { Time::NEVER } else { self.next_exchange }
+        let burst = self.listener_config.interval * BURST;
+        if self.waiting() == 0 { Time::NEVER } else { self.exchanges.ready_at(burst) }
     }
 
     /// Runs the key exchange that has waited longest, for a connection of this id. If it fails because
@@ -322,8 +324,7 @@ impl Listener {
         thread: &mut ThreadState,
     ) -> Result<HalfOpen, Option<(Route, Nonce, RequestHash)>> {
         let candidate = self.queue.pop().ok_or(None)?;
-        self.next_exchange = self.next_exchange.max(now - self.listener_config.interval * BURST)
-            + self.listener_config.interval;
+        self.exchanges.spend(self.listener_config.interval, now);
         thread.counters[Counter::Handshakes] += 1;
         let (route, nonce, cookie) = (candidate.route, candidate.nonce, candidate.cookie);
         let request = candidate.request;

@@ -1,10 +1,10 @@
 //! The queue of handshakes that wait for a key exchange, one per shard: first come, first served,
 //! but a few hosts cannot fill it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::net::IpAddr;
 
-use crate::places::host;
+use crate::fairness::HostCounts;
 
 /// A host may hold this many places for each that is free. So one host alone, which may be a whole
 /// campus, has four fifths of the queue, and it takes hundreds of hosts to leave no place.
@@ -13,14 +13,13 @@ const SHARE: usize = 4;
 #[derive(Debug)]
 pub struct HandshakeQueue<T> {
     waiting: VecDeque<(IpAddr, T)>,
-    /// By host; none is zero.
-    held: BTreeMap<IpAddr, usize>,
+    held: HostCounts,
     places: usize,
 }
 
 impl<T> HandshakeQueue<T> {
     pub fn new(places: usize) -> HandshakeQueue<T> {
-        HandshakeQueue { waiting: VecDeque::new(), held: BTreeMap::new(), places }
+        HandshakeQueue { waiting: VecDeque::new(), held: HostCounts::default(), places }
     }
 
     pub fn waiting(&self) -> usize {
@@ -28,20 +27,18 @@ impl<T> HandshakeQueue<T> {
     }
 
     pub fn has_place_for(&self, from: IpAddr) -> bool {
-        self.held.get(&host(from)).unwrap_or(&0) / SHARE < self.places - self.waiting.len()
+        self.held.get(from) / SHARE < self.places - self.waiting.len()
     }
 
     /// There must be a place.
     pub fn push(&mut self, from: IpAddr, entry: T) {
-        *self.held.entry(host(from)).or_default() += 1;
-        self.waiting.push_back((host(from), entry));
+        self.held.add(from);
+        self.waiting.push_back((from, entry));
     }
 
     pub fn pop(&mut self) -> Option<T> {
-        let (host, entry) = self.waiting.pop_front()?;
-        if let Some(held @ 2..) = self.held.remove(&host) {
-            self.held.insert(host, held - 1);
-        }
+        let (from, entry) = self.waiting.pop_front()?;
+        self.held.remove(from);
         Some(entry)
     }
 }

@@ -1,8 +1,9 @@
 //! A join on its way from the thread that steps the relay to the worker that owns its room.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 
 use drumfire_core::{Join, KeptPlace, PlayerId, Refusal};
+use drumfire_proto::fairness::network;
 use drumfire_proto::rooms::format::{Application, Mode, parse_code};
 
 use crate::{Dismissal, MemberId};
@@ -85,14 +86,7 @@ impl Applicant {
 
     /// Their account; or else their address, of which so many bits count if it is IPv6.
     pub fn identity(&self, prefix: u32) -> Identity {
-        match (self.account, self.address) {
-            (Some(account), _) => Identity::Account(account),
-            (None, IpAddr::V6(address)) => {
-                let network = address.to_bits() >> (128 - prefix) << (128 - prefix);
-                Identity::Address(Ipv6Addr::from_bits(network).into())
-            }
-            (None, address) => Identity::Address(address),
-        }
+        self.account.map_or(Identity::Address(network(self.address, prefix)), Identity::Account)
     }
 
     pub fn ban_identity(&self) -> Identity {

@@ -1,6 +1,6 @@
 //! Limits wrong join codes, on the thread that steps the relay.
 //!
-//! Each account or address has an allowance of its own, so that nobody is refused for the mistakes of
+//! Each account or address has a rate limit of its own, so that nobody is refused for the mistakes of
 //! others. Only when thousands are in use do further guessers share a fixed number more. That bounds
 //! the memory, and also the guesses of somebody with any number of addresses: 8,192 in five seconds,
 //! against 45 bits.
@@ -9,23 +9,23 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
+use drumfire_proto::fairness::TokenBucket;
 use drumfire_proto::time::Time;
 
 use super::admission::{Applicant, Identity};
 
-/// So many allowances are somebody's own, and so many more are shared.
-const ALLOWANCES: usize = 4096;
-/// Each allowance takes twenty wrong codes at once, and then one in each interval.
+/// So many buckets are somebody's own, and so many more are shared.
+const BUCKETS: usize = 4096;
+/// Each bucket takes twenty wrong codes at once, and then one in each interval.
 const INTERVAL: Duration = Duration::from_secs(5);
 const BURST: Duration = Duration::from_secs(19 * 5);
 const REMEMBERED_CODES: usize = 16_384;
 
 #[derive(Debug)]
 pub struct Guesses {
-    /// For each allowance, the time by which its wrong codes are paid for.
-    own: HashMap<Identity, Time>,
-    shared: Vec<Time>,
-    /// Keyed at random, so that nobody can aim at another's allowance.
+    own: HashMap<Identity, TokenBucket>,
+    shared: Vec<TokenBucket>,
+    /// Keyed at random, so that nobody can aim at another's bucket.
     spread: RandomState,
     next_sweep: Time,
     /// The latest wrong codes. To try one again is no guess, since it teaches nothing.
@@ -43,7 +43,7 @@ impl Guesses {
         let (own, spread, next_sweep, known_wrong, by_age) = Default::default();
         Guesses {
             own,
-            shared: vec![Time::ZERO; ALLOWANCES],
+            shared: vec![TokenBucket::default(); BUCKETS],
             spread,
             next_sweep,
             known_wrong,
@@ -54,13 +54,13 @@ impl Guesses {
     /// If not, a right code must be refused too, or the refusals would tell the two apart.
     pub fn allows(&mut self, applicant: &Applicant, now: Time) -> bool {
         if now >= self.next_sweep {
-            self.own.retain(|_, paid_by| *paid_by > now);
+            self.own.retain(|_, bucket| bucket.ready_at(Duration::ZERO) > now);
             self.next_sweep = now + INTERVAL;
         }
-        let is_new = self.own.len() < ALLOWANCES && !self.own.contains_key(&guesser(applicant));
+        let is_new = self.own.len() < BUCKETS && !self.own.contains_key(&guesser(applicant));
         is_new
             || self.known_wrong.contains(&applicant.asked.room)
-            || *self.paid_by(applicant) <= now + BURST
+            || self.bucket(applicant).ready_at(BURST) <= now
     }
 
     pub fn missed(&mut self, applicant: &Applicant, now: Time) {
@@ -72,16 +72,15 @@ impl Guesses {
         if self.by_age.len() > REMEMBERED_CODES {
             self.by_age.pop_front().map(|oldest| self.known_wrong.remove(&oldest));
         }
-        let paid_by = self.paid_by(applicant);
-        *paid_by = (*paid_by).max(now) + INTERVAL;
+        self.bucket(applicant).spend(INTERVAL, now);
     }
 
-    fn paid_by(&mut self, applicant: &Applicant) -> &mut Time {
+    fn bucket(&mut self, applicant: &Applicant) -> &mut TokenBucket {
         let guesser = guesser(applicant);
-        if self.own.len() < ALLOWANCES || self.own.contains_key(&guesser) {
+        if self.own.len() < BUCKETS || self.own.contains_key(&guesser) {
             return self.own.entry(guesser).or_default();
         }
-        &mut self.shared[self.spread.hash_one(guesser) as usize % ALLOWANCES]
+        &mut self.shared[self.spread.hash_one(guesser) as usize % BUCKETS]
     }
 }
 
@@ -106,8 +105,8 @@ mod tests {
                 made += 1;
             }
         }
-        // The shared allowances' bursts, and a minute's intervals for all.
-        assert!((ALLOWANCES * 20..=ALLOWANCES * (20 + 2 * 12)).contains(&made), "{made}");
-        assert!(guesses.own.len() <= ALLOWANCES && guesses.known_wrong.len() <= REMEMBERED_CODES);
+        // The shared buckets' bursts, and a minute's intervals for all.
+        assert!((BUCKETS * 20..=BUCKETS * (20 + 2 * 12)).contains(&made), "{made}");
+        assert!(guesses.own.len() <= BUCKETS && guesses.known_wrong.len() <= REMEMBERED_CODES);
     }
 }

@@ -2,7 +2,6 @@
 //! to the worker that owns it. So a room has one owner, and its messages take no lock.
 
 mod admission;
-mod allowance;
 mod config;
 mod counts;
 mod delivery;
@@ -11,13 +10,13 @@ mod group_routes;
 mod guesses;
 mod handle;
 mod hooks;
-mod inbound;
 mod joins;
 mod mailbox;
 mod metrics;
 mod room;
 mod shared;
 mod store;
+mod work;
 mod worker;
 
 use std::io;

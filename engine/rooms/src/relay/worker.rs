@@ -1,6 +1,6 @@
 //! One of the relay's workers, on the thread `rooms-N`: it owns some of the rooms.
 //!
-//! A message within its sender's allowance is passed on at once. Senders who are over theirs, and
+//! A message within its sender's rate limit is passed on at once. Senders who are over theirs, and
 //! receivers who have a backlog, take [`turns`] in the time that is left.
 
 mod commands;
@@ -9,20 +9,19 @@ mod leaving;
 mod messages;
 mod turns;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drumfire_core::MemoryAccount;
-use drumfire_core::{Error, Event, Frame, Inbox, PlayerId, Sender};
+use drumfire_core::{Error, Event, Frame, Inbox, MemoryAccount, PlayerId, Sender};
+use drumfire_proto::fairness::{FairQueue, TokenBucket};
 use drumfire_proto::time::Time;
 use rustc_hash::FxHashMap;
 
 use self::leaving::Ending;
+use self::turns::{Flow, Held};
 use super::admission::{Admission, RoomId};
-use super::allowance::Allowance;
 use super::delivery::{FanOut, Receiver, Source};
-use super::inbound::Inbound;
 use super::mailbox::Task;
 use super::room::Room;
 use super::shared::Shared;
@@ -42,9 +41,13 @@ pub struct Worker {
     fan_out: FanOut,
     /// This worker's part of the count of members who have a backlog.
     members_behind: Arc<MemoryAccount>,
-    /// The members who have inbound messages, in the order of their next turns.
-    turns: VecDeque<PlayerId>,
-    /// Whether every one of them had to wait at its last turn.
+    /// Messages that wait to be read: their sender is over the rate limit, has filled a receiver's
+    /// backlog, or is not in the room yet.
+    inbound: FairQueue<Flow, Held>,
+    inbound_memory: Arc<MemoryAccount>,
+    /// The flows of which the engine has been told to take no more.
+    paused: BTreeSet<Flow>,
+    /// Whether every flow had to wait at its last turn.
     is_blocked: bool,
     /// When the next turns are given, however busy the shards are.
     next_slice: Time,
@@ -66,8 +69,7 @@ struct Membership {
     is_idle: bool,
     /// Whether they have taken a place that was held for them.
     is_returning: bool,
-    allowance: Allowance,
-    inbound: Option<Box<Inbound>>,
+    rate_limit: TokenBucket,
     ending: Option<Box<Ending>>,
 }
 
@@ -80,7 +82,9 @@ impl Worker {
             members: FxHashMap::default(),
             fan_out: FanOut::new(sender, shared.clone()),
             members_behind: shared.usage.members_behind.part(),
-            turns: VecDeque::new(),
+            inbound: FairQueue::default(),
+            inbound_memory: shared.usage.inbound.part(),
+            paused: BTreeSet::new(),
             is_blocked: false,
             next_slice: Time::ZERO,
             buffer: Vec::new(),
@@ -116,7 +120,7 @@ impl Worker {
     /// Follows a frame that was polled after the server had stopped receiving. Returns whether the
     /// worker is done.
     pub fn finish(&mut self) -> bool {
-        if !self.may_finish() && self.turns.is_empty() {
+        if !self.may_finish() && self.inbound.is_empty() {
             self.shut_down_those_served();
             self.fan_out.sender.flush();
         }

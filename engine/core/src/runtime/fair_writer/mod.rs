@@ -11,11 +11,11 @@ mod charges;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use drumfire_proto::counters::{Counter, Counters};
+use drumfire_proto::fairness::{ByteQueue, FairQueue};
 use drumfire_proto::time::Time;
 use drumfire_udp::{Outgoing, SendBuffer};
 
@@ -34,9 +34,8 @@ const MAX_DEFERRED_BYTES: usize = 4 << 20;
 
 pub struct FairWriter {
     buffer: SharedBuffer,
-    /// Each datagram bears the time at which it was deferred.
-    deferred: BTreeMap<SocketAddr, Datagrams>,
-    deferred_bytes: usize,
+    /// Runs of one route's datagrams, each of which bears the time at which it was deferred.
+    deferred: FairQueue<SocketAddr, Datagrams>,
 }
 
 /// The sink, and what is known of its buffer.
@@ -51,7 +50,7 @@ struct SharedBuffer {
 impl FairWriter {
     pub fn new(sink: Box<dyn Sink>) -> FairWriter {
         let buffer = SharedBuffer { sink, free: 0, share: 0, charges: Charges::default() };
-        FairWriter { buffer, deferred: BTreeMap::new(), deferred_bytes: 0 }
+        FairWriter { buffer, deferred: FairQueue::default() }
     }
 
     pub fn has_deferred(&self) -> bool {
@@ -104,17 +103,21 @@ impl FairWriter {
         }
         self.buffer.measure(None, now);
         let mut any = false;
-        self.deferred.retain(|_, queue| {
-            let stale = queue.list().partition_point(|it| now - it.at >= MAX_DEFERRAL);
-            counters[Counter::DroppedSendQueue] += stale as u64;
-            let (taken, _) =
-                self.buffer.write_share(&queue.bytes, &queue.list()[stale..], now, counters);
+        let mut finish = |run: &mut Datagrams| {
+            if now - run.list()[0].at >= MAX_DEFERRAL {
+                counters[Counter::DroppedSendQueue] += run.list().len() as u64;
+                return true;
+            }
+            let (taken, _) = self.buffer.write_share(&run.bytes, run.list(), now, counters);
             any |= taken > 0;
-            self.deferred_bytes -= queue.bytes.len();
-            queue.remove_first(stale + taken);
-            self.deferred_bytes += queue.bytes.len();
-            !queue.list().is_empty()
-        });
+            run.remove_first(taken);
+            run.list().is_empty()
+        };
+        for _ in 0..self.deferred.len() {
+            let route = self.deferred.next_turn().expect("each flow has one turn");
+            self.deferred.update(route, |runs| while runs.pop_if(&mut finish).is_some() {});
+        }
+        self.deferred.remove_empty();
         any
     }
 
@@ -127,22 +130,25 @@ impl FairWriter {
         counters: &mut Counters,
     ) -> usize {
         let route = run[0].remote();
-        let (taken, full) = match self.deferred.contains_key(&route) {
-            true => (0, false),
-            false => self.buffer.write_share(bytes, run, now, counters),
+        let queued = self.deferred.get(route).map(ByteQueue::bytes);
+        let (taken, full) = match queued {
+            Some(_) => (0, false),
+            None => self.buffer.write_share(bytes, run, now, counters),
         };
-        if full || taken == run.len() || self.deferred_bytes >= MAX_DEFERRED_BYTES {
+        if full || taken == run.len() || self.deferred.bytes() >= MAX_DEFERRED_BYTES {
             return taken;
         }
-        let queue = self.deferred.entry(route).or_default();
+        let mut rest = Datagrams::default();
         for datagram in &run[taken..] {
-            if queue.bytes.len() < MAX_DEFERRED_BYTES_PER_ROUTE {
-                queue.bytes.extend_from_slice(&bytes[datagram.range()]);
-                queue.commit_with(datagram.route, now, datagram.handling);
-                self.deferred_bytes += datagram.range().len();
+            if queued.unwrap_or(0) + rest.bytes.len() < MAX_DEFERRED_BYTES_PER_ROUTE {
+                rest.bytes.extend_from_slice(&bytes[datagram.range()]);
+                rest.commit_with(datagram.route, now, datagram.handling);
             } else {
                 counters[Counter::DroppedSendQueue] += 1;
             }
+        }
+        if let size @ 1.. = rest.bytes.len() {
+            self.deferred.update(route, |runs| runs.push(rest, size));
         }
         run.len()
     }

@@ -68,7 +68,7 @@ fn run(entry_rate: usize, offer: impl Fn(u32) -> Vec<u16>) -> Outcome {
         let taken = writer.write(&queue.bytes, queue.list(), now, &mut counters);
         queue.remove_first(taken);
         longest_queue = longest_queue.max(queue.list().len());
-        assert!(writer.deferred_bytes <= MAX_DEFERRED_BYTES + MAX_DEFERRED_BYTES_PER_ROUTE);
+        assert!(writer.deferred.bytes() <= MAX_DEFERRED_BYTES + MAX_DEFERRED_BYTES_PER_ROUTE);
 
         let host = &mut *host.lock().unwrap();
         let sent = host.entry.drain(..entry_rate.min(host.entry.len()));
@@ -77,7 +77,7 @@ fn run(entry_rate: usize, offer: impl Fn(u32) -> Vec<u16>) -> Outcome {
             host.slow.pop_front();
         }
     }
-    assert!(!writer.has_deferred() && writer.deferred_bytes == 0 && queue.list().is_empty());
+    assert!(!writer.has_deferred() && writer.deferred.bytes() == 0 && queue.list().is_empty());
     Outcome { left, dropped: counters[Counter::DroppedSendQueue], longest_queue }
 }
 

@@ -27,9 +27,9 @@ pub use self::backpressure::{Source, Standing, Verdict};
 use self::item::Item;
 pub use self::item::Kind;
 pub use self::receivers::{Lacking, Receiver, Receivers, Selection};
-use super::allowance::work;
 use super::shared::Shared;
 use super::store::{Name, Record, Store};
+use super::work::work;
 use crate::Dismissal;
 
 /// A window of two round trips and this long keeps a link busy between the relay's looks.

@@ -5,7 +5,6 @@ use drumfire_core::PlayerId;
 use drumfire_proto::rooms::format::{MAX_LISTED, MAX_LISTED_VALUE, Notice, Numbered};
 
 use super::super::admission::RoomId;
-use super::super::allowance::work;
 use super::super::counts::Denied;
 use super::super::delivery::{FanOut, Kind, Selection, Source};
 use super::super::directory::{MAX_SCAN, PAGE_BYTES};
@@ -13,6 +12,7 @@ use super::super::hooks::{Origin, RelayHooks};
 use super::super::room::Room;
 use super::super::shared::Shared;
 use super::super::store::Name;
+use super::super::work::work;
 use super::Worker;
 use crate::{Command, Denial, Departure, Dismissal, Key, MemberId, Owner, Page, RoomLimit, Scope};
 

@@ -6,7 +6,6 @@ use drumfire_core::PlayerId;
 use drumfire_proto::rooms::format::{self, Mode, Notice};
 
 use super::super::admission::Admission;
-use super::super::allowance::Allowance;
 use super::super::delivery::{Kind, Selection, Source};
 use super::super::room::{Room, Slot, nobody};
 use super::{Membership, Worker};
@@ -23,8 +22,7 @@ impl Worker {
             is_idle: false,
             is_returning: false,
             admission: Some(Box::new(admission)),
-            allowance: Allowance::default(),
-            inbound: None,
+            rate_limit: Default::default(),
             ending: None,
         };
         self.members.insert(player, member);
@@ -44,9 +42,7 @@ impl Worker {
             return;
         }
         if let Err(cause) = self.enter(player, *admission) {
-            if let Some(inbound) = &mut self.member(player).inbound {
-                inbound.clear();
-            }
+            self.discard_inbound(player);
             self.mute(player, cause);
         }
         // They may have gone while they waited.

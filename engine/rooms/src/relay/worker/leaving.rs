@@ -113,7 +113,7 @@ impl Worker {
     pub(super) fn leave_if_done(&mut self, player: PlayerId) {
         let is_done = self.members.get(&player).is_some_and(|member| {
             let has_heard_last = member.ending.as_ref().is_some_and(|it| it.has_heard_last);
-            has_heard_last && member.inbound.is_none() && member.admission.is_none()
+            has_heard_last && member.admission.is_none() && self.inbound_of(player).next().is_none()
         });
         if !is_done {
             return;

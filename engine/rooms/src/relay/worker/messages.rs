@@ -3,11 +3,11 @@
 use drumfire_core::{Channel, Message, PlayerId};
 use drumfire_proto::rooms::format::{Audience, Numbered, Relayed, Submission, transport_key};
 
-use super::super::allowance::work;
 use super::super::delivery::{FanOut, Kind, Source, is_reliable};
-use super::super::inbound::{Held, Inbound};
 use super::super::room::Room;
 use super::super::shared::Shared;
+use super::super::work::{try_spend, work};
+use super::turns::{Held, flow};
 use super::{Worker, commands};
 use crate::{Dismissal, MemberId, To};
 
@@ -45,10 +45,10 @@ impl Worker {
         let now = self.fan_out.now;
         let must_queue = member.admission.is_some()
             || member.source.must_wait(channel)
-            || member.inbound.as_mut().is_some_and(|inbound| !inbound.queue(channel).is_empty());
+            || self.inbound.get(flow(player, channel)).is_some();
         if !must_queue
             && let Some(room) = self.rooms.get_mut(&member.room)
-            && member.allowance.spend(input.work(room, member.source.id), now)
+            && try_spend(&mut member.rate_limit, input.work(room, member.source.id), now)
         {
             let Worker { shared, fan_out, buffer, .. } = self;
             let outcome = match input {
@@ -61,11 +61,10 @@ impl Worker {
             };
             return outcome.unwrap_or_else(|cause| self.mute(player, cause));
         }
-        let inbound = member.inbound.get_or_insert_with(|| {
-            self.turns.push_back(player);
-            Box::new(Inbound::new(self.shared.usage.inbound.part()))
-        });
-        inbound.queue(channel).push(Held { channel, data: bytes.into(), since: now });
+        // As much again as its own size stands for its allocation and the queue's spare capacity.
+        let weight = 2 * size_of::<Held>() + bytes.len();
+        let held = Held { channel, data: bytes.into(), since: now };
+        self.inbound.update(flow(player, channel), |queue| queue.push(held, weight));
     }
 
     /// Passes on or carries out what had to wait, and returns the [`work`] that it was.
@@ -82,7 +81,7 @@ impl Worker {
                 let outcome = relaying.relay((player, &mut member.source), held.channel, message);
                 if let Err(cause) = outcome {
                     // What follows it would leave a gap.
-                    member.inbound.iter_mut().for_each(|inbound| inbound.clear());
+                    self.discard_inbound(player);
                     self.mute(player, cause);
                 }
             }
