@@ -30,7 +30,7 @@ mod virtual_network;
 pub use bytes::Bytes;
 #[doc(inline)]
 pub use drumfire_proto::{
-    Channel, ChannelSpec, ConfigError, Delivery, Event, Events, Frame, Join, KeptPlace, Limit,
+    Channel, ChannelSpec, ConfigError, Delivery, Event, Events, Frame, Join, KeptSlot, Limit,
     LinkStats, Message, MintError, ParseKeyError, Pass, PlayerId, PublicKey, Reason, Recipient,
     Refusal, SendError, ServerKey, Ticket, TicketKey,
 };

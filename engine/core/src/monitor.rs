@@ -164,9 +164,9 @@ impl Monitor {
         self.0.players.load(Relaxed)
     }
 
-    /// Whether no player is connected, and no [place is kept](crate::KeptPlace) for one.
+    /// Whether no player is connected, and no [slot is kept](crate::KeptSlot) for one.
     pub fn is_empty(&self) -> bool {
-        self.players() == 0 && !self.0.places.any_is_kept()
+        self.players() == 0 && !self.0.player_slots.any_is_kept()
     }
 
     /// Every player who can be sent to, whichever inbox they are in. It looks at each slot, so ask

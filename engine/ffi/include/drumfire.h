@@ -131,7 +131,7 @@ enum DrumfireEventKind
  {
     // A player asks to join a server that vets: `join`, and the join data in `data` and `size`.
     // Answer with drumfire_server_accept or drumfire_server_reject. CONNECTED or JOIN_FAILED follows.
-    // `reason` is null, unless the server is full or draining and asks only because places are kept.
+    // `reason` is null, unless the server is full or draining and asks only because slots are kept.
     DRUMFIRE_EVENT_KIND_JOINING = 1,
     // A player is in: `join`, and on a server the join data in `data` and `size`.
     DRUMFIRE_EVENT_KIND_CONNECTED = 2,
@@ -207,7 +207,7 @@ enum DrumfireRoomEventKind
     DRUMFIRE_ROOM_EVENT_KIND_WRITABLE = 6,
     // The connection has ended: `reason`.
     DRUMFIRE_ROOM_EVENT_KIND_DISCONNECTED = 7,
-    // A `member` lost their connection, and the room holds their place.
+    // A `member` lost their connection, and the room holds their slot.
     DRUMFIRE_ROOM_EVENT_KIND_AWAY = 8,
     // A `member` who was away has returned.
     DRUMFIRE_ROOM_EVENT_KIND_BACK = 9,
@@ -463,7 +463,7 @@ enum DrumfireRoomMode
     DRUMFIRE_ROOM_MODE_CREATE = 1,
     // The one of that name, which must exist.
     DRUMFIRE_ROOM_MODE_EXISTING = 2,
-    // A listed one with a free place, the properties, and the capacity if given; or else a new one.
+    // A listed one with a free slot, the properties, and the capacity if given; or else a new one.
     DRUMFIRE_ROOM_MODE_QUICK = 3,
     // A new one that others enter with the code from drumfire_room_standing.
     DRUMFIRE_ROOM_MODE_PRIVATE = 4,
@@ -471,7 +471,7 @@ enum DrumfireRoomMode
     DRUMFIRE_ROOM_MODE_BY_CODE = 5,
     // One of the player's own, to list the others from.
     DRUMFIRE_ROOM_MODE_LOBBY = 6,
-    // The one that holds a place for that secret, from drumfire_room_standing.
+    // The one that holds a slot for that secret, from drumfire_room_standing.
     DRUMFIRE_ROOM_MODE_RETURNING = 7,
 };
 #ifndef __cplusplus
@@ -714,14 +714,14 @@ typedef struct {
     size_t size;
 } DrumfireProperty;
 
-// Asks for a place in a room. Zero every field that you do not need. `capacity`, `listed`,
+// Asks for a slot in a room. Zero every field that you do not need. `capacity`, `listed`,
 // `properties`, `hold_ms` and `linger_ms` describe the room if this request creates it.
 typedef struct {
     // A DrumfireRoomMode.
     uint32_t mode;
     // 0 for the server's limit.
     uint32_t capacity;
-    // How long the room holds the place of a member who lost their connection.
+    // How long the room holds the slot of a member who lost their connection.
     uint32_t hold_ms;
     // How long the room outlives its last member.
     uint32_t linger_ms;
@@ -986,7 +986,7 @@ DrumfireStatus drumfire_relay_host(DrumfireConfig *config,
                                    void *context,
                                    DrumfireRelay **relay);
 
-// As drumfire_server_is_over. A drain also waits for the places that rooms hold.
+// As drumfire_server_is_over. A drain also waits for the slots that rooms hold.
 DrumfireStatus drumfire_relay_is_over(const DrumfireRelay *relay, bool *over);
 
 // As drumfire_server_metrics_port.
@@ -1116,7 +1116,7 @@ DrumfireStatus drumfire_room_set_listed_property(DrumfireRoom *room,
                                                  size_t size,
                                                  uint32_t *command);
 
-// For the host: removes a listed property, and frees its place among the eight.
+// For the host: removes a listed property, and frees its slot among the eight.
 DrumfireStatus drumfire_room_remove_listed_property(DrumfireRoom *room,
                                                     const char *name,
                                                     uint32_t *command);
@@ -1133,7 +1133,7 @@ DrumfireStatus drumfire_room_get(DrumfireRoom *room,
                                  DrumfireEntry *entry);
 
 // Queues a request for a page of the public rooms, which comes as LISTED: those with all of up to
-// eight `properties`, and if `only_open`, unlocked and with a free place. `limit` is up to 50, or 0.
+// eight `properties`, and if `only_open`, unlocked and with a free slot. `limit` is up to 50, or 0.
 // `after` is 0, or the last page's `next`. `command` is as for drumfire_room_set.
 DrumfireStatus drumfire_room_list(DrumfireRoom *room,
                                   const DrumfireProperty *properties,
@@ -1191,7 +1191,7 @@ DrumfireStatus drumfire_server_host(DrumfireConfig *config,
                                     DrumfireServer **server);
 
 // Acts on signals and on the fleet, and says whether it is time to free a hosted server: a drain has
-// begun, and its last player has left and no place is kept, or "serve.drain_deadline" has passed. The first call tells
+// begun, and its last player has left and no slot is kept, or "serve.drain_deadline" has passed. The first call tells
 // the fleet that players can join.
 DrumfireStatus drumfire_server_is_over(DrumfireServer *server,
                                        bool *over);
@@ -1325,19 +1325,19 @@ DrumfireStatus drumfire_server_stop_receiving(DrumfireServer *server);
 // last messages, receipts and disconnections, and after those return STOPPED.
 DrumfireStatus drumfire_server_shutdown(DrumfireServer *server);
 
-// Keeps the place of a player who is JOINING or CONNECTED in the last poll, under that player's id.
+// Keeps the slot of a player who is JOINING or CONNECTED in the last poll, under that player's id.
 // Until it is released it counts toward "limits.max_players" even if they have gone, and a drain
-// waits for it. It returns NOT_CONNECTED if they have no place.
-DrumfireStatus drumfire_server_keep_place(DrumfireServer *server, uint64_t player);
+// waits for it. It returns NOT_CONNECTED if they have no slot.
+DrumfireStatus drumfire_server_keep_slot(DrumfireServer *server, uint64_t player);
 
-// Lets a player who is JOINING into a kept place, even if the server is full or draining. The place
+// Lets a player who is JOINING into a kept slot, even if the server is full or draining. The slot
 // stays kept. Close any earlier connection that has it.
 DrumfireStatus drumfire_server_accept_into(DrumfireServer *server,
                                            uint64_t player,
-                                           uint64_t place);
+                                           uint64_t slot);
 
-// Stops keeping a place. It does nothing for one that is not kept.
-DrumfireStatus drumfire_server_release_place(DrumfireServer *server, uint64_t place);
+// Stops keeping a slot. It does nothing for one that is not kept.
+DrumfireStatus drumfire_server_release_slot(DrumfireServer *server, uint64_t slot);
 
 // What the last failed call on this thread had to say; empty if none has failed. It lasts until
 // the next failure on this thread.

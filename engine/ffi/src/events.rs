@@ -43,7 +43,7 @@ pub struct DrumfireEvent {
 pub enum DrumfireEventKind {
     /// A player asks to join a server that vets: `join`, and the join data in `data` and `size`.
     /// Answer with drumfire_server_accept or drumfire_server_reject. CONNECTED or JOIN_FAILED follows.
-    /// `reason` is null, unless the server is full or draining and asks only because places are kept.
+    /// `reason` is null, unless the server is full or draining and asks only because slots are kept.
     Joining = 1,
     /// A player is in: `join`, and on a server the join data in `data` and `size`.
     Connected = 2,

@@ -24,7 +24,7 @@ mod room_events;
 mod room_request;
 mod server;
 mod server_flow;
-mod server_places;
+mod server_slots;
 mod status;
 #[cfg(test)]
 mod tests;

@@ -214,7 +214,7 @@ pub extern "C" fn drumfire_relay_host(
     })
 }
 
-/// As drumfire_server_is_over. A drain also waits for the places that rooms hold.
+/// As drumfire_server_is_over. A drain also waits for the slots that rooms hold.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_relay_is_over(
     relay: Option<&DrumfireRelay>,

@@ -156,7 +156,7 @@ pub unsafe extern "C" fn drumfire_room_set_listed_property(
     })
 }
 
-/// For the host: removes a listed property, and frees its place among the eight.
+/// For the host: removes a listed property, and frees its slot among the eight.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn drumfire_room_remove_listed_property(
     room: Option<&DrumfireRoom>,
@@ -213,7 +213,7 @@ pub unsafe extern "C" fn drumfire_room_get(
 }
 
 /// Queues a request for a page of the public rooms, which comes as LISTED: those with all of up to
-/// eight `properties`, and if `only_open`, unlocked and with a free place. `limit` is up to 50, or 0.
+/// eight `properties`, and if `only_open`, unlocked and with a free slot. `limit` is up to 50, or 0.
 /// `after` is 0, or the last page's `next`. `command` is as for drumfire_room_set.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn drumfire_room_list(

@@ -52,7 +52,7 @@ pub enum DrumfireRoomEventKind {
     Writable = 6,
     /// The connection has ended: `reason`.
     Disconnected = 7,
-    /// A `member` lost their connection, and the room holds their place.
+    /// A `member` lost their connection, and the room holds their slot.
     Away = 8,
     /// A `member` who was away has returned.
     Back = 9,

@@ -8,7 +8,7 @@ use drumfire::rooms::Request;
 use crate::arguments::{array, narrow, parse, string};
 use crate::status::Failure;
 
-/// Asks for a place in a room. Zero every field that you do not need. `capacity`, `listed`,
+/// Asks for a slot in a room. Zero every field that you do not need. `capacity`, `listed`,
 /// `properties`, `hold_ms` and `linger_ms` describe the room if this request creates it.
 #[repr(C)]
 pub struct DrumfireRoomRequest {
@@ -16,7 +16,7 @@ pub struct DrumfireRoomRequest {
     pub mode: u32,
     /// 0 for the server's limit.
     pub capacity: u32,
-    /// How long the room holds the place of a member who lost their connection.
+    /// How long the room holds the slot of a member who lost their connection.
     pub hold_ms: u32,
     /// How long the room outlives its last member.
     pub linger_ms: u32,
@@ -42,7 +42,7 @@ pub enum DrumfireRoomMode {
     Create = 1,
     /// The one of that name, which must exist.
     Existing = 2,
-    /// A listed one with a free place, the properties, and the capacity if given; or else a new one.
+    /// A listed one with a free slot, the properties, and the capacity if given; or else a new one.
     Quick = 3,
     /// A new one that others enter with the code from drumfire_room_standing.
     Private = 4,
@@ -50,7 +50,7 @@ pub enum DrumfireRoomMode {
     ByCode = 5,
     /// One of the player's own, to list the others from.
     Lobby = 6,
-    /// The one that holds a place for that secret, from drumfire_room_standing.
+    /// The one that holds a slot for that secret, from drumfire_room_standing.
     Returning = 7,
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
-use drumfire::{KeptPlace, Message, PlayerId, Server};
+use drumfire::{KeptSlot, Message, PlayerId, Server};
 
 use crate::arguments::{Loan, array, message, new_handle, required, string};
 use crate::config::{self, DrumfireConfig};
@@ -31,7 +31,7 @@ pub struct State {
     pub events: Events,
     refused: Vec<u64>,
     /// By the id of the player whom each was kept for.
-    pub places: HashMap<u64, KeptPlace>,
+    pub slots: HashMap<u64, KeptSlot>,
     pub server: Server,
     /// After the server, so that a fleet hears of the end once the players are gone.
     pub hosting: Hosting,
@@ -90,9 +90,9 @@ pub unsafe extern "C" fn drumfire_server_bind(
 }
 
 fn handle(server: Server, hosting: Hosting) -> *mut DrumfireServer {
-    let (events, refused, places) = Default::default();
+    let (events, refused, slots) = Default::default();
     let inbox = server.inbox_id();
-    let state = State { events, refused, places, server, hosting };
+    let state = State { events, refused, slots, server, hosting };
     Box::into_raw(Box::new(DrumfireServer(Turns::new(state, inbox))))
 }
 
@@ -117,7 +117,7 @@ pub extern "C" fn drumfire_server_host(
 }
 
 /// Acts on signals and on the fleet, and says whether it is time to free a hosted server: a drain has
-/// begun, and its last player has left and no place is kept, or "serve.drain_deadline" has passed. The first call tells
+/// begun, and its last player has left and no slot is kept, or "serve.drain_deadline" has passed. The first call tells
 /// the fleet that players can join.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_server_is_over(

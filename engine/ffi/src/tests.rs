@@ -18,7 +18,7 @@ use crate::room::*;
 use crate::room_commands::*;
 use crate::server::*;
 use crate::server_flow::*;
-use crate::server_places::*;
+use crate::server_slots::*;
 use crate::status::DrumfireStatus::{self, *};
 use crate::status::*;
 use crate::text::c_text;
@@ -140,9 +140,9 @@ fn every_call_refuses_a_null_handle() {
             drumfire_room_set_listed_property(None, text, null(), 0, None),
             drumfire_room_remove_listed_property(None, text, None),
             drumfire_room_is_listed(None, Some(&mut out())),
-            drumfire_server_keep_place(None, 1),
+            drumfire_server_keep_slot(None, 1),
             drumfire_server_accept_into(None, 1, 1),
-            drumfire_server_release_place(None, 1),
+            drumfire_server_release_slot(None, 1),
             drumfire_relay_host(None, 0, None, null_mut(), None),
             drumfire_relay_is_over(None, Some(&mut out())),
             drumfire_relay_metrics_port(None, Some(&mut out())),

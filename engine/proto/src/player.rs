@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Weak;
 
 use super::credentials::ticket::Ticket;
-use super::places::{KeptPlace, Place};
 use super::reason::Refusal;
+use super::slots::{KeptSlot, PlayerSlot};
 
 /// Names one player's connection. A server never uses an id twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,10 +88,10 @@ pub struct Join {
     pub(crate) standing: Standing,
 }
 
-/// Whether the server has a place for a player who asks to join.
+/// Whether the server has a slot for a player who asks to join.
 #[derive(Clone, Debug, Default)]
 pub struct Standing {
-    pub place: Weak<Place>,
+    pub slot: Weak<PlayerSlot>,
     pub refusal: Option<Refusal>,
 }
 
@@ -121,14 +121,14 @@ impl Join {
         self.ticket.as_ref()
     }
 
-    /// Keeps this player's place on the server after they have gone, for them to come back to.
-    /// `None` if they have no place: the server is full, or they have gone already.
-    pub fn keep_place(&self) -> Option<KeptPlace> {
-        self.standing.place.upgrade().map(KeptPlace::new)
+    /// Keeps this player's slot on the server after they have gone, for them to come back to.
+    /// `None` if they have no slot: the server is full, or they have gone already.
+    pub fn keep_slot(&self) -> Option<KeptSlot> {
+        self.standing.slot.upgrade().map(KeptSlot::new)
     }
 
     /// Why the server takes no newcomers: it is full, or draining. Only a game that
-    /// [keeps places](Self::keep_place) is asked about such joins, and `accept` refuses them.
+    /// [keeps slots](Self::keep_slot) is asked about such joins, and `accept` refuses them.
     pub fn refusal(&self) -> Option<Refusal> {
         self.standing.refusal
     }

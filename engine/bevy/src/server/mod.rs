@@ -83,9 +83,9 @@ impl DrumfireServer {
         self.engine.get().sender().accept(player);
     }
 
-    /// Lets the player of a [`JoinRequest`] into a [kept place](drumfire::Join::keep_place), even if
+    /// Lets the player of a [`JoinRequest`] into a [kept place](drumfire::Join::keep_slot), even if
     /// the server is full or draining.
-    pub fn accept_into(&mut self, player: PlayerId, place: &drumfire::KeptPlace) {
+    pub fn accept_into(&mut self, player: PlayerId, place: &drumfire::KeptSlot) {
         self.engine.get().sender().accept_into(player, place);
     }
 

@@ -15,7 +15,7 @@ use drumfire_proto::handshake::cookie::CookieKey;
 use drumfire_proto::handshake::listener::ListenerConfig;
 use drumfire_proto::handshake::reset::Resets;
 use drumfire_proto::keys::Secret;
-use drumfire_proto::places::Places;
+use drumfire_proto::slots::PlayerSlots;
 use drumfire_udp::Socket;
 
 use super::Stage;
@@ -161,7 +161,7 @@ fn shared(
         metrics: MetricsRegistry::new(plan.threads.iter().flat_map(|thread| thread.roles.clone())),
         inboxes: Default::default(),
         players: AtomicUsize::new(0),
-        places: Arc::new(Places::new(settings.max_players, settings.address_share())),
+        player_slots: Arc::new(PlayerSlots::new(settings.max_players, settings.address_share())),
         send_memory: Arc::new(SendMemory::new(settings.memory)),
         game_memory: Arc::default(),
         flags: Flags::default(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drumfire_proto::message::SendCost;
-use drumfire_proto::places::Place;
+use drumfire_proto::slots::PlayerSlot;
 use drumfire_proto::{Channel, Reason, command_batch};
 
 use super::inbox::InboxShared;
@@ -16,8 +16,8 @@ pub type Command = command_batch::Command<Control>;
 pub enum Control {
     /// Tell the game when this message would fit.
     Watch(Channel, SendCost),
-    /// With the kept place that the player is to have.
-    Accept(Option<Arc<Place>>),
+    /// With the kept slot that the player is to have.
+    Accept(Option<Arc<PlayerSlot>>),
     SetAccount(u64),
     StopReceiving,
     /// Whether the player's reliable messages are to wait.

@@ -9,9 +9,9 @@ use drumfire_proto::config::settings::Settings;
 use drumfire_proto::context::ProtocolConfig;
 use drumfire_proto::credentials::ticket::TicketKey;
 use drumfire_proto::outgoing::announcements::News;
-use drumfire_proto::places::Places;
 use drumfire_proto::player::PlayerId;
 use drumfire_proto::reason::clip;
+use drumfire_proto::slots::PlayerSlots;
 use drumfire_proto::time::Time;
 use drumfire_udp::Socket;
 use parking_lot::Mutex;
@@ -52,7 +52,7 @@ pub struct ServerShared {
     pub handoffs: Vec<Arc<Handoff>>,
     pub inboxes: Mutex<Vec<Weak<InboxShared>>>,
     pub players: AtomicUsize,
-    pub places: Arc<Places>,
+    pub player_slots: Arc<PlayerSlots>,
     pub send_memory: Arc<SendMemory>,
     /// The bytes that the game holds of what players sent. They count as received.
     pub game_memory: Arc<MemoryAccount>,

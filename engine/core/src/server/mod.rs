@@ -153,7 +153,7 @@ impl Server {
         self.inbox.id()
     }
 
-    /// Refuses all further joins as draining, but for those into [kept places](crate::KeptPlace).
+    /// Refuses all further joins as draining, but for those into [kept slots](crate::KeptSlot).
     /// Those who are playing go on, but their messages are confirmed only once they have been polled, so the game may stop at any tick.
     ///
     /// Each of them is warned with [`Event::Draining`](crate::Event::Draining).

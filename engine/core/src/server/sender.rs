@@ -20,7 +20,7 @@ use crate::runtime::inbox::InboxShared;
 use crate::runtime::placement::Placement;
 use crate::runtime::shared::ServerShared;
 use crate::runtime::stage_metrics::Timing;
-use crate::{Channel, KeptPlace, Limit, LinkStats, Message, PlayerId, Reason, Refusal, SendError};
+use crate::{Channel, KeptSlot, Limit, LinkStats, Message, PlayerId, Reason, Refusal, SendError};
 
 /// A handle that has collected this much for one shard flushes by itself.
 const MAX_BYTES: usize = 8 << 20;
@@ -287,10 +287,10 @@ impl Sender {
         self.command(player, Control::SetAccount(account));
     }
 
-    /// Lets a player who is [`Joining`](crate::Event::Joining) into a place that the game has kept,
-    /// even if the server is full or draining. Close any earlier connection that has the place.
-    pub fn accept_into(&mut self, player: PlayerId, place: &KeptPlace) {
-        self.command(player, Control::Accept(self.shared.places.share(place)));
+    /// Lets a player who is [`Joining`](crate::Event::Joining) into a slot that the game has kept,
+    /// even if the server is full or draining. Close any earlier connection that has the slot.
+    pub fn accept_into(&mut self, player: PlayerId, slot: &KeptSlot) {
+        self.command(player, Control::Accept(self.shared.player_slots.share(slot)));
     }
 
     /// Turns down a player who is [`Joining`](crate::Event::Joining), as the engine itself would.

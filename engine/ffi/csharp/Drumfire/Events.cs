@@ -90,7 +90,7 @@ namespace Drumfire
             return join;
         }
 
-        /// <summary>A copy of the reason for a Disconnected or a JoinFailed, or why a Joining finds no place; or null.</summary>
+        /// <summary>A copy of the reason for a Disconnected or a JoinFailed, or why a Joining finds no slot; or null.</summary>
         public Reason ReadReason() => Reason.Read(loan, native.Reason);
     }
 

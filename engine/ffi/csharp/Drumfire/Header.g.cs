@@ -75,7 +75,7 @@ namespace Drumfire
     /// <summary>The kinds of event. Each player has one CONNECTED, then the rest, then one DISCONNECTED. Skip kinds that you do not know.</summary>
     public enum EventKind : uint
     {
-        /// <summary>A player asks to join a server that vets: `join`, and the join data in `data` and `size`. Answer with drumfire_server_accept or drumfire_server_reject. CONNECTED or JOIN_FAILED follows. `reason` is null, unless the server is full or draining and asks only because places are kept.</summary>
+        /// <summary>A player asks to join a server that vets: `join`, and the join data in `data` and `size`. Answer with drumfire_server_accept or drumfire_server_reject. CONNECTED or JOIN_FAILED follows. `reason` is null, unless the server is full or draining and asks only because slots are kept.</summary>
         Joining = 1,
         /// <summary>A player is in: `join`, and on a server the join data in `data` and `size`.</summary>
         Connected = 2,
@@ -129,7 +129,7 @@ namespace Drumfire
         Writable = 6,
         /// <summary>The connection has ended: `reason`.</summary>
         Disconnected = 7,
-        /// <summary>A `member` lost their connection, and the room holds their place.</summary>
+        /// <summary>A `member` lost their connection, and the room holds their slot.</summary>
         Away = 8,
         /// <summary>A `member` who was away has returned.</summary>
         Back = 9,
@@ -291,7 +291,7 @@ namespace Drumfire
         Create = 1,
         /// <summary>The one of that name, which must exist.</summary>
         Existing = 2,
-        /// <summary>A listed one with a free place, the properties, and the capacity if given; or else a new one.</summary>
+        /// <summary>A listed one with a free slot, the properties, and the capacity if given; or else a new one.</summary>
         Quick = 3,
         /// <summary>A new one that others enter with the code from drumfire_room_standing.</summary>
         Private = 4,
@@ -299,7 +299,7 @@ namespace Drumfire
         ByCode = 5,
         /// <summary>One of the player's own, to list the others from.</summary>
         Lobby = 6,
-        /// <summary>The one that holds a place for that secret, from drumfire_room_standing.</summary>
+        /// <summary>The one that holds a slot for that secret, from drumfire_room_standing.</summary>
         Returning = 7,
     }
 
@@ -720,11 +720,11 @@ namespace Drumfire
         [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
         public static extern Status drumfire_server_shutdown(Handle server);
         [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
-        public static extern Status drumfire_server_keep_place(Handle server, ulong player);
+        public static extern Status drumfire_server_keep_slot(Handle server, ulong player);
         [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
-        public static extern Status drumfire_server_accept_into(Handle server, ulong player, ulong place);
+        public static extern Status drumfire_server_accept_into(Handle server, ulong player, ulong slot);
         [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
-        public static extern Status drumfire_server_release_place(Handle server, ulong place);
+        public static extern Status drumfire_server_release_slot(Handle server, ulong slot);
         [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
         public static extern byte* drumfire_last_error();
         [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]

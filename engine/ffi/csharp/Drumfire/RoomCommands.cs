@@ -91,7 +91,7 @@ namespace Drumfire
                 handle, Native.Utf8(name), value, Native.Size(value), out uint command),
             command);
 
-        /// <summary>For the host: removes a listed property, and frees its place among the eight.</summary>
+        /// <summary>For the host: removes a listed property, and frees its slot among the eight.</summary>
         public uint? RemoveListedProperty(string name) =>
             Numbered(Native.drumfire_room_remove_listed_property(handle, Native.Utf8(name), out uint command), command);
 

@@ -5,7 +5,7 @@ using System.Collections.Generic;
 
 namespace Drumfire
 {
-    /// <summary>Asks for a place. All but Mode, Name and Profile describe the room if this creates it.</summary>
+    /// <summary>Asks for a slot. All but Mode, Name and Profile describe the room if this creates it.</summary>
     public sealed class RoomRequest
     {
         /// <summary>Which room it leads to.</summary>
@@ -26,7 +26,7 @@ namespace Drumfire
         /// <summary>Up to eight, of up to 64 bytes, that the list shows and a quick join matches.</summary>
         public Dictionary<string, byte[]> Properties { get; } = new Dictionary<string, byte[]>();
 
-        /// <summary>How long the room holds the place of a member who lost their connection.</summary>
+        /// <summary>How long the room holds the slot of a member who lost their connection.</summary>
         public TimeSpan Hold { get; set; }
 
         /// <summary>How long the room outlives its last member.</summary>
@@ -103,7 +103,7 @@ namespace Drumfire
         /// <summary>The most members that it takes.</summary>
         public int Capacity { get; }
 
-        /// <summary>The places that nobody has.</summary>
+        /// <summary>The slots that nobody has.</summary>
         public int FreePlaces { get; }
 
         /// <summary>Whether its host has locked it.</summary>

@@ -140,17 +140,17 @@ namespace Drumfire
             Native.Check(Native.drumfire_server_set_account(handle, player, account));
 
         /// <summary>
-        /// Keeps the place of a player who is Joining or Connected in the last Poll, under their id, through
-        /// a full server and a drain. Returns false if they have no place.
+        /// Keeps the slot of a player who is Joining or Connected in the last Poll, under their id, through
+        /// a full server and a drain. Returns false if they have no slot.
         /// </summary>
-        public bool KeepPlace(ulong player) => Native.CheckConnected(Native.drumfire_server_keep_place(handle, player));
+        public bool KeepSlot(ulong player) => Native.CheckConnected(Native.drumfire_server_keep_slot(handle, player));
 
-        /// <summary>Lets a player who is Joining into a kept place, even if the server is full or draining.</summary>
-        public void AcceptInto(ulong player, ulong place) =>
-            Native.Check(Native.drumfire_server_accept_into(handle, player, place));
+        /// <summary>Lets a player who is Joining into a kept slot, even if the server is full or draining.</summary>
+        public void AcceptInto(ulong player, ulong slot) =>
+            Native.Check(Native.drumfire_server_accept_into(handle, player, slot));
 
-        /// <summary>Stops keeping a place.</summary>
-        public void ReleasePlace(ulong place) => Native.Check(Native.drumfire_server_release_place(handle, place));
+        /// <summary>Stops keeping a slot.</summary>
+        public void ReleaseSlot(ulong slot) => Native.Check(Native.drumfire_server_release_slot(handle, slot));
 
         /// <summary>Turns down a player who is Joining.</summary>
         public void Reject(ulong player, uint code, string text) =>

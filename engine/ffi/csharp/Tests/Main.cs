@@ -19,7 +19,7 @@ static partial class Tests
         TheHostHasStateOfItsOwnAndChangesTheListing(relay);
         AnEmbeddedRelayAsksItsHook();
         AHostedRelayShowsItsRooms();
-        AKeptPlaceOutlastsAFullServer();
+        AKeptSlotOutlastsAFullServer();
         RegionsAreRanked(arguments[2]);
         AConnectOrJoinDoesNotBlockAndCanBeCancelled(relay);
         AnAwaitedConnectKeepsItsFirstEvents();

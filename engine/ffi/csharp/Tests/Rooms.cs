@@ -128,7 +128,7 @@ static partial class Tests
         }
     }
 
-    static void AKeptPlaceOutlastsAFullServer()
+    static void AKeptSlotOutlastsAFullServer()
     {
         using (Config config = new Config().Set("limits.max_players", "1").EnableVetting())
         using (var server = new Server("127.0.0.1:0", config))
@@ -138,18 +138,18 @@ static partial class Tests
             using (Client first = Client.BeginConnect(address))
             {
                 place = Next(server.Poll, EventKind.Joining).Player;
-                Equal(true, server.KeepPlace(place));
+                Equal(true, server.KeepSlot(place));
             }
             Equal(place, Next(server.Poll, EventKind.JoinFailed).Player);
             using (Client back = Client.BeginConnect(address))
             {
                 NetEvent joining = Next(server.Poll, EventKind.Joining);
                 Equal((uint)Refusal.Full, joining.ReadReason().Code);
-                Equal(false, server.KeepPlace(joining.Player));
+                Equal(false, server.KeepSlot(joining.Player));
                 server.AcceptInto(joining.Player, place);
                 server.Flush();
                 Next(back.Poll, EventKind.Connected);
-                server.ReleasePlace(place);
+                server.ReleaseSlot(place);
             }
         }
     }

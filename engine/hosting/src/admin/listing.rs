@@ -30,7 +30,7 @@ pub struct RoomInfo {
     pub capacity: usize,
     /// Those who are connected.
     pub members: Vec<MemberInfo>,
-    /// Those whose places are held.
+    /// Those whose slots are held.
     pub absent: Vec<AbsentInfo>,
     /// The [`member`](MemberInfo::member) who is host.
     pub host: Option<u32>,
@@ -59,7 +59,7 @@ pub struct MemberInfo {
     pub member: u32,
 }
 
-/// A member whose place is held. They have no connection, and so no player's id.
+/// A member whose slot is held. They have no connection, and so no player's id.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct AbsentInfo {

@@ -1,7 +1,7 @@
 //! Agones' counter `players`, which the server and the allocator both write. Runs on `df-fleet`.
 //!
-//! An allocation adds to the count to reserve places for players who are on their way. So the count
-//! is the players plus those places, and whatever appears in it beyond our own writes is a new
+//! An allocation adds to the count to reserve slots for players who are on their way. So the count
+//! is the players plus those slots, and whatever appears in it beyond our own writes is a new
 //! reservation. We write differences: the sidecar applies a write some time later, and an absolute
 //! count would erase each allocation in between.
 
@@ -22,7 +22,7 @@ pub(super) struct PlayerCounter {
     /// The part of the count that `players` and `reservations` explain.
     explained: u64,
     players: HashSet<String>,
-    /// When each was noticed and its places still free, oldest first.
+    /// When each was noticed and its slots still free, oldest first.
     reservations: VecDeque<(Instant, u64)>,
 }
 
@@ -43,7 +43,7 @@ impl PlayerCounter {
             return Ok(());
         }
         let count = players.saturating_add(reserved).min(capacity);
-        // A write without an answer may or may not count. Too many places reserved for a while is
+        // A write without an answer may or may not count. Too many slots reserved for a while is
         // the lesser harm.
         self.explained = shown.min(count);
         if count != shown {
@@ -58,7 +58,7 @@ impl PlayerCounter {
         Ok(())
     }
 
-    /// The places that are still kept, once new reservations, arrivals and time are accounted for.
+    /// The slots that are still kept, once new reservations, arrivals and time are accounted for.
     fn reserved(&mut self, shown: u64, game: &Game<'_>, now: Instant) -> u64 {
         self.reservations.retain(|(noticed, _)| now - *noticed < game.reservation_time);
         if shown > self.explained {
@@ -67,12 +67,12 @@ impl PlayerCounter {
         let mut arrivals =
             game.players.iter().filter(|it| !self.players.contains(*it)).count() as u64;
         self.players = game.players.iter().cloned().collect();
-        self.reservations.retain_mut(|(_, places)| {
-            let taken = arrivals.min(*places);
-            (arrivals, *places) = (arrivals - taken, *places - taken);
-            *places > 0
+        self.reservations.retain_mut(|(_, slots)| {
+            let taken = arrivals.min(*slots);
+            (arrivals, *slots) = (arrivals - taken, *slots - taken);
+            *slots > 0
         });
-        self.reservations.iter().fold(0, |sum, (_, places)| sum.saturating_add(*places))
+        self.reservations.iter().fold(0, |sum, (_, slots)| sum.saturating_add(*slots))
     }
 }
 

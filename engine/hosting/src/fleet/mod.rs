@@ -38,7 +38,7 @@ use drumfire_core::Monitor;
 
 use self::reporter::{Platform, SharedStatus};
 
-/// This server's place in a fleet. Dropping it stops the reports without a goodbye, which the
+/// This server's slot in a fleet. Dropping it stops the reports without a goodbye, which the
 /// fleet manager takes for a crash: end with [`Fleet::shutdown`].
 pub struct Fleet {
     shared: Arc<SharedStatus>,
@@ -178,7 +178,7 @@ impl Fleet {
         }
     }
 
-    /// How long places that an Agones allocation adds to the counter `players` are kept for players
+    /// How long slots that an Agones allocation adds to the counter `players` are kept for players
     /// who have not come. It is a minute unless set.
     pub fn set_reservation_time(&self, time: Duration) {
         self.shared.lock().reservation_time = Some(time);

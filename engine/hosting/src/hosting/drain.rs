@@ -1,5 +1,5 @@
 //! How a server ends. A drain begins with `Server::drain`, whether a signal or anything else calls it,
-//! and is over when the last player has left and no place is kept, or its deadline has passed.
+//! and is over when the last player has left and no slot is kept, or its deadline has passed.
 
 use std::io;
 use std::time::Duration;

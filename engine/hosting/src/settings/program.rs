@@ -55,7 +55,7 @@ drumfire_proto::section! {
         "fleet.idle" fleet_idle: Option<Duration> = "60s", Or("never", Span(100, 86_400_000)),
             "How long an allocated server may be without players before it ends. Each further allocation starts it again.";
         "fleet.reservation" fleet_reservation: Duration = "60s", Span(0, 86_400_000),
-            "How long places that an Agones allocation adds to the counter `players` are kept for players who have not come.";
+            "How long slots that an Agones allocation adds to the counter `players` are kept for players who have not come.";
 
         "log.level" log_level: LevelFilter = "info", LEVELS,
             "The least severe logs that are written to stderr.";

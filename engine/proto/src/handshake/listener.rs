@@ -220,7 +220,7 @@ impl Listener {
                 }
                 let checked = self.check(identity, !ticket.is_empty(), at, protocol);
                 match checked.and_then(|()| self.check_ticket(ticket, at)) {
-                    Ok(_) if !self.queue.has_place_for(route.remote.ip()) => refuse(Refusal::Busy),
+                    Ok(_) if !self.queue.has_room_for(route.remote.ip()) => refuse(Refusal::Busy),
                     Ok(opened) => {
                         let (nonce, noise) = (handshake.nonce, noise.to_vec());
                         let prologue = prologue(nonce, identity, cookie, ticket);

@@ -6,31 +6,31 @@ use std::net::IpAddr;
 
 use crate::fairness::HostCounts;
 
-/// A host may hold this many places for each that is free. So one host alone, which may be a whole
-/// campus, has four fifths of the queue, and it takes hundreds of hosts to leave no place.
+/// A host may hold this many slots for each that is free. So one host alone, which may be a whole
+/// campus, has four fifths of the queue, and it takes hundreds of hosts to leave no slot.
 const SHARE: usize = 4;
 
 #[derive(Debug)]
 pub struct HandshakeQueue<T> {
     waiting: VecDeque<(IpAddr, T)>,
     held: HostCounts,
-    places: usize,
+    slots: usize,
 }
 
 impl<T> HandshakeQueue<T> {
-    pub fn new(places: usize) -> HandshakeQueue<T> {
-        HandshakeQueue { waiting: VecDeque::new(), held: HostCounts::default(), places }
+    pub fn new(slots: usize) -> HandshakeQueue<T> {
+        HandshakeQueue { waiting: VecDeque::new(), held: HostCounts::default(), slots }
     }
 
     pub fn waiting(&self) -> usize {
         self.waiting.len()
     }
 
-    pub fn has_place_for(&self, from: IpAddr) -> bool {
-        self.held.get(from) / SHARE < self.places - self.waiting.len()
+    pub fn has_room_for(&self, from: IpAddr) -> bool {
+        self.held.get(from) / SHARE < self.slots - self.waiting.len()
     }
 
-    /// There must be a place.
+    /// There must be a slot.
     pub fn push(&mut self, from: IpAddr, entry: T) {
         self.held.add(from);
         self.waiting.push_back((from, entry));
@@ -47,10 +47,10 @@ impl<T> HandshakeQueue<T> {
 mod tests {
     use super::*;
 
-    /// Takes every place that this address can get, and returns how many.
+    /// Takes every slot that this address can get, and returns how many.
     fn crowd_in(queue: &mut HandshakeQueue<()>, address: &str) -> usize {
         let (from, before) = (address.parse().unwrap(), queue.waiting());
-        while queue.has_place_for(from) {
+        while queue.has_room_for(from) {
             queue.push(from, ());
         }
         queue.waiting() - before
@@ -74,9 +74,9 @@ mod tests {
         for turn in 0..5000 {
             queue.pop();
             for &from in hosts.iter().cycle().skip(turn).take(100) {
-                queue.has_place_for(from).then(|| queue.push(from, ()));
+                queue.has_room_for(from).then(|| queue.push(from, ()));
             }
-            assert!(turn < 2000 || queue.has_place_for([198, 51, 100, 1].into()), "turn {turn}");
+            assert!(turn < 2000 || queue.has_room_for([198, 51, 100, 1].into()), "turn {turn}");
         }
         assert!(queue.waiting() > 990);
         while queue.pop().is_some() {}

@@ -45,7 +45,7 @@ pub enum Command {
     SetListed(bool),
     /// For the host: sets a property of the room and makes it a
     /// [listed](super::Request::with_property) one. Without a value, it removes the property and
-    /// frees its place among the eight.
+    /// frees its slot among the eight.
     SetListedProperty {
         /// At most 63 bytes.
         name: String,

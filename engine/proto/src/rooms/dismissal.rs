@@ -45,10 +45,10 @@ pub enum Dismissal {
     /// The host has banned this account or address.
     #[error("the host has banned you from the room")]
     Banned = 13,
-    /// No place is held for this secret and account.
+    /// No slot is held for this secret and account.
     #[error("your place in the room is no longer held")]
     PlaceGone = 14,
-    /// Another connection has taken the member's place, by their secret or account.
+    /// Another connection has taken the member's slot, by their secret or account.
     #[error("you have joined again from elsewhere")]
     Replaced = 15,
     /// Too many wrong join codes have come from this account or address.

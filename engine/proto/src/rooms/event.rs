@@ -38,7 +38,7 @@ pub enum RoomEvent {
         /// How.
         departure: Departure,
     },
-    /// A member lost their connection, and the room holds their place. They get no messages until
+    /// A member lost their connection, and the room holds their slot. They get no messages until
     /// they are `Back`. If they do not return in time, `Left` follows.
     #[non_exhaustive]
     Away {

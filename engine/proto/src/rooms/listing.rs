@@ -21,7 +21,7 @@ impl Query {
         self
     }
 
-    /// Only rooms that are unlocked and have a free place.
+    /// Only rooms that are unlocked and have a free slot.
     pub fn open(mut self) -> Query {
         self.open = true;
         self
@@ -58,7 +58,7 @@ pub struct Listing {
     pub name: String,
     /// The most members that it takes.
     pub capacity: u16,
-    /// The places that nobody has, is held for, or is about to take.
+    /// The slots that nobody has, is held for, or is about to take.
     pub free: u16,
     /// Whether its host has locked it.
     pub locked: bool,

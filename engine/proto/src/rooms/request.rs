@@ -10,7 +10,7 @@ use crate::config::ConfigOf;
 use crate::config::section::Section;
 use crate::{ConfigError, Join};
 
-/// Asks for a place in a room. Capacity, listing, properties, hold and linger describe the room if
+/// Asks for a slot in a room. Capacity, listing, properties, hold and linger describe the room if
 /// this request creates it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request(Application);
@@ -33,7 +33,7 @@ impl Request {
         Request::of(Mode::Existing, room)
     }
 
-    /// Joins a listed room that has a free place, a member who is playing, all of this request's
+    /// Joins a listed room that has a free slot, a member who is playing, all of this request's
     /// properties, and its capacity if it gives one. If there is none, creates one.
     pub fn quick() -> Request {
         Request::of(Mode::Quick, "")
@@ -50,7 +50,7 @@ impl Request {
         Request::of(Mode::Code, &parse_code(code).unwrap_or_default())
     }
 
-    /// Takes back the place of the member who was given this [secret](super::Room::secret).
+    /// Takes back the slot of the member who was given this [secret](super::Room::secret).
     pub fn returning(secret: Secret) -> Request {
         Request::of(Mode::Return(secret), "")
     }
@@ -93,7 +93,7 @@ impl Request {
         self
     }
 
-    /// Has the room hold the place, id and state of a member who lost their connection for so long,
+    /// Has the room hold the slot, id and state of a member who lost their connection for so long,
     /// up to the server's `rooms.max_hold`.
     pub fn with_hold(mut self, hold: Duration) -> Request {
         self.0.options.hold = hold;

@@ -323,7 +323,7 @@ impl Room {
         self.members.get(&id)
     }
 
-    /// Whether the room is holding this member's place.
+    /// Whether the room is holding this member's slot.
     pub fn is_away(&self, id: MemberId) -> bool {
         self.away.contains(&id)
     }

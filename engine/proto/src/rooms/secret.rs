@@ -1,4 +1,4 @@
-//! A member's right to return to their place.
+//! A member's right to return to their slot.
 
 use std::fmt;
 use std::str::FromStr;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use drumfire_core::{Join, KeptPlace, PlayerId, Refusal};
+use drumfire_core::{Join, KeptSlot, PlayerId, Refusal};
 use drumfire_proto::fairness::network;
 use drumfire_proto::rooms::format::{Application, Mode, parse_code};
 
@@ -28,16 +28,16 @@ pub enum Identity {
     Address(IpAddr),
 }
 
-/// An applicant for whom a place is reserved.
+/// An applicant for whom a slot is reserved.
 #[derive(Debug)]
 pub struct Admission {
     pub applicant: Applicant,
     pub room: RoomId,
     pub claim: Option<Claim>,
-    /// The place on the server of the connection that they have ended, in a room without a hold.
-    pub inherited: Option<KeptPlace>,
-    /// One for a new member. A player who claims a place on a full server has none.
-    pub own_place: Option<KeptPlace>,
+    /// The slot on the server of the connection that they have ended, in a room without a hold.
+    pub inherited: Option<KeptSlot>,
+    /// One for a new member. A player who claims a slot on a full server has none.
+    pub own_place: Option<KeptSlot>,
 }
 
 /// Why a join is turned down.
@@ -53,7 +53,7 @@ impl From<Dismissal> for Rejection {
     }
 }
 
-/// The place that a player may take over.
+/// The slot that a player may take over.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
     pub member: MemberId,

@@ -32,7 +32,7 @@ drumfire_proto::section! {
         "rooms.member_state" member_state: usize = "256KiB", Size(0, 16 << 20),
             "How much of a room's state one member may have added.";
         "rooms.max_hold" max_hold: Duration = "300s", Span(0, 24 * 3_600_000),
-            "The longest that a room's creator may have it hold a lost member's place, or outlive its last member.";
+            "The longest that a room's creator may have it hold a lost member's slot, or outlive its last member.";
         "rooms.replace_silent" replace_silent: bool = "true", Flag,
             "Whether a join with the account of a member who no longer answers replaces that member.";
         "rooms.host_over_tickets" host_over_tickets: bool = "false", Flag,

@@ -22,7 +22,7 @@ pub struct RoomStatus {
     pub capacity: u16,
     /// Those who are connected, by rising member id.
     pub members: Vec<(PlayerId, Member)>,
-    /// Those whose places are held, by rising member id.
+    /// Those whose slots are held, by rising member id.
     pub absent: Vec<Member>,
     /// Who has the host's powers. While all members are absent, it is whoever had them last.
     pub host: Option<MemberId>,

@@ -1,4 +1,4 @@
-//! Answers those who ask to join, on the thread that steps the relay. It reserves a place in the
+//! Answers those who ask to join, on the thread that steps the relay. It reserves a slot in the
 //! directory for each, and moves them to the worker that owns their room.
 
 use std::collections::HashSet;
@@ -58,7 +58,7 @@ impl Joins {
                 _ => {}
             }
         }
-        // Those who have given up take no place, not even for the length of a frame.
+        // Those who have given up take no slot, not even for the length of a frame.
         self.probes.retain(|probe| !failed.contains(&probe.player));
         for (player, join) in joining.into_iter().filter(|(player, _)| !failed.contains(player)) {
             self.answer(player, join, Probed::NotYet, sender, now);

@@ -32,7 +32,7 @@ impl RelayHandle {
             ),
             Metric::gauge(
                 "drumfire_room_holds",
-                "Places that are held for members who are away.",
+                "Slots that are held for members who are away.",
                 totals.holds as u64,
             ),
             Metric::gauge(

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use drumfire_core::MemoryAccount;
-use drumfire_core::{Channel, KeptPlace, Message, PlayerId};
+use drumfire_core::{Channel, KeptSlot, Message, PlayerId};
 use drumfire_proto::rooms::format::{self, Audience, Notice, Standing, Submission, Welcome};
 use drumfire_proto::time::Time;
 
@@ -48,7 +48,7 @@ pub struct Room {
     left_behind: HashMap<Identity, Weak<MemoryAccount>>,
 }
 
-/// A member's place.
+/// A member's slot.
 #[derive(Debug)]
 pub struct Slot {
     pub member: Arc<Member>,
@@ -56,9 +56,9 @@ pub struct Slot {
     pub identity: Identity,
     /// Whether their ticket names the room.
     pub invited: bool,
-    /// Their place on the server, so that they can return while it is full or draining.
-    pub kept: KeptPlace,
-    /// While they are away: when they lose the place.
+    /// Their slot on the server, so that they can return while it is full or draining.
+    pub kept: KeptSlot,
+    /// While they are away: when they lose the slot.
     pub held_until: Option<Time>,
 }
 
@@ -217,7 +217,7 @@ impl Room {
         fan_out.send_reliable(&mut self.receivers, everyone, (message, kind), Some(source));
     }
 
-    /// Frees the place of a member who has no connection, with all that they own.
+    /// Frees the slot of a member who has no connection, with all that they own.
     pub fn remove(&mut self, fan_out: &FanOut, id: MemberId) {
         self.slots.remove(&id);
         self.group_routes.forget(id);
@@ -226,7 +226,7 @@ impl Room {
         }
     }
 
-    /// When a held place, or the room itself, next runs out.
+    /// When a held slot, or the room itself, next runs out.
     pub fn deadline(&self) -> Option<Time> {
         let anyone_away = self.slots.len() > self.receivers.len();
         let slots = self.slots.values().take_while(|_| anyone_away);

@@ -35,7 +35,7 @@ pub struct Worker {
     shared: Arc<Shared>,
     /// The server chooses the keys of this and of `members`, so a fast hash is safe.
     rooms: FxHashMap<RoomId, Room>,
-    /// When each room that holds a place, or is empty, must next be looked at.
+    /// When each room that holds a slot, or is empty, must next be looked at.
     timers: BTreeSet<(Time, RoomId)>,
     members: FxHashMap<PlayerId, Membership>,
     fan_out: FanOut,
@@ -61,13 +61,13 @@ struct Membership {
     room: RoomId,
     /// Its id is nobody's until they have entered the room.
     source: Source,
-    /// Set while they wait for the last holder of their place to leave it.
+    /// Set while they wait for the last holder of their slot to leave it.
     admission: Option<Box<Admission>>,
     /// Whether their ticket names a room.
     invited: bool,
     /// Whether their game has stopped polling, as the engine last said.
     is_idle: bool,
-    /// Whether they have taken a place that was held for them.
+    /// Whether they have taken a slot that was held for them.
     is_returning: bool,
     rate_limit: TokenBucket,
     ending: Option<Box<Ending>>,

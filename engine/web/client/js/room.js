@@ -163,7 +163,7 @@ export class RoomClient extends Connection {
   }
 
   /**
-   * For the host: removes a listed property, and frees its place among the eight.
+   * For the host: removes a listed property, and frees its slot among the eight.
    * @param {string} name
    */
   async removeListedProperty(name) {
@@ -224,7 +224,7 @@ export class RoomClient extends Connection {
   }
 
   /**
-   * Whether the room is holding this member's place.
+   * Whether the room is holding this member's slot.
    * @param {Types.MemberId} id
    */
   isAway(id) {

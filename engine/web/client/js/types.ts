@@ -84,13 +84,13 @@ export interface Request {
   create?: string;
   /** The room of this name, if it is there. */
   existing?: string;
-  /** A listed room with a free place and these `properties`, or else a new one. */
+  /** A listed room with a free slot and these `properties`, or else a new one. */
   quick?: boolean;
   /** A new room that others enter with its `code`. */
   private?: boolean;
   /** The private room with this code. */
   code?: string;
-  /** The place of the member who was given this `secret`. */
+  /** The slot of the member who was given this `secret`. */
   returning?: string;
   /** A room of the player's own, to list the others from. */
   lobby?: boolean;
@@ -103,7 +103,7 @@ export interface Request {
   listed?: boolean;
   /** Up to eight, of 64 bytes each, that the list shows and filters by. */
   properties?: Record<string, Data>;
-  /** How long it holds the place of a member who lost their connection or left the page. */
+  /** How long it holds the slot of a member who lost their connection or left the page. */
   hold?: number;
   /** How long it outlives its last member. */
   linger?: number;
@@ -117,7 +117,7 @@ export interface WriteOptions {
 export interface Query {
   /** Only rooms whose listed properties have these values. */
   properties?: Record<string, Data>;
-  /** Only rooms that are unlocked and have a free place. */
+  /** Only rooms that are unlocked and have a free slot. */
   open?: boolean;
   /** At most so many rooms, up to 50. */
   limit?: number;

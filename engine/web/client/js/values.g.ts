@@ -240,7 +240,7 @@ export type RoomEvent =
     member: Member;
     departure: Departure;
   }
-  /** The room holds a member's place, until they are `back` or have `left`. */
+  /** The room holds a member's slot, until they are `back` or have `left`. */
   | {
     type: "away";
     id: MemberId;

@@ -13,9 +13,9 @@ use drumfire_proto::credentials::ticket::Ticket;
 use drumfire_proto::handshake::listener::{
     Conditions, Listener, ListenerConfig, Reaction, SpentTicket,
 };
-use drumfire_proto::places::Place;
 use drumfire_proto::player::{PlayerId, Route, Standing};
 use drumfire_proto::reason::{Reason, Refusal};
+use drumfire_proto::slots::PlayerSlot;
 use drumfire_proto::time::Time;
 use drumfire_proto::wire::handshake::{Handshake, RequestHash, Step};
 use drumfire_proto::wire::header::Header;
@@ -81,17 +81,17 @@ impl ShardContext {
         }
     }
 
-    /// Whether the game may know a player for one whose place it keeps. Only it can tell, from
+    /// Whether the game may know a player for one whose slot it keeps. Only it can tell, from
     /// their join data.
     fn awaits_returns(&self) -> bool {
         let shared = &self.shared;
         shared.protocol.vet_joins
-            && shared.places.any_is_kept()
+            && shared.player_slots.any_is_kept()
             && shared.flags.phase.get() == Phase::Serving
     }
 
-    /// Carries out the game's `accept`, or with a place its `accept_into`.
-    pub(super) fn accept(&mut self, player: &mut Player, place: Option<&Arc<Place>>) {
+    /// Carries out the game's `accept`, or with a slot its `accept_into`.
+    pub(super) fn accept(&mut self, player: &mut Player, place: Option<&Arc<PlayerSlot>>) {
         if !player.connection.is_being_vetted() {
             return;
         }
@@ -126,7 +126,7 @@ impl Shard {
         self.follow_rotation();
         let context = &mut self.context;
         let is_busy = context.writers.get(SERVER_INBOX).weight >= context.inbox_limit;
-        let refusal = context.refusal(context.shared.places.has_room(route.remote.ip()));
+        let refusal = context.refusal(context.shared.player_slots.has_room(route.remote.ip()));
         let refusal = refusal.filter(|_| !context.awaits_returns());
         let at = self.conditions(refusal.or(is_busy.then_some(Refusal::Busy)));
         let shared = &self.context.shared;
@@ -300,7 +300,7 @@ impl Shard {
 
         // The address that the cookie proved: this datagram's may be forged.
         let from = half_open.route.remote.ip();
-        let place = shared.places.take(from);
+        let place = shared.player_slots.take(from);
         let refusal = self.context.refusal(place.is_some());
         let account = half_open.established.ticket.as_ref().map(Ticket::account);
         // A ban is told here and not in the handshake, where its words could be read or forged.
@@ -314,7 +314,7 @@ impl Shard {
         };
         let place = place.filter(|_| admission.is_ok());
         let standing = place.as_ref().map(Arc::downgrade).unwrap_or_default();
-        connection.set_standing(Standing { place: standing, refusal });
+        connection.set_standing(Standing { slot: standing, refusal });
         let mut player = Box::new(Player {
             ready: false,
             reporting: false,

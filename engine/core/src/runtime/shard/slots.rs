@@ -9,9 +9,9 @@ use drumfire_proto::connection::Connection;
 use drumfire_proto::event_batch::EventBatch;
 use drumfire_proto::handshake::listener::HalfOpen;
 use drumfire_proto::message::SendCost;
-use drumfire_proto::places::Place;
 use drumfire_proto::player::PlayerId;
 use drumfire_proto::prefetch::prefetch;
+use drumfire_proto::slots::PlayerSlot;
 use drumfire_proto::time::Time;
 
 use super::identity::Identity;
@@ -35,7 +35,7 @@ pub struct Player {
     /// Whether the player is among the server's, and not just being told why they cannot be.
     pub counted: bool,
     /// Counts towards `limits.max_players` and `limits.players_per_address`.
-    pub place: Option<Arc<Place>>,
+    pub place: Option<Arc<PlayerSlot>>,
     /// Which of the shard's inbox writers delivers to their inbox.
     pub writer: usize,
     pub pending_move: Option<Box<PendingMove>>,

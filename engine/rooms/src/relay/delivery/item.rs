@@ -9,7 +9,7 @@ use drumfire_proto::message::MessageParts;
 
 use crate::MemberId;
 
-/// An item's memory besides its bytes, and that of its place in one queue.
+/// An item's memory besides its bytes, and that of its slot in one queue.
 const OVERHEAD: usize = 128;
 const QUEUE_ENTRY: usize = 16;
 

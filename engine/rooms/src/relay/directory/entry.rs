@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use drumfire_core::MemoryAccount;
-use drumfire_core::{KeptPlace, PlayerId};
+use drumfire_core::{KeptSlot, PlayerId};
 use drumfire_proto::rooms::format::{Mode, Options, Properties};
 
 use super::super::admission::Identity;
@@ -47,7 +47,7 @@ pub struct Entry {
     pub places: BTreeMap<MemberId, Place>,
     /// How many of those have a player.
     pub connected: usize,
-    /// The places promised to players who are on their way to the worker.
+    /// The slots promised to players who are on their way to the worker.
     pub reserved: usize,
 }
 
@@ -59,7 +59,7 @@ pub struct Place {
     pub is_polling: bool,
     pub member: Arc<Member>,
     pub secret: Secret,
-    pub kept: KeptPlace,
+    pub kept: KeptSlot,
 }
 
 impl Entry {

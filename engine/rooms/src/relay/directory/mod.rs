@@ -1,5 +1,5 @@
-//! All rooms, and who has a place in each: what finding a room needs to know across the workers.
-//! It is behind one lock, so a place is never promised twice. Joins, leaves, listing and the host's
+//! All rooms, and who has a slot in each: what finding a room needs to know across the workers.
+//! It is behind one lock, so a slot is never promised twice. Joins, leaves, listing and the host's
 //! commands take that lock, each for a bounded time.
 
 mod entry;
@@ -79,7 +79,7 @@ impl Directory {
         }
     }
 
-    /// Gives up every room and place, as the relay ends.
+    /// Gives up every room and slot, as the relay ends.
     pub fn clear(&mut self) {
         let (monitor, mailboxes) = (self.monitor.clone(), self.mailboxes.clone());
         *self = Directory::new(&self.config, monitor, mailboxes, self.state.clone());
@@ -134,7 +134,7 @@ impl Directory {
         self.rooms.len()
     }
 
-    /// Ends one vacant room that has state, but none that holds a place and is within its fair share.
+    /// Ends one vacant room that has state, but none that holds a slot and is within its fair share.
     /// Returns false if there is none.
     pub fn evict_for_state(&mut self, fair_share: usize) -> bool {
         let Some(id) = self.vacancies.first_for_state(fair_share) else { return false };

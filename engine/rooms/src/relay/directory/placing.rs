@@ -1,9 +1,9 @@
-//! Picks or creates the room for a join, and reserves a place in it until its worker takes over.
+//! Picks or creates the room for a join, and reserves a slot in it until its worker takes over.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use drumfire_core::{Join, KeptPlace, PlayerId, Refusal};
+use drumfire_core::{Join, KeptSlot, PlayerId, Refusal};
 use drumfire_proto::rooms::format::{Mode, code_text};
 
 use super::super::admission::{Admission, Applicant, Claim, Rejection, RoomId};
@@ -18,13 +18,13 @@ const JUST_HEARD: Duration = Duration::from_millis(300);
 /// A member who acknowledges nothing for so long, though asked, no longer answers. With the
 /// newcomer's handshake, that stays under two seconds.
 pub const PROBE_TIME: Duration = Duration::from_millis(1250);
-/// A join looks at no more of its account's places than this.
+/// A join looks at no more of its account's slots than this.
 const MAX_OWN_PLACES: usize = 16;
 
 #[derive(Debug)]
 pub enum Placement {
     /// `room` is `None` for the lobby.
-    Reserved { worker: usize, room: Option<Arc<str>>, kept: KeptPlace },
+    Reserved { worker: usize, room: Option<Arc<str>>, kept: KeptSlot },
     /// These members have the applicant's account, or are whom a quick join would meet. Ask again once
     /// it is known whether they answer.
     InDoubt(Vec<PlayerId>),
@@ -69,7 +69,7 @@ impl Directory {
             }
             None => {
                 let refusal = Rejection::ByServer(join.refusal().unwrap_or(Refusal::Full));
-                let kept = join.keep_place().ok_or(refusal)?;
+                let kept = join.keep_slot().ok_or(refusal)?;
                 let existing = match asked.mode {
                     Mode::Quick => match self.quick(applicant, probed) {
                         Some((_, Some(member))) => return Ok(Placement::InDoubt(vec![member])),
@@ -88,8 +88,8 @@ impl Directory {
             }
         };
         self.update(room, |entry| entry.reserved += 1);
-        // Several may claim one place at once. Those who do not get it need one of their own.
-        let own_place = if claim.is_some() { join.keep_place() } else { Some(kept.clone()) };
+        // Several may claim one slot at once. Those who do not get it need one of their own.
+        let own_place = if claim.is_some() { join.keep_slot() } else { Some(kept.clone()) };
         let admission =
             Admission { applicant: applicant.clone(), room, claim, inherited: None, own_place };
         self.admissions.insert(player, admission);
@@ -120,7 +120,7 @@ impl Directory {
         Ok(ticketed.or(public.filter(is_meant)))
     }
 
-    /// The places that the applicant's secret or account has, in rooms that the request could mean.
+    /// The slots that the applicant's secret or account has, in rooms that the request could mean.
     fn own_places(
         &self,
         applicant: &Applicant,
@@ -186,7 +186,7 @@ impl Directory {
         applicant.ticket_room.is_some() && !self.config.host_over_tickets
     }
 
-    /// Whether the host lets the applicant in. A lock does not keep out those who had a place.
+    /// Whether the host lets the applicant in. A lock does not keep out those who had a slot.
     pub fn check(
         &self,
         room: RoomId,

@@ -1,5 +1,5 @@
 //! The rooms to which nobody is connected, in the order in which they give way at a limit: first
-//! those that nobody is waiting for, and last those that hold a place.
+//! those that nobody is waiting for, and last those that hold a slot.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};

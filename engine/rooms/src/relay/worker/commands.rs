@@ -80,7 +80,7 @@ impl Worker {
             };
             self.dismiss(expelled, cause);
             let ending = self.member(expelled).ending.as_mut().expect("they have been dismissed");
-            // Whatever else has ended their connection, their place is not held.
+            // Whatever else has ended their connection, their slot is not held.
             ending.departure = departure;
             return ending.commands.push((player, number));
         }

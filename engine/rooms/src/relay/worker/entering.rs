@@ -1,4 +1,4 @@
-//! Lets a player into the room where the directory has reserved their place.
+//! Lets a player into the room where the directory has reserved their slot.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::{Dismissal, MemberId, Secret};
 
 impl Worker {
     pub(super) fn admit(&mut self, player: PlayerId) {
-        // Only the relay accepts players, and it reserves a place first.
+        // Only the relay accepts players, and it reserves a slot first.
         let Some(admission) = self.shared.directory().collect(player) else { return };
         let member = Membership {
             room: admission.room,
@@ -29,7 +29,7 @@ impl Worker {
         self.try_to_enter(player);
     }
 
-    /// A player who takes over a place first waits for all that its last holder sent to be passed on,
+    /// A player who takes over a slot first waits for all that its last holder sent to be passed on,
     /// so that nothing of the old connection follows the new.
     pub(super) fn try_to_enter(&mut self, player: PlayerId) {
         let admission = self.member(player).admission.take().expect("they have not entered");
@@ -88,12 +88,12 @@ impl Worker {
         let slot_of = |id| self.rooms.get(&admission.room)?.slots.get(&id);
         let is_held = |id: &MemberId| slot_of(*id).is_some_and(|slot| slot.held_until.is_some());
         let held = claim.map(|claim| claim.member).filter(is_held);
-        // A secret leads only to the place that it belongs to.
+        // A secret leads only to the slot that it belongs to.
         let by_secret = matches!(applicant.asked.mode, Mode::Return(_));
         let kept = inherited.as_ref().or(own_place.as_ref().filter(|_| !by_secret));
         if held.is_none() {
             kept.ok_or(Dismissal::PlaceGone)?;
-            // The host may have acted since the place was reserved.
+            // The host may have acted since the slot was reserved.
             self.shared.directory().check(admission.room, applicant, inherited.is_some())?;
         }
         let blueprint = self.shared.directory().open(admission.room);

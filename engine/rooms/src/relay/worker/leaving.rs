@@ -1,4 +1,4 @@
-//! Members who go or stop playing, the places that are held for them, and the end of a room.
+//! Members who go or stop playing, the slots that are held for them, and the end of a room.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub struct Ending {
     has_heard_last: bool,
     /// Set once one of their messages could not be passed on, so that none follows the gap.
     is_muted: bool,
-    /// Those who wait to take over the place.
+    /// Those who wait to take over the slot.
     pub successors: Vec<PlayerId>,
     /// The commands that removed the member, which are answered once the room has been told.
     pub commands: Vec<(PlayerId, u32)>,
@@ -121,7 +121,7 @@ impl Worker {
         let mut member = self.members.remove(&player).expect("they were just found");
         let ending = member.ending.take().expect("they have been heard for the last time");
         if member.source.id != nobody() {
-            // Of several who came for the place, the last is the likeliest to be still there.
+            // Of several who came for the slot, the last is the likeliest to be still there.
             if let Some(heir) = ending.successors.last().filter(|_| may_return(ending.departure)) {
                 let kept = self.rooms[&member.room].slots[&member.source.id].kept.clone();
                 self.member(*heir).admission.as_mut().expect("they wait").inherited = Some(kept);
@@ -138,7 +138,7 @@ impl Worker {
         let room = self.rooms.get_mut(&member.room).expect("a room stays while it has members");
         let (id, hold) = (member.source.id, room.blueprint.options.hold);
         let is_loading = room.receivers.find(id).is_some_and(|it| it.lacks != Lacking::Nothing);
-        // Giving up one attempt to come back does not give up the place.
+        // Giving up one attempt to come back does not give up the slot.
         let has_cancelled = departure == Departure::Quit && member.is_returning && is_loading;
         room.disconnect(&member.source);
         let kind = self.fan_out.fence(&mut room.receivers, &member.source);
@@ -180,7 +180,7 @@ impl Worker {
         room.report(&mut self.shared.directory(), room_id, changed);
     }
 
-    /// Frees the place of a member who has no connection.
+    /// Frees the slot of a member who has no connection.
     pub(super) fn remove(
         &mut self,
         room_id: RoomId,

@@ -36,7 +36,7 @@ events! {
         RoomEvent::Welcomed { me, host, .. } => "welcomed" { me: me, host: host }
         RoomEvent::Joined { member, .. } => "joined" { member: member }
         RoomEvent::Left { member, departure, .. } => "left" { member: member, departure: departure }
-        /// The room holds a member's place, until they are `back` or have `left`.
+        /// The room holds a member's slot, until they are `back` or have `left`.
         RoomEvent::Away { member, .. } => "away" { id: member }
         RoomEvent::Back { member, .. } => "back" { id: member }
         RoomEvent::HostChanged { host, .. } => "hostChanged" { host: host }
