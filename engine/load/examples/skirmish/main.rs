@@ -16,16 +16,23 @@ mod wire;
 use std::process::ExitCode;
 
 use drumfire::Config;
-use drumfire::hosting::Drain;
+use drumfire::metrics::{Histogram, Metrics};
 use drumfire_load::{Game, Scenario};
 
 fn main() -> ExitCode {
     let scenario = Scenario::new("skirmish", bot::Fighter::new).with_tick_rate(wire::TICK_RATE);
+    let ticks = Histogram::new([0.001, 0.002, 0.004, 0.008, 0.016]);
     Game::new(scenario)
         .with_config(Config::default().with_game("skirmish", 1).expect("the name is valid"))
-        .with_server(|server, settings| {
-            let mut drain = Drain::on_signal(&server, settings)?;
-            server::run(server, |server| drain.is_over(server))
+        .with_section::<server::Rules>()
+        .with_metrics(Metrics::new().with_histogram(
+            "skirmish_tick_seconds",
+            "The work of one tick.",
+            &ticks,
+        ))
+        .with_host(move |server, host| {
+            let rules = host.settings().section()?;
+            server::run(server, rules, |took| ticks.observe(took), |server| host.is_over(server))
         })
         .main()
 }

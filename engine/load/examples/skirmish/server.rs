@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use drumfire::settings::section;
+use drumfire::settings::syntax::Count;
 use drumfire::{Error, Event, Message, PlayerId, Server, Ticker};
 
 use crate::map::{Map, Position, SIDE, distance};
@@ -12,12 +14,18 @@ use crate::wire::{self, Body, EVENTS, HISTORY, Head, Input, MAP, Notice, SIGHT, 
 pub const MAP_SEED: u64 = 7;
 pub const MAX_STEP: i8 = 3;
 const FULL_HEALTH: u8 = 3;
-const RANGE: u32 = 300;
-const RELOAD_TICKS: u32 = 15;
 /// All that a player can see is in their own cell of the grid or in one beside it.
 const CELLS: usize = SIDE as usize / SIGHT as usize;
 
+section! {
+    pub struct Rules {
+        "skirmish.range" range: u32 = "300", Count(1, SIGHT), "How far a shot carries.";
+        "skirmish.reload_ticks" reload_ticks: u32 = "15", Count(1, 600), "The ticks between two shots.";
+    }
+}
+
 struct Skirmish {
+    rules: Rules,
     map: Map,
     rng: fastrand::Rng,
     tick: u32,
@@ -37,21 +45,28 @@ struct Player {
     receipted: u32,
 }
 
-/// Plays until `is_over`.
-pub fn run(mut server: Server, mut is_over: impl FnMut(&Server) -> bool) -> Result<(), Error> {
+/// Plays until `is_over`, and reports the seconds that each tick takes.
+pub fn run(
+    mut server: Server,
+    rules: Rules,
+    report: impl Fn(f64),
+    mut is_over: impl FnMut(&Server) -> bool,
+) -> Result<(), Error> {
     let mut rng = fastrand::Rng::with_seed(MAP_SEED);
     let (map, grid) = (Map::generate(&mut rng), vec![Vec::new(); CELLS * CELLS]);
     let (players, buffer) = Default::default();
-    let mut game = Skirmish { map, rng, tick: 1, next_id: 1, players, grid, buffer };
+    let mut game = Skirmish { rules, map, rng, tick: 1, next_id: 1, players, grid, buffer };
     let period = Duration::from_secs(1) / wire::TICK_RATE;
     let (mut ticker, began) = (Ticker::every(period), server.time());
     while !is_over(&server) {
+        let tick_began = server.time();
         for event in &server.poll()? {
             game.handle(event, &mut server);
         }
         game.move_everyone();
         game.send_snapshots(began + period * (game.tick - 1), &mut server);
         server.flush();
+        report((server.time() - tick_began).as_secs_f64());
         game.tick += 1 + ticker.wait();
     }
     Ok(())
@@ -65,12 +80,13 @@ impl Skirmish {
             Event::Receipt { player, tag, delivered: true, .. } => {
                 self.players
                     .entry(player)
-                    .and_modify(|it| it.receipted = it.receipted.max(tag as u32));
+                    .and_modify(|player| player.receipted = player.receipted.max(tag as u32));
             }
             Event::Message { player, channel: STATE, data, .. } => {
                 if let Some((player, input)) = self.players.get_mut(&player).zip(Input::read(data))
                 {
-                    (player.input, player.inputs) = (input, player.inputs.wrapping_add(1));
+                    player.input = input;
+                    player.inputs = player.inputs.wrapping_add(1);
                 }
             }
             Event::Message { player, channel: EVENTS, data: &[a, b, c, d], .. } => {
@@ -96,15 +112,19 @@ impl Skirmish {
 
     /// Returns whether it hit.
     fn shoot(&mut self, shooter: PlayerId, target: u32, server: &mut Server) -> Option<()> {
-        let shooter = self.players.get_mut(&shooter).filter(|it| it.reloaded_at <= self.tick)?;
-        shooter.reloaded_at = self.tick + RELOAD_TICKS;
+        let shooter =
+            self.players.get_mut(&shooter).filter(|player| player.reloaded_at <= self.tick)?;
+        shooter.reloaded_at = self.tick + self.rules.reload_ticks;
         let from = shooter.body;
-        let victim = self.players.values_mut().map(|it| &mut it.body).find(|it| it.id == target)?;
-        (target != from.id && distance(from.position, victim.position) <= RANGE).then_some(())?;
+        let victim =
+            self.players.values_mut().map(|it| &mut it.body).find(|body| body.id == target)?;
+        (target != from.id && distance(from.position, victim.position) <= self.rules.range)
+            .then_some(())?;
         victim.health -= 1;
         if victim.health == 0 {
             let place = victim.position;
-            (victim.position, victim.health) = (self.map.open_place(&mut self.rng), FULL_HEALTH);
+            victim.position = self.map.open_place(&mut self.rng);
+            victim.health = FULL_HEALTH;
             for (id, player) in &self.players {
                 if player.body.id == target || distance(player.body.position, place) <= SIGHT {
                     notify(server, *id, Notice::Killed { victim: target });
@@ -117,7 +137,7 @@ impl Skirmish {
     fn move_everyone(&mut self) {
         self.grid.iter_mut().for_each(Vec::clear);
         for Player { body, input, .. } in self.players.values_mut() {
-            let step = input.step.map(|it| it.clamp(-MAX_STEP, MAX_STEP));
+            let step = input.step.map(|step| step.clamp(-MAX_STEP, MAX_STEP));
             body.position = self.map.step(body.position, step).unwrap_or(body.position);
             let [column, row] = cell(body.position);
             self.grid[row * CELLS + column].push(*body);
@@ -151,12 +171,12 @@ fn notify(server: &mut Server, player: PlayerId, notice: Notice) {
 }
 
 fn cell(position: Position) -> [usize; 2] {
-    position.map(|it| usize::from(it) / SIGHT as usize)
+    position.map(|coordinate| usize::from(coordinate) / SIGHT as usize)
 }
 
 /// The player and the nearest of those in sight.
 fn view_of(own: &Body, grid: &[Vec<Body>]) -> View {
-    let [columns, rows] = cell(own.position).map(|it| it.saturating_sub(1)..(it + 2).min(CELLS));
+    let [columns, rows] = cell(own.position).map(|own| own.saturating_sub(1)..(own + 2).min(CELLS));
     let cells = rows.flat_map(|row| &grid[row * CELLS..][columns.clone()]);
     let away = |body: &Body| distance(own.position, body.position);
     let mut view: View = cells.flatten().filter(|body| away(body) <= SIGHT).copied().collect();

@@ -25,7 +25,7 @@ fn play(seed: u64, seconds: u32) -> Seen {
     const BAD: &str = "rtt=120ms,jitter=20ms,loss=5%,reorder=3%,duplicate=2%";
     let world = World::new(seed);
     let server = Server::bind("127.0.0.1:7777", Config::default()).unwrap();
-    world.spawn(move || server::run(server, |_| false));
+    world.spawn(move || server::run(server, Default::default(), drop, |_| false));
     let link = world.link(BAD);
     let join = |n| (Client::connect("127.0.0.1:7777", Config::default()).unwrap(), Player::new(n));
     let mut players: Vec<_> = (0..PLAYERS as u64).map(join).collect();
