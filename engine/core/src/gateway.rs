@@ -11,7 +11,6 @@ use drumfire_proto::player::Route;
 pub use drumfire_proto::player::TunnelId;
 use drumfire_proto::wire::header::Header;
 
-pub use crate::metric::{Metric, Samples};
 use crate::runtime::datagrams::{Datagram, Datagrams};
 use crate::runtime::shared::ServerShared;
 pub use crate::runtime::tunnels::Gateway;
@@ -107,11 +106,6 @@ impl Port {
     /// Whether the operator has banned this address.
     pub fn is_banned(&self, address: IpAddr) -> bool {
         self.0.ban_on(None, address).is_some()
-    }
-
-    /// The setting `limits.max_players`.
-    pub fn max_players(&self) -> usize {
-        self.0.settings.max_players
     }
 }
 

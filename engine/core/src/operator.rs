@@ -38,7 +38,7 @@ impl Operator {
     /// Everyone who is playing or being vetted. It waits for the shards, which answer a few hundred
     /// players at a time between their other work. `None` if the server has stopped, or a shard is stuck.
     pub fn players(&self) -> Option<Vec<Snapshot>> {
-        let (mut all, orders) = (Vec::new(), &self.0.flags.operator);
+        let (mut all, operator) = (Vec::new(), &self.0.flags.operator);
         for (shard, port) in self.0.shards.iter().enumerate() {
             let mut next = Some(0);
             while let Some(first_slot) = next {
@@ -47,10 +47,14 @@ impl Operator {
                 }
                 let (reply, answer) = bounded(1);
                 let request = ListingRequest { shard, first_slot, reply: reply.clone() };
-                orders.change(|orders| orders.listings.push(request));
+                operator.change(|orders| orders.listings.push(request));
                 port.waker.wake();
                 let Ok((snapshots, rest)) = answer.recv_timeout(LISTING_TIMEOUT) else {
-                    orders.orders().listings.retain(|request| !request.reply.same_channel(&reply));
+                    operator
+                        .orders
+                        .lock()
+                        .listings
+                        .retain(|request| !request.reply.same_channel(&reply));
                     return None;
                 };
                 all.extend(snapshots);

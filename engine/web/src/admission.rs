@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use drumfire::gateway::{Metric, Samples};
+use drumfire::{Metric, Samples};
 use drumfire_proto::fairness::{HostCounts, host};
 use parking_lot::Mutex;
 use tokio::sync::Notify;

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use drumfire::gateway::{Metric, Samples};
+use drumfire::{Metric, Samples};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Transport {

@@ -8,8 +8,8 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
-use drumfire::gateway::{Metric, Outgoing, Port};
-use drumfire::{Error, Server};
+use drumfire::gateway::{Outgoing, Port};
+use drumfire::{Error, Metric, Server};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -149,11 +149,9 @@ impl Gateway {
 
 fn share(server: &Server, address: SocketAddr, config: &WebConfig, site: Site) -> Shared {
     let (port, counters) = (Port::of(server), Arc::<Counters>::default());
+    let max_players = server.monitor().limits().max_players;
     let limits = Limits {
-        connections: config
-            .settings
-            .max_connections
-            .unwrap_or(port.max_players() + SPARE_CONNECTIONS),
+        connections: config.settings.max_connections.unwrap_or(max_players + SPARE_CONNECTIONS),
         per_host: config.settings.connections_per_address,
         // The rest of the process needs files too.
         open_files: sockets::free_files() / 8 * 7,

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use http::uri::Authority;
 use http::{HeaderValue, Uri};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::certificate::Certificates;
 use crate::config::Fault;
@@ -59,7 +59,7 @@ impl Origins {
         self.allow_if(origin, |Origin { scheme, host, port }| {
             *scheme == own.scheme
                 && (*host == own.host || (host == "localhost" && own.host == "127.0.0.1"))
-                && (*port == own.port || self.own_ports().contains(port))
+                && (*port == own.port || self.own_ports.lock().contains(port))
         })
     }
 
@@ -73,11 +73,7 @@ impl Origins {
 
     /// Notes that a page has reached the gateway under this name.
     pub fn note_own(&self, target: &Authority) {
-        self.own_ports().insert(Origin::new(self.certificates.scheme(), target).port);
-    }
-
-    fn own_ports(&self) -> MutexGuard<'_, BTreeSet<Option<u16>>> {
-        self.own_ports.lock()
+        self.own_ports.lock().insert(Origin::new(self.certificates.scheme(), target).port);
     }
 
     /// Whether the gateway answers under this name. A page need not say its origin to read its own.

@@ -14,6 +14,7 @@ use super::threaded::Threaded;
 use super::threadless::ThreadlessClient;
 use crate::address::resolve;
 use crate::environment::Environment;
+use crate::runtime::clock::Clock;
 use crate::virtual_network::{self, Endpoint, SharedEndpoint, VirtualNetwork};
 use crate::{Config, Error, Frame, Reason};
 
@@ -42,8 +43,8 @@ impl Driver {
         let environment = Environment::current();
         let (transport, address) = if let Some(network) = virtual_network::current() {
             let address = resolve(server)?[0];
-            let client =
-                Arc::new(Mutex::new(ThreadlessClient::within(&environment, address, config)?));
+            let clock = Clock::start(environment.clone());
+            let client = Arc::new(Mutex::new(ThreadlessClient::on_clock(clock, address, config)?));
             let endpoint = Arc::downgrade(&client);
             let number = network.attach(endpoint, address);
             (Transport::Virtual(client, network, number), address)

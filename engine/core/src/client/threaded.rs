@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use drumfire_proto::counters::Counter;
 use drumfire_udp::{Interest, Reader, SendBuffer, SendQueue, SocketPoller};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 
 use super::paths::{Addresses, Paths};
 use super::threadless::ThreadlessClient;
@@ -78,7 +78,7 @@ impl Threaded {
         let (network, mut reader) = (shared.clone(), Reader::new(&options, 16));
         let thread = std::thread::Builder::new().name(THREAD.into()).spawn(move || {
             if let Err(panic) = catch_unwind(AssertUnwindSafe(|| network.run(&mut reader))) {
-                let _waiters_are_asleep = network.lock();
+                let _waiters_are_asleep = network.core.lock();
                 let _ = network.failure.set(panic_message(&*panic));
                 network.news.notify_all();
             }
@@ -98,22 +98,33 @@ impl Threaded {
 
     /// For what gives the client nothing to send.
     pub fn with<T>(&self, look: impl FnOnce(&mut ThreadlessClient) -> T) -> T {
-        look(&mut self.shared.lock().client)
+        look(&mut self.shared.core.lock().client)
     }
 
+    /// Acts on the game's thread, and sends what comes of it from there, which saves a wake-up.
     pub fn act<T>(&self, act: impl FnOnce(&mut ThreadlessClient, Instant) -> T) -> T {
-        self.shared.act(act)
+        let mut core = self.shared.core.lock();
+        let result = act(&mut core.client, Instant::now());
+        if let Some(deadline) = core.pump()
+            && (deadline < core.wakes_at || core.interest() != core.wakes_on)
+        {
+            (core.wakes_at, core.wakes_on) = (deadline, core.interest());
+            self.shared.poller.wake();
+        }
+        result
     }
 
     pub fn wait_for_events(&self, timeout: Duration) {
-        self.shared.wait_until(timeout, ThreadlessClient::has_events);
+        let Shared { core, news, failure, .. } = &*self.shared;
+        let waiting = |core: &mut Core| !core.client.has_events() && failure.get().is_none();
+        news.wait_while_for(&mut core.lock(), waiting, timeout);
     }
 }
 
 impl Drop for Threaded {
     fn drop(&mut self) {
         if self.shared.failure.get().is_none() {
-            self.shared.act(|client, now| client.end(Reason::Shutdown, now));
+            self.act(|client, now| client.end(Reason::Shutdown, now));
         }
         self.shared.poller.wake();
         // A panic has already been caught and recorded.
@@ -122,33 +133,11 @@ impl Drop for Threaded {
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Core> {
-        self.core.lock()
-    }
-
-    fn wait_until(&self, timeout: Duration, done: impl Fn(&ThreadlessClient) -> bool) {
-        let waiting = |core: &mut Core| !done(&core.client) && self.failure.get().is_none();
-        self.news.wait_while_for(&mut self.lock(), waiting, timeout);
-    }
-
-    /// Acts on the game's thread, and sends what comes of it from there, which saves a wake-up.
-    fn act<T>(&self, act: impl FnOnce(&mut ThreadlessClient, Instant) -> T) -> T {
-        let mut core = self.lock();
-        let result = act(&mut core.client, Instant::now());
-        if let Some(deadline) = core.pump()
-            && (deadline < core.wakes_at || core.interest() != core.wakes_on)
-        {
-            (core.wakes_at, core.wakes_on) = (deadline, core.interest());
-            self.poller.wake();
-        }
-        result
-    }
-
     /// The network thread, which ends with the connection.
     fn run(&self, reader: &mut Reader) {
         let mut sockets = Vec::new();
         loop {
-            let mut guard = self.lock();
+            let mut guard = self.core.lock();
             let core = &mut *guard;
             let more = core.paths.read(reader, &mut core.client);
             core.paths.maintain(Instant::now());

@@ -41,15 +41,7 @@ impl ThreadlessClient {
         ThreadlessClient::on_clock(clock, server, config)
     }
 
-    pub(crate) fn within(
-        environment: &Environment,
-        server: SocketAddr,
-        config: &Config,
-    ) -> Result<ThreadlessClient, ConfigError> {
-        ThreadlessClient::on_clock(Clock::start(environment.clone()), server, config)
-    }
-
-    fn on_clock(
+    pub(crate) fn on_clock(
         clock: Clock,
         server: SocketAddr,
         config: &Config,

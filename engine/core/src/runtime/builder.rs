@@ -133,7 +133,8 @@ fn shared(
     let (protocol, settings) =
         (ProtocolConfig::new(config, Side::Server)?, Settings::of(config).clone());
     let runtime = RuntimeSettings::of(config).clone();
-    let handoffs = Vec::from_iter(wakers.iter().map(|waker| Arc::new(Handoff::new(waker.clone()))));
+    let handoff = |waker: &Waker| Arc::new(Handoff { thread: waker.clone(), ..Handoff::default() });
+    let handoffs = Vec::from_iter(wakers.iter().map(handoff));
     let receiver = &wakers[plan.thread_of(Role::Receive(0))];
     let port = |shard| ShardPort {
         datagrams: Queue::new(runtime.queue_depth),

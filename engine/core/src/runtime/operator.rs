@@ -15,7 +15,7 @@ use crossbeam_channel::Sender;
 use drumfire_proto::outgoing::announcements::{MAX_WAITING, News};
 use drumfire_proto::time::Time;
 use drumfire_proto::{LinkStats, PlayerId, Reason, Refusal};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 /// Who is kept out. A shard asks when a player joins, changes address or is given an account, so the
 /// answer must be quick.
@@ -26,7 +26,7 @@ pub trait Bans: Any + Debug + Send + Sync {
 
 #[derive(Debug, Default)]
 pub struct SharedOrders {
-    orders: Mutex<Orders>,
+    pub orders: Mutex<Orders>,
     changes: AtomicUsize,
     pub bans: OnceLock<Arc<dyn Bans>>,
 }
@@ -124,17 +124,13 @@ impl RecordQueue {
 impl SharedOrders {
     /// The caller then wakes the shards.
     pub fn change(&self, change: impl FnOnce(&mut Orders)) {
-        change(&mut self.orders());
+        change(&mut self.orders.lock());
         self.changes.fetch_add(1, Release);
     }
 
     #[inline]
     pub fn changes(&self) -> usize {
         self.changes.load(Acquire)
-    }
-
-    pub fn orders(&self) -> MutexGuard<'_, Orders> {
-        self.orders.lock()
     }
 }
 

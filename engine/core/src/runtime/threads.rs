@@ -24,7 +24,8 @@ const SLICE: Duration = Duration::from_micros(200);
 pub struct Threads {
     shared: Arc<ServerShared>,
     handles: Vec<JoinHandle<()>>,
-    cpu_locks: CpuLocks,
+    /// Held until the threads have stopped.
+    _cpu_locks: CpuLocks,
 }
 
 impl Threads {
@@ -34,9 +35,10 @@ impl Threads {
         machine: &Machine,
         thread_stages: Vec<ThreadStages>,
         parkers: Vec<ThreadParker>,
+        cpu_locks: CpuLocks,
     ) -> io::Result<Threads> {
         let mut threads =
-            Threads { shared: shared.clone(), handles: Vec::new(), cpu_locks: CpuLocks::default() };
+            Threads { shared: shared.clone(), handles: Vec::new(), _cpu_locks: cpu_locks };
         let runners: Arc<[Runner]> = thread_stages
             .into_iter()
             .enumerate()
@@ -71,12 +73,6 @@ impl Threads {
             })?);
         }
         Ok(threads)
-    }
-
-    /// Keeps the locks until the threads have stopped.
-    pub fn holding(mut self, cpu_locks: CpuLocks) -> Threads {
-        self.cpu_locks = cpu_locks;
-        self
     }
 }
 

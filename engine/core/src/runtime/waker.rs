@@ -24,19 +24,13 @@ pub enum Waker {
 }
 
 /// How a stage wakes the thread that it passes its datagrams to.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Handoff {
     /// Whether that thread has so little to do that the caller's runs its stages, after the step.
     pub inline: AtomicBool,
     /// Whether that is yet to be done.
     pub pending: AtomicBool,
     pub thread: Waker,
-}
-
-impl Handoff {
-    pub fn new(thread: Waker) -> Handoff {
-        Handoff { inline: AtomicBool::new(false), pending: AtomicBool::new(false), thread }
-    }
 }
 
 impl Waker {

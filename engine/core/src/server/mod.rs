@@ -73,8 +73,8 @@ impl Server {
             sockets: sockets.iter().map(Arc::downgrade).collect(),
         };
         let (parts, thread_stages) = build_stages(&config, &plan, wiring)?;
-        let threads = Threads::spawn(&parts.shared, &plan, &machine, thread_stages, parkers)?
-            .holding(cpu_locks);
+        let threads =
+            Threads::spawn(&parts.shared, &plan, &machine, thread_stages, parkers, cpu_locks)?;
         let address = sockets[0].address();
         tracing::info!(%address, plan.receivers, plan.shards, plan.senders, "listening");
         Ok(Server::new(parts, address, Some(threads)))
@@ -164,7 +164,7 @@ impl Server {
     /// How long the game will let players go on once a [`drain`](Self::drain) has begun, for their
     /// warning to say. Keeping to it is up to the game.
     pub fn set_drain_deadline(&self, deadline: Duration) {
-        self.shared.flags.operator.orders().drain_deadline = Some(deadline);
+        self.shared.flags.operator.orders.lock().drain_deadline = Some(deadline);
     }
 
     /// Hands every player an [`Event::Announcement`](crate::Event::Announcement) with the first 255

@@ -6,14 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use drumfire_proto::{Event, Join, PlayerId};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::environment::Environment;
 
 /// Data that no inbox has claimed for so long belongs to a player whose new inbox was dropped.
 const UNCLAIMED: Duration = Duration::from_secs(600);
-
-type InTransit<T> = BTreeMap<PlayerId, (T, Instant)>;
 
 /// A `T` for each player, from their `Connected` to their `Disconnected`. Show it every event of one
 /// inbox. It reads as a map, in the order of the ids.
@@ -38,7 +36,7 @@ pub struct PlayerData<T> {
     /// That of the player whom the last event took away.
     departed: Option<T>,
     /// Shared with its siblings.
-    in_transit: Arc<Mutex<InTransit<T>>>,
+    in_transit: Arc<Mutex<BTreeMap<PlayerId, (T, Instant)>>>,
 }
 
 impl<T> PlayerData<T> {
@@ -76,16 +74,13 @@ impl<T> PlayerData<T> {
                 Some(self.present.entry(player).or_insert_with(|| new(Some(join))))
             }
             Event::Entered { player, .. } => {
-                let brought = self.in_transit().remove(&player).map(|(data, _)| data);
-                Some(
-                    self.present
-                        .entry(player)
-                        .or_insert_with(|| brought.unwrap_or_else(|| new(None))),
-                )
+                let brought = self.in_transit.lock().remove(&player).map(|(data, _)| data);
+                let data = || brought.unwrap_or_else(|| new(None));
+                Some(self.present.entry(player).or_insert_with(data))
             }
             Event::Left { player, .. } if Arc::strong_count(&self.in_transit) > 1 => {
                 let (data, now) = (self.present.remove(&player)?, Environment::current().now());
-                let mut in_transit = self.in_transit();
+                let mut in_transit = self.in_transit.lock();
                 if in_transit.len().is_power_of_two() {
                     in_transit.retain(|_, (_, since)| now - *since < UNCLAIMED);
                 }
@@ -118,10 +113,6 @@ impl<T> PlayerData<T> {
     /// Every player's data, to change.
     pub fn iter_mut(&mut self) -> btree_map::IterMut<'_, PlayerId, T> {
         self.present.iter_mut()
-    }
-
-    fn in_transit(&self) -> MutexGuard<'_, InTransit<T>> {
-        self.in_transit.lock()
     }
 }
 

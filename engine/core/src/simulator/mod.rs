@@ -20,6 +20,7 @@ pub use self::network::{Direction, Fate, Network, PathId, Transit};
 pub use self::processor::Processor;
 pub use self::wire::{SERVER, Wire, Workbench, workbench};
 use crate::environment::Environment;
+use crate::runtime::clock::Clock;
 pub use crate::runtime::datagrams::Datagrams;
 use crate::{Channel, Config, Event, PlayerId, SendError, Server, ThreadlessClient};
 
@@ -75,7 +76,8 @@ impl Simulation {
 
     /// Starts a client's handshake, from an address of its own.
     pub fn add_client(&mut self, path: PathId, config: &Config) -> ClientId {
-        let client = ThreadlessClient::within(&self.clock.environment, SERVER, config);
+        let clock = Clock::start(self.clock.environment.clone());
+        let client = ThreadlessClient::on_clock(clock, SERVER, config);
         self.attach(client.expect("a sound config"), SERVER.port(), path)
     }
 

@@ -13,10 +13,10 @@ use drumfire_proto::player::Route;
 use drumfire_proto::time::Time;
 use drumfire_proto::wire::header::Header;
 use drumfire_udp::Received;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use crate::environment::Environment;
-use crate::plan::{Core, Machine, Plan, Role};
+use crate::plan::{Core, CpuLocks, Machine, Plan, Role};
 use crate::runtime::Stage;
 use crate::runtime::backend::{Sink, Source};
 use crate::runtime::builder::{ServerParts, ThreadStages, Wiring, build_stages};
@@ -47,12 +47,8 @@ pub struct Wire {
 struct Pipe(Arc<Mutex<(VecDeque<Datagrams>, Vec<Datagrams>)>>);
 
 impl Pipe {
-    fn lock(&self) -> MutexGuard<'_, (VecDeque<Datagrams>, Vec<Datagrams>)> {
-        self.0.lock()
-    }
-
     fn push<'a>(&self, datagrams: impl Iterator<Item = (&'a [u8], Route, Time)>) {
-        let (full, empty) = &mut *self.lock();
+        let (full, empty) = &mut *self.0.lock();
         for (data, route, at) in datagrams {
             if full.back().is_none_or(|last| last.list().len() >= BATCH) {
                 full.push_back(empty.pop().unwrap_or_default());
@@ -63,13 +59,13 @@ impl Pipe {
 
     /// Shows one batch to `each`, and returns whether there are more.
     fn pop(&self, mut each: impl FnMut(&mut [u8], Route, Time)) -> bool {
-        let Some(mut batch) = self.lock().0.pop_front() else { return false };
+        let Some(mut batch) = self.0.lock().0.pop_front() else { return false };
         for index in 0..batch.list().len() {
             let datagram = batch.list()[index];
             each(&mut batch.bytes[datagram.range()], datagram.route, datagram.at);
         }
         batch.clear();
-        let (full, empty) = &mut *self.lock();
+        let (full, empty) = &mut *self.0.lock();
         empty.push(batch);
         !full.is_empty()
     }
@@ -189,6 +185,7 @@ pub fn workbench(config: &Config) -> Result<Workbench, Error> {
         plan.threads.iter().map(|_| ThreadParker::Parked(Parker::new())).collect();
     let wakers = parkers.iter().map(ThreadParker::waker).collect();
     let (parts, thread_stages, wire) = build(config, &plan, Environment::default(), wakers)?;
-    let threads = Threads::spawn(&parts.shared, &plan, &machine, thread_stages, parkers)?;
+    let locks = CpuLocks::default();
+    let threads = Threads::spawn(&parts.shared, &plan, &machine, thread_stages, parkers, locks)?;
     Ok(Workbench { server: Server::new(parts, SERVER, Some(threads)), wire })
 }

@@ -62,7 +62,7 @@ impl World {
         let root = Member::root(seed, TIME_LIMIT);
         let fingerprint = Arc::<Mutex<DefaultHasher>>::default();
         let hasher = fingerprint.clone();
-        root.lock().simulator.network.tap = Some(Box::new(move |sent| {
+        root.state.lock().simulator.network.tap = Some(Box::new(move |sent| {
             (sent.at, sent.address, sent.datagram).hash(&mut *hasher.lock());
             Fate::Pass
         }));
@@ -88,8 +88,8 @@ impl World {
     /// If the text does not describe a link.
     #[track_caller]
     pub fn link(&self, spec: &str) -> Link {
-        let (spec, number) = (parse_path(spec), self.root.lock().links.len());
-        self.root.lock().links.push((spec, Vec::new()));
+        let (spec, number) = (parse_path(spec), self.root.state.lock().links.len());
+        self.root.state.lock().links.push((spec, Vec::new()));
         self.root.use_link(number);
         Link { world: self.root.clone(), number }
     }
@@ -101,7 +101,7 @@ impl World {
 
     /// The time since the world began.
     pub fn elapsed(&self) -> Duration {
-        self.root.lock().simulator.elapsed()
+        self.root.state.lock().simulator.elapsed()
     }
 
     /// The present, on the clock that [`Event::Message`](crate::Event::Message) gives arrivals by.
@@ -111,7 +111,7 @@ impl World {
 
     /// A test that is still waiting when this much time has passed fails. It is an hour unless set.
     pub fn set_time_limit(&self, limit: Duration) {
-        self.root.lock().time_limit = limit;
+        self.root.state.lock().time_limit = limit;
     }
 
     /// A hash of every datagram so far and when it was sent. Two runs of one build with one seed
@@ -166,7 +166,7 @@ impl Link {
     /// If the text does not describe a link.
     #[track_caller]
     pub fn set(&self, spec: &str) {
-        let (new, state) = (parse_path(spec), &mut *self.world.lock());
+        let (new, state) = (parse_path(spec), &mut *self.world.state.lock());
         let (spec, paths) = &mut state.links[self.number];
         paths.iter().for_each(|path| state.simulator.network.set_path(*path, new.clone()));
         *spec = new;

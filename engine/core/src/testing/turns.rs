@@ -31,7 +31,7 @@ struct Ended;
 /// One thread's handle on its world.
 #[derive(Clone)]
 pub struct Member {
-    state: Arc<Mutex<State>>,
+    pub state: Arc<Mutex<State>>,
     environment: Environment,
     number: usize,
 }
@@ -88,17 +88,13 @@ impl Member {
         virtual_network::set_current(None);
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
-    }
-
     pub fn use_link(&self, link: usize) {
-        self.lock().threads[self.number].link = link;
+        self.state.lock().threads[self.number].link = link;
     }
 
     /// A member for a new thread, which is ready to run and inherits this one's link.
     fn child(&self) -> Member {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let (waiting, link) = (Some((Time::ZERO, None)), state.threads[self.number].link);
         state.threads.push(Thread { waiting, turn: Arc::default(), link });
         Member { number: state.threads.len() - 1, ..self.clone() }
@@ -108,15 +104,15 @@ impl Member {
     fn run(self, body: impl FnOnce()) {
         self.enter();
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            self.go_on(self.await_turn(self.lock()));
+            self.go_on(self.await_turn(self.state.lock()));
             body();
-            let mut state = self.lock();
+            let mut state = self.state.lock();
             if state.ended { state.give_turn(ROOT) } else { state.pass_turn(self.number) }
         }));
         self.leave();
         // Only a thread that has unwound still has the turn. Any other must leave the state alone.
         if let Err(panic) = outcome {
-            let mut state = self.lock();
+            let mut state = self.state.lock();
             if !panic.is::<Ended>() {
                 state.failure.get_or_insert(panic);
             }
@@ -127,14 +123,14 @@ impl Member {
 
     /// Unwinds the other threads one by one, and returns a panic that the root has not yet had.
     pub fn end(&self) -> Option<Panic> {
-        self.lock().ended = true;
-        let handles = std::mem::take(&mut self.lock().handles);
+        self.state.lock().ended = true;
+        let handles = std::mem::take(&mut self.state.lock().handles);
         for (number, thread) in handles {
-            self.lock().give_turn(number);
+            self.state.lock().give_turn(number);
             // `run` has caught any panic.
             _ = thread.join();
         }
-        self.lock().failure.take()
+        self.state.lock().failure.take()
     }
 
     fn await_turn<'a>(&self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
@@ -199,7 +195,7 @@ impl Scheduler for Member {
     }
 
     fn wait(&self, timeout: Duration, until: Option<Condition>) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let now = state.simulator.clock.now();
         // A thread that has panicked ends the test, and its destructors must not wait for others.
         state.ended |= std::thread::panicking();
@@ -217,17 +213,17 @@ impl Scheduler for Member {
     fn spawn(&self, body: Box<dyn FnOnce() + Send>) {
         let member = self.child();
         let handle = (member.number, std::thread::spawn(move || member.run(body)));
-        self.lock().handles.push(handle);
+        self.state.lock().handles.push(handle);
     }
 }
 
 impl VirtualNetwork for Member {
     fn listen(&self, at: SocketAddr, config: &Config) -> Result<(ServerParts, SocketAddr), Error> {
-        self.lock().simulator.listen(at, config)
+        self.state.lock().simulator.listen(at, config)
     }
 
     fn attach(&self, client: Weak<dyn SharedEndpoint>, server: SocketAddr) -> usize {
-        let State { simulator, links, threads, .. } = &mut *self.lock();
+        let State { simulator, links, threads, .. } = &mut *self.state.lock();
         let (spec, paths) = &mut links[threads[self.number].link];
         let path = simulator.network.add_parsed_path(spec.clone());
         paths.push(path);
@@ -235,7 +231,7 @@ impl VirtualNetwork for Member {
     }
 
     fn wake(&self, client: usize) {
-        self.lock().simulator.client(ClientId(client));
+        self.state.lock().simulator.client(ClientId(client));
     }
 }
 

@@ -40,7 +40,7 @@ impl RelayHandle {
     /// Every room, by name.
     pub fn rooms(&self) -> Vec<RoomStatus> {
         // Profiles are copied after the lock is released.
-        let mut rooms = self.0.directory().summaries();
+        let mut rooms = self.0.directory.lock().summaries();
         rooms.sort_by(|a, b| a.blueprint.name.cmp(&b.blueprint.name));
         let status = |Summary { blueprint, host, locked, members }| {
             let (mut present, mut absent) = (Vec::new(), Vec::new());
@@ -67,6 +67,6 @@ impl RelayHandle {
 
     /// The name of the room that a player is in. The lobby is no room.
     pub fn room_of(&self, player: PlayerId) -> Option<String> {
-        self.0.directory().room_of(player).map(|name| name.to_string())
+        self.0.directory.lock().room_of(player).map(|name| name.to_string())
     }
 }

@@ -52,7 +52,7 @@ impl Joins {
             match event {
                 Event::Joining { player, join, .. } => joining.push((player, join)),
                 Event::JoinFailed { player, .. } => {
-                    self.shared.directory().cancel(player);
+                    self.shared.directory.lock().cancel(player);
                     failed.insert(player);
                 }
                 _ => {}
@@ -110,7 +110,7 @@ impl Joins {
                 if let Some(Err(text)) =
                     hooks.map(|it| it.vet_join(join, room.as_deref(), &profile))
                 {
-                    self.shared.directory().cancel(player);
+                    self.shared.directory.lock().cancel(player);
                     self.shared.counts.dismiss(Dismissal::Refused);
                     return sender.reject(player, Dismissal::Refused.code(), &text);
                 }
@@ -134,7 +134,7 @@ impl Joins {
         if guessing && !self.guesses.allows(&applicant, now) {
             return Err(Dismissal::TooManyGuesses.into());
         }
-        let placement = self.shared.directory().place(player, (join, &applicant), probed);
+        let placement = self.shared.directory.lock().place(player, (join, &applicant), probed);
         if guessing && matches!(placement, Err(Rejection::ByRelay(Dismissal::NoSuchRoom))) {
             self.guesses.missed(&applicant, now);
         }

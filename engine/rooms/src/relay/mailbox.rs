@@ -8,26 +8,21 @@ use super::admission::RoomId;
 #[derive(Debug)]
 pub struct Mailbox {
     pub inbox: InboxId,
-    tasks: Mutex<Vec<Task>>,
-}
-
-#[derive(Debug)]
-pub enum Task {
-    /// The directory has dropped this room, to which nobody is connected.
-    Evict(RoomId),
+    /// The rooms that the directory has dropped. Nobody is connected to them.
+    evicted: Mutex<Vec<RoomId>>,
 }
 
 impl Mailbox {
     pub fn new(inbox: InboxId) -> Mailbox {
-        Mailbox { inbox, tasks: Mutex::default() }
+        Mailbox { inbox, evicted: Mutex::default() }
     }
 
-    pub fn post(&self, task: Task) {
-        self.tasks.lock().push(task);
+    pub fn evict(&self, room: RoomId) {
+        self.evicted.lock().push(room);
         self.inbox.wake();
     }
 
-    pub fn take(&self) -> Vec<Task> {
-        std::mem::take(&mut *self.tasks.lock())
+    pub fn take_evicted(&self) -> Vec<RoomId> {
+        std::mem::take(&mut *self.evicted.lock())
     }
 }

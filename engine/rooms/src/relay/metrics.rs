@@ -8,7 +8,8 @@ use super::handle::RelayHandle;
 impl RelayHandle {
     /// The relay's figures, under the names that `/metrics` has.
     pub fn metrics(&self) -> Vec<Metric> {
-        let (totals, usage, counts) = (self.0.directory().totals(), &self.0.usage, &self.0.counts);
+        let (totals, usage, counts) =
+            (self.0.directory.lock().totals(), &self.0.usage, &self.0.counts);
         let rooms =
             [("occupied", totals.rooms - totals.vacant_rooms), ("vacant", totals.vacant_rooms)];
         let bytes =

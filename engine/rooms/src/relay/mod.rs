@@ -137,6 +137,6 @@ impl Drop for Relay {
         self.threads.iter().for_each(|(inbox, _)| inbox.wake());
         // A worker that failed this late has printed its panic, and its players are closed anyway.
         self.threads.drain(..).for_each(|(_, thread)| drop(thread.join()));
-        self.shared.directory().clear();
+        self.shared.directory.lock().clear();
     }
 }

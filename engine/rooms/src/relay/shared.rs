@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use drumfire_core::MemoryAccount;
 use drumfire_core::{Limits, Monitor};
 use drumfire_proto::time::Time;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::config::RelayConfig;
 use super::counts::Counts;
@@ -24,7 +24,8 @@ pub struct Shared {
     pub finish_by: OnceLock<Time>,
     /// One for each worker.
     pub mailboxes: Arc<[Mailbox]>,
-    directory: Mutex<Directory>,
+    /// No message takes this lock, and no hook runs under it.
+    pub directory: Mutex<Directory>,
 }
 
 /// The bytes count toward `limits.memory` as received data, so the engine takes less as they grow.
@@ -59,11 +60,6 @@ impl Shared {
         Time::ZERO + self.monitor.time()
     }
 
-    /// No message takes this lock, and no hook runs under it.
-    pub fn directory(&self) -> MutexGuard<'_, Directory> {
-        self.directory.lock()
-    }
-
     /// The part of `limits.memory` for all members' backlogs.
     pub fn backlog_memory(&self) -> usize {
         self.limits.memory / 8
@@ -74,7 +70,7 @@ impl Shared {
     pub fn make_room_for_state(&self, weight: usize) -> bool {
         let memory = self.limits.memory;
         while self.usage.state.get() >= memory / 4 {
-            let mut directory = self.directory();
+            let mut directory = self.directory.lock();
             let fair_share = SMALL.max(memory / 32 / directory.len().max(1));
             if weight <= fair_share {
                 return true;

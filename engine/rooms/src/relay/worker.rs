@@ -22,7 +22,6 @@ use self::leaving::Ending;
 use self::turns::{Flow, Held};
 use super::admission::{Admission, RoomId};
 use super::delivery::{FanOut, Receiver, Source};
-use super::mailbox::Task;
 use super::room::Room;
 use super::shared::Shared;
 
@@ -148,7 +147,7 @@ impl Worker {
             match event {
                 Event::Message { player, channel, data, .. } => self.receive(player, channel, data),
                 Event::Connected { player, .. } => self.admit(player),
-                Event::JoinFailed { player, .. } => self.shared.directory().cancel(player),
+                Event::JoinFailed { player, .. } => self.shared.directory.lock().cancel(player),
                 Event::Idle { player, idle, .. } => {
                     self.members.entry(player).and_modify(|member| member.is_idle = idle);
                     idle_changes.push(player);
@@ -163,7 +162,7 @@ impl Worker {
         }
         // Once a frame, since each change can cost a notice to the whole room.
         idle_changes.into_iter().for_each(|player| self.update_idle(player));
-        for Task::Evict(room) in self.shared.mailboxes[self.number].take() {
+        for room in self.shared.mailboxes[self.number].take_evicted() {
             self.drop_room(room);
         }
         self.pass_on_held();

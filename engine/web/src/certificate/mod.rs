@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{PrivatePkcs8KeyDer, ServerName};
@@ -65,7 +65,7 @@ impl Certificates {
 
     /// Whether the files' certificate names this host.
     pub fn are_for(&self, host: &str) -> bool {
-        let current = self.lock().current.clone();
+        let current = self.state.lock().current.clone();
         let names = || {
             let certificate = ParsedCertificate::try_from(current.cert.first()?).ok()?;
             rustls::client::verify_server_name(&certificate, &ServerName::try_from(host).ok()?).ok()
@@ -75,7 +75,7 @@ impl Certificates {
 
     /// The SHA-256 of the own certificate and of the next, in hexadecimal.
     pub fn hashes(&self) -> Vec<String> {
-        let state = self.lock();
+        let state = self.state.lock();
         let own = state.next.iter().flat_map(|(next, _)| [&state.current, next]);
         own.map(|it| base16ct::lower::encode_string(digest(&SHA256, &it.cert[0]).as_ref()))
             .collect()
@@ -98,7 +98,7 @@ impl Certificates {
             Some((chain, key)) => self.reload(chain, key, now),
             None => self.renew(now),
         };
-        let (fault, mut state) = (outcome.err(), self.lock());
+        let (fault, mut state) = (outcome.err(), self.state.lock());
         if let Some(fault) = fault.as_ref().filter(|_| fault != state.fault) {
             tracing::error!("keeping the old certificate: {fault}");
         }
@@ -113,7 +113,7 @@ impl Certificates {
     fn reload(&self, chain: &Path, key: &Path, now: SystemTime) -> Result<(), Fault> {
         let new = read(chain, key, &provider())?;
         let ((health, problem), (present, _)) =
-            (judge(&new, now), judge(&self.lock().current, now));
+            (judge(&new, now), judge(&self.state.lock().current, now));
         if health < present {
             return Err(Fault::new(
                 "web.certificate_file",
@@ -125,7 +125,7 @@ impl Certificates {
     }
 
     fn renew(&self, now: SystemTime) -> Result<(), Fault> {
-        let Some((next, made)) = self.lock().next.clone() else { return Ok(()) };
+        let Some((next, made)) = self.state.lock().next.clone() else { return Ok(()) };
         if (made - MARGIN / 2..made + TURN).contains(&now) {
             return Ok(());
         }
@@ -133,24 +133,20 @@ impl Certificates {
         let is_on_time = (made + TURN..made + TURN + MARGIN / 2).contains(&now);
         let (current, next) = (if is_on_time { next } else { make(now)? }, make(now)?);
         self.replace(current);
-        self.lock().next = Some((next, now));
+        self.state.lock().next = Some((next, now));
         Ok(())
     }
 
     fn replace(&self, new: Arc<CertifiedKey>) {
-        if std::mem::replace(&mut self.lock().current, new.clone()).cert != new.cert {
+        if std::mem::replace(&mut self.state.lock().current, new.clone()).cert != new.cert {
             tracing::info!("the gateway has a new certificate");
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
     }
 }
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        Some(self.lock().current.clone())
+        Some(self.state.lock().current.clone())
     }
 }
 
@@ -199,7 +195,8 @@ mod tests {
         for now in (1..=124).map(|quarter| began + day * quarter / 4) {
             let before = certificates.hashes();
             certificates.refresh(now);
-            let (after, current) = (certificates.hashes(), certificates.lock().current.clone());
+            let (after, current) =
+                (certificates.hashes(), certificates.state.lock().current.clone());
             assert!(after.len() == 2 && before.contains(&after[0]));
             renewals += usize::from(after != before);
             assert!(is_valid(&current, now - day) && is_valid(&current, now + day));
@@ -254,9 +251,9 @@ mod tests {
             Certificates::new(Some((folder.path().join("chain"), folder.path().join("key"))))
                 .unwrap();
         let at = |now| {
-            let before = certificates.lock().current.cert.clone();
+            let before = certificates.state.lock().current.cert.clone();
             certificates.refresh(now);
-            let state = certificates.lock();
+            let state = certificates.state.lock();
             (state.current.cert != before, format!("{:?} {:?}", state.fault, state.warning))
         };
         let (spring, day) =
@@ -286,7 +283,7 @@ mod tests {
         let (certificates, day) = (Certificates::new(None).unwrap(), Duration::from_secs(DAY));
         for now in [SystemTime::now() + 30 * day, SystemTime::now() - 400 * day] {
             certificates.refresh(now);
-            assert!(is_valid(&certificates.lock().current, now));
+            assert!(is_valid(&certificates.state.lock().current, now));
         }
     }
 }

@@ -38,7 +38,7 @@ impl Shard {
     #[cold]
     fn take_orders(&mut self) {
         let ShardContext { shared, operator: view, index, .. } = &mut self.context;
-        let mut orders = shared.flags.operator.orders();
+        let mut orders = shared.flags.operator.orders.lock();
         let news: Vec<_> = orders.news.iter().filter(|it| it.0 > view.last_news).cloned().collect();
         let listings: Vec<_> = orders.listings.extract_if(.., |it| it.shard == *index).collect();
         let bans_have_changed = view.ban_changes != orders.ban_changes;

@@ -24,7 +24,7 @@ pub use self::views::{PAGE_BYTES, Summary};
 use super::admission::{Admission, Identity, RoomId};
 use super::config::RelayConfig;
 use super::counts::Denied;
-use super::mailbox::{Mailbox, Task};
+use super::mailbox::Mailbox;
 use crate::{Denial, MemberId, RoomLimit, Secret};
 
 /// A page or a quick join looks at no more rooms than this.
@@ -125,7 +125,7 @@ impl Directory {
     fn evict(&mut self, id: RoomId) {
         let entry = &self.rooms[&id];
         entry.blueprint.state.set(0);
-        self.mailboxes[entry.worker].post(Task::Evict(id));
+        self.mailboxes[entry.worker].evict(id);
         self.evictions += 1;
         self.remove(id);
     }

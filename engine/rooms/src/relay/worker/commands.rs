@@ -126,7 +126,7 @@ impl Call<'_> {
                 // A ticket that names a room opens no other, and that one is not listed.
                 let page = match self.invited {
                     true => Page::default(),
-                    false => self.shared.directory().page((&query).into()),
+                    false => self.shared.directory.lock().page((&query).into()),
                 };
                 let page = (&Notice::Page { command: self.number, page }, Kind::Reply);
                 self.room.notify(self.fan_out, Selection::only(caller), page, Some(self.source));
@@ -138,17 +138,17 @@ impl Call<'_> {
             Command::Ban(target) => return self.expel(target, true).map(Some),
             Command::Lock(locked) => {
                 self.room.locked = locked;
-                self.shared.directory().set_locked(self.room_id, locked);
+                self.shared.directory.lock().set_locked(self.room_id, locked);
                 self.announce(&Notice::Locked(locked));
             }
             Command::HandOver(target) => self.hand_over(target)?,
             Command::SetCapacity(capacity) => {
-                let capacity = self.shared.directory().set_capacity(self.room_id, capacity)?;
+                let capacity = self.shared.directory.lock().set_capacity(self.room_id, capacity)?;
                 self.room.blueprint.options.capacity = capacity;
                 self.announce(&self.room.configuration());
             }
             Command::SetListed(listed) => {
-                self.shared.directory().set_listed(self.room_id, listed)?;
+                self.shared.directory.lock().set_listed(self.room_id, listed)?;
                 self.room.blueprint.options.listed = listed;
                 self.announce(&self.room.configuration());
             }
@@ -177,7 +177,7 @@ impl Call<'_> {
             self.room.store.check((name, value), self.source.id, limits, server_has_room)?;
         }
         if let (true, Key::Property(name)) = (is_listed, &name.1) {
-            self.shared.directory().set_property(self.room_id, name, value.as_deref());
+            self.shared.directory.lock().set_property(self.room_id, name, value.as_deref());
         }
         self.room.write(self.fan_out, (name, value), self.source);
         Ok(())
@@ -204,7 +204,7 @@ impl Call<'_> {
             self.room.rightful_host = target;
         }
         self.room.host = target;
-        self.room.report(&mut self.shared.directory(), self.room_id, target);
+        self.room.report(&mut self.shared.directory.lock(), self.room_id, target);
         self.announce(&Notice::host(target));
         Ok(())
     }
@@ -219,7 +219,7 @@ impl Call<'_> {
         if !bans {
             return Ok((target, Dismissal::Kicked, Departure::Kicked));
         }
-        self.shared.directory().ban(self.room_id, slot.identity)?;
+        self.shared.directory.lock().ban(self.room_id, slot.identity)?;
         Ok((target, Dismissal::Banned, Departure::Banned))
     }
 }

@@ -14,7 +14,7 @@ use crate::{Dismissal, MemberId, Secret};
 impl Worker {
     pub(super) fn admit(&mut self, player: PlayerId) {
         // Only the relay accepts players, and it reserves a slot first.
-        let Some(admission) = self.shared.directory().collect(player) else { return };
+        let Some(admission) = self.shared.directory.lock().collect(player) else { return };
         let member = Membership {
             room: admission.room,
             source: Source::new(nobody(), self.shared.usage.backlogs.part()),
@@ -64,10 +64,10 @@ impl Worker {
     fn enter(&mut self, player: PlayerId, mut admission: Admission) -> Result<(), Dismissal> {
         let mut outcome = self.take_place(player, &admission);
         if outcome.is_err() && admission.applicant.asked.mode == Mode::Quick {
-            let redirected = self.shared.directory().redirect(&mut admission, self.number);
+            let redirected = self.shared.directory.lock().redirect(&mut admission, self.number);
             outcome = redirected.and_then(|()| self.take_place(player, &admission));
         }
-        let mut directory = self.shared.directory();
+        let mut directory = self.shared.directory.lock();
         // Under one lock, so that no join sees the player counted both ways.
         if let Ok(id) = outcome {
             self.rooms[&admission.room].report(&mut directory, admission.room, id);
@@ -94,9 +94,9 @@ impl Worker {
         if held.is_none() {
             kept.ok_or(Dismissal::PlaceGone)?;
             // The host may have acted since the slot was reserved.
-            self.shared.directory().check(admission.room, applicant, inherited.is_some())?;
+            self.shared.directory.lock().check(admission.room, applicant, inherited.is_some())?;
         }
-        let blueprint = self.shared.directory().open(admission.room);
+        let blueprint = self.shared.directory.lock().open(admission.room);
         let (fan_out, capacity) = (&mut self.fan_out, blueprint.options.capacity);
         let room = self.rooms.entry(admission.room).or_insert_with(|| Room::new(blueprint));
         if room.blueprint.options.capacity != capacity {

@@ -177,7 +177,7 @@ impl Worker {
         if room.elect_host() {
             room.announce(&mut self.fan_out, &Notice::host(room.host), None);
         }
-        room.report(&mut self.shared.directory(), room_id, changed);
+        room.report(&mut self.shared.directory.lock(), room_id, changed);
     }
 
     /// Frees the slot of a member who has no connection.
@@ -190,7 +190,7 @@ impl Worker {
         let room = self.rooms.get_mut(&room_id).expect("a room stays while it has members");
         room.remove(&self.fan_out, id);
         room.elect_host();
-        room.report(&mut self.shared.directory(), room_id, id);
+        room.report(&mut self.shared.directory.lock(), room_id, id);
         let notice = Notice::Left { member: id, departure, host: room.host };
         room.notify(&mut self.fan_out, Selection::all_but(id), (&notice, kind), None);
         if room.slots.is_empty() {
@@ -206,7 +206,7 @@ impl Worker {
         let due = self.rooms.get_mut(&id).filter(|room| room.ends.is_some_and(|ends| ends <= now));
         let Some(room) = due else { return };
         room.ends = Some(now + AWAITED);
-        if self.shared.directory().close(id) {
+        if self.shared.directory.lock().close(id) {
             self.drop_room(id);
         }
     }
