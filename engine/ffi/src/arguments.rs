@@ -14,6 +14,12 @@ pub fn required<T>(name: &str, pointer: Option<T>) -> Result<T, Failure> {
     pointer.ok_or_else(|| Failure::argument(format_args!("{name} is null")))
 }
 
+/// Writes a call's result where the caller asked for it.
+pub fn put<T>(name: &str, out: Option<&mut MaybeUninit<T>>, value: T) -> Result<(), Failure> {
+    required(name, out)?.write(value);
+    Ok(())
+}
+
 /// Where a new handle goes. It is null until the call has worked.
 pub fn new_handle<'a, T>(
     name: &str,

@@ -11,7 +11,7 @@ use crate::config::{self, DrumfireConfig};
 use crate::events::{DrumfireEvent, Events};
 use crate::link::{DrumfireLink, DrumfirePath, report_client, report_path, report_silence};
 use crate::reason::{DrumfireReason, explain};
-use crate::status::{DrumfireStatus, Failure, call, free, lock};
+use crate::status::{DrumfireStatus, Outcome, call, free, lock};
 
 /// A connection to a server. It has a network thread of its own, so a game that is busy loading a
 /// level is not timed out.
@@ -22,11 +22,11 @@ struct State {
     client: Client,
 }
 
-fn with(
+fn with<T: Outcome>(
     client: Option<&DrumfireClient>,
-    act: impl FnOnce(&mut Client) -> Result<(), Failure>,
+    act: impl FnOnce(&mut Client) -> T,
 ) -> DrumfireStatus {
-    call(|| act(&mut lock(&required("client", client)?.0)?.client))
+    call(|| act(&mut lock(&required("client", client)?.0)?.client).into_result())
 }
 
 /// Connects to "HOST:PORT", and blocks until the server has let the player in or the attempt has
@@ -117,10 +117,7 @@ pub unsafe extern "C" fn drumfire_client_send(
 /// Sends what has been queued. Call it once a tick.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_client_flush(client: Option<&DrumfireClient>) -> DrumfireStatus {
-    with(client, |client| {
-        client.flush();
-        Ok(())
-    })
+    with(client, Client::flush)
 }
 
 /// Flushes and begins to close, without waiting; DISCONNECTED follows once the reliable data has

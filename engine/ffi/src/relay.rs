@@ -9,7 +9,7 @@ use std::time::Duration;
 use drumfire::rooms::{Command, Key, Origin, Relay, RelayHooks, Scope};
 use drumfire::{Channel, Join, Server};
 
-use crate::arguments::{new_handle, required, string};
+use crate::arguments::{new_handle, put, required, string};
 use crate::config::{self, DrumfireConfig};
 use crate::events::start;
 use crate::hosting::Hosting;
@@ -232,10 +232,7 @@ pub extern "C" fn drumfire_relay_metrics_port(
     relay: Option<&DrumfireRelay>,
     port: Option<&mut MaybeUninit<u32>>,
 ) -> DrumfireStatus {
-    with(relay, |state| {
-        required("port", port)?.write(state.hosting.metrics_port().into());
-        Ok(())
-    })
+    with(relay, |state| put("port", port, state.hosting.metrics_port().into()))
 }
 
 /// Frees a relay, which may be null. It passes on what it holds, and then blocks as
@@ -265,11 +262,7 @@ pub extern "C" fn drumfire_relay_info(
     relay: Option<&DrumfireRelay>,
     info: Option<&mut MaybeUninit<DrumfireServerInfo>>,
 ) -> DrumfireStatus {
-    with(relay, |State { server, .. }| {
-        let (port, public_key) = (server.local_addr().port().into(), c_text(server.public_key()));
-        required("info", info)?.write(DrumfireServerInfo { port, public_key });
-        Ok(())
-    })
+    with(relay, |State { server, .. }| put("info", info, DrumfireServerInfo::of(server)))
 }
 
 /// Sends the first 255 bytes of the text to every member, as ANNOUNCEMENT.

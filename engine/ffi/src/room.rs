@@ -16,7 +16,7 @@ use crate::reason::{DrumfireReason, explain};
 use crate::room_detail::DrumfireRoomDetail;
 use crate::room_events::{DrumfireRoomEvent, convert};
 use crate::room_request::DrumfireRoomRequest;
-use crate::status::{DrumfireStatus, Failure, call, free, lock};
+use crate::status::{DrumfireStatus, Failure, Outcome, call, free, lock};
 use crate::text::c_text;
 
 /// As the target of a send: every member but the sender.
@@ -66,11 +66,11 @@ impl State {
     }
 }
 
-pub fn with(
+pub fn with<T: Outcome>(
     room: Option<&DrumfireRoom>,
-    act: impl FnOnce(&mut RoomClient) -> Result<(), Failure>,
+    act: impl FnOnce(&mut RoomClient) -> T,
 ) -> DrumfireStatus {
-    call(|| act(&mut lock(&required("room", room)?.0)?.client))
+    call(|| act(&mut lock(&required("room", room)?.0)?.client).into_result())
 }
 
 /// Connects as drumfire_client_connect does, and blocks until the player is in the room, which is
@@ -239,19 +239,13 @@ pub unsafe extern "C" fn drumfire_room_send(
 /// Sends what has been queued. Call it once a tick.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_room_flush(room: Option<&DrumfireRoom>) -> DrumfireStatus {
-    with(room, |room| {
-        room.flush();
-        Ok(())
-    })
+    with(room, RoomClient::flush)
 }
 
 /// Flushes and leaves, without waiting. DISCONNECTED follows.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_room_leave(room: Option<&DrumfireRoom>) -> DrumfireStatus {
-    with(room, |room| {
-        room.leave();
-        Ok(())
-    })
+    with(room, RoomClient::leave)
 }
 
 /// The room's name, size and host.

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use drumfire::rooms::{Command, Key, MemberId, Owner, Query, Scope, To};
 
-use crate::arguments::{self, array, narrow, required, string};
+use crate::arguments::{self, array, narrow, put, required, string};
 use crate::events::start;
 use crate::room::{DRUMFIRE_HOST, DrumfireRoom, with};
 use crate::room_request::{self, DrumfireProperty};
@@ -176,10 +176,7 @@ pub extern "C" fn drumfire_room_is_listed(
     room: Option<&DrumfireRoom>,
     listed: Option<&mut MaybeUninit<bool>>,
 ) -> DrumfireStatus {
-    with(room, |client| {
-        required("listed", listed)?.write(client.room().is_listed());
-        Ok(())
-    })
+    with(room, |client| put("listed", listed, client.room().is_listed()))
 }
 
 /// An entry as of the last poll, named as for drumfire_room_set. `owner` is a member, 0 for the
@@ -202,13 +199,7 @@ pub unsafe extern "C" fn drumfire_room_get(
         let found = client.room().get(owner, unsafe { key(name, retained) }?);
         let (version, value, by) = found
             .map_or((0, &[][..], 0), |entry| (entry.version, &entry.value, entry.by.to_bits()));
-        required("entry", entry)?.write(DrumfireEntry {
-            version,
-            data: start(value),
-            size: value.len(),
-            by,
-        });
-        Ok(())
+        put("entry", entry, DrumfireEntry { version, data: start(value), size: value.len(), by })
     })
 }
 

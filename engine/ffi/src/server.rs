@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
-use drumfire::{KeptSlot, Message, PlayerId, Server};
+use drumfire::{KeptSlot, Message, PlayerId, Sender, Server};
 
-use crate::arguments::{Loan, array, message, new_handle, required, string};
+use crate::arguments::{Loan, array, message, new_handle, put, required, string};
 use crate::config::{self, DrumfireConfig};
 use crate::events::{DrumfireEvent, Events};
 use crate::hosting::Hosting;
 use crate::link::{DrumfireLink, DrumfirePath, micros, report, report_path, report_silence};
-use crate::status::{DrumfireStatus, Failure, call, free};
+use crate::status::{DrumfireStatus, Failure, Outcome, call, free};
 use crate::text::c_text;
 use crate::turns::Turns;
 
@@ -37,11 +37,37 @@ pub struct State {
     pub hosting: Hosting,
 }
 
-pub fn with(
+pub fn with<T: Outcome>(
     server: Option<&DrumfireServer>,
-    act: impl FnOnce(&mut State) -> Result<(), Failure>,
+    act: impl FnOnce(&mut State) -> T,
 ) -> DrumfireStatus {
-    call(|| act(&mut *required("server", server)?.0.take()?))
+    call(|| act(&mut *required("server", server)?.0.take()?).into_result())
+}
+
+/// Ends a player's connection in one of the ways that tell them a code and a text.
+///
+/// # Safety
+/// The header's rule for text.
+pub unsafe fn end_player(
+    server: Option<&DrumfireServer>,
+    player: u64,
+    code: u32,
+    text: *const c_char,
+    end: fn(&mut Sender, PlayerId, u32, &str),
+) -> DrumfireStatus {
+    with(server, |state| {
+        // SAFETY: the caller vouches for it.
+        let text = unsafe { string("text", text) }?;
+        end(state.server.sender(), PlayerId::from_bits(player), code, text);
+        Ok(())
+    })
+}
+
+impl DrumfireServerInfo {
+    pub fn of(server: &Server) -> DrumfireServerInfo {
+        let (port, public_key) = (server.local_addr().port().into(), c_text(server.public_key()));
+        DrumfireServerInfo { port, public_key }
+    }
 }
 
 impl State {
@@ -136,10 +162,7 @@ pub extern "C" fn drumfire_server_metrics_port(
     server: Option<&DrumfireServer>,
     port: Option<&mut MaybeUninit<u32>>,
 ) -> DrumfireStatus {
-    with(server, |state| {
-        required("port", port)?.write(state.hosting.metrics_port().into());
-        Ok(())
-    })
+    with(server, |state| put("port", port, state.hosting.metrics_port().into()))
 }
 
 /// The microseconds since the server started, by which clients estimate its time and its tick.
@@ -148,10 +171,7 @@ pub extern "C" fn drumfire_server_time(
     server: Option<&DrumfireServer>,
     time_us: Option<&mut MaybeUninit<u64>>,
 ) -> DrumfireStatus {
-    with(server, |state| {
-        required("time_us", time_us)?.write(micros(state.server.time()));
-        Ok(())
-    })
+    with(server, |state| put("time_us", time_us, micros(state.server.time())))
 }
 
 /// Frees a server, which may be null. This closes every player, blocks while their reliable data
@@ -167,11 +187,7 @@ pub extern "C" fn drumfire_server_info(
     server: Option<&DrumfireServer>,
     info: Option<&mut MaybeUninit<DrumfireServerInfo>>,
 ) -> DrumfireStatus {
-    with(server, |State { server, .. }| {
-        let (port, public_key) = (server.local_addr().port().into(), c_text(server.public_key()));
-        required("info", info)?.write(DrumfireServerInfo { port, public_key });
-        Ok(())
-    })
+    with(server, |State { server, .. }| put("info", info, DrumfireServerInfo::of(server)))
 }
 
 /// Lends all that has happened since the last poll, sorted, until the next poll or the free. If
@@ -262,10 +278,7 @@ pub unsafe extern "C" fn drumfire_server_broadcast(
 /// Sends what has been queued, with every accept, reject and close. Call it once a tick.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_server_flush(server: Option<&DrumfireServer>) -> DrumfireStatus {
-    with(server, |state| {
-        state.server.flush();
-        Ok(())
-    })
+    with(server, |state| state.server.flush())
 }
 
 /// Lets in a player who is JOINING. It does nothing for any other.
@@ -274,10 +287,7 @@ pub extern "C" fn drumfire_server_accept(
     server: Option<&DrumfireServer>,
     player: u64,
 ) -> DrumfireStatus {
-    with(server, |state| {
-        state.server.sender().accept(PlayerId::from_bits(player));
-        Ok(())
-    })
+    with(server, |state| state.server.sender().accept(PlayerId::from_bits(player)))
 }
 
 /// Names a player's account for bans, listings and the log, for a game that checks accounts by itself.
@@ -288,10 +298,7 @@ pub extern "C" fn drumfire_server_set_account(
     player: u64,
     account: u64,
 ) -> DrumfireStatus {
-    with(server, |state| {
-        state.server.sender().set_account(PlayerId::from_bits(player), account);
-        Ok(())
-    })
+    with(server, |state| state.server.sender().set_account(PlayerId::from_bits(player), account))
 }
 
 /// Turns down a player who is JOINING. They are told the code and the first 255 bytes of the text.
@@ -302,12 +309,8 @@ pub unsafe extern "C" fn drumfire_server_reject(
     code: u32,
     text: *const c_char,
 ) -> DrumfireStatus {
-    with(server, |state| {
-        // SAFETY: the header's rule for text.
-        let text = unsafe { string("text", text) }?;
-        state.server.sender().reject(PlayerId::from_bits(player), code, text);
-        Ok(())
-    })
+    // SAFETY: the header's rule for text.
+    unsafe { end_player(server, player, code, text, Sender::reject) }
 }
 
 /// Closes a player's connection, once the reliable data sent to them has arrived. They are told the
@@ -319,21 +322,14 @@ pub unsafe extern "C" fn drumfire_server_close(
     code: u32,
     text: *const c_char,
 ) -> DrumfireStatus {
-    with(server, |state| {
-        // SAFETY: the header's rule for text.
-        let text = unsafe { string("text", text) }?;
-        state.server.sender().close(PlayerId::from_bits(player), code, text);
-        Ok(())
-    })
+    // SAFETY: the header's rule for text.
+    unsafe { end_player(server, player, code, text, Sender::close) }
 }
 
 /// Refuses all further joins. Those who are playing go on, and get a DRAINING event.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_server_drain(server: Option<&DrumfireServer>) -> DrumfireStatus {
-    with(server, |state| {
-        state.server.drain();
-        Ok(())
-    })
+    with(server, |state| state.server.drain())
 }
 
 /// The state of the link to a player. `tick_us` is the tick that `sendable` is for.

@@ -3,10 +3,10 @@
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
-use drumfire::{Limit, PlayerId};
+use drumfire::{Limit, PlayerId, Sender};
 
-use crate::arguments::{required, string};
-use crate::server::{DrumfireServer, with};
+use crate::arguments::put;
+use crate::server::{DrumfireServer, end_player, with};
 use crate::status::DrumfireStatus;
 
 /// What made a send return FULL.
@@ -28,12 +28,12 @@ pub extern "C" fn drumfire_server_limit_met(
     limit: Option<&mut MaybeUninit<DrumfireLimit>>,
 ) -> DrumfireStatus {
     with(server, |state| {
-        required("limit", limit)?.write(match state.server.sender().limit_met() {
+        let met = match state.server.sender().limit_met() {
             None => DrumfireLimit::None,
             Some(Limit::ServerMemory) => DrumfireLimit::ServerMemory,
             Some(_) => DrumfireLimit::ChannelBudget,
-        });
-        Ok(())
+        };
+        put("limit", limit, met)
     })
 }
 
@@ -44,10 +44,7 @@ pub extern "C" fn drumfire_server_pause(
     server: Option<&DrumfireServer>,
     player: u64,
 ) -> DrumfireStatus {
-    with(server, |state| {
-        state.server.sender().pause(PlayerId::from_bits(player));
-        Ok(())
-    })
+    with(server, |state| state.server.sender().pause(PlayerId::from_bits(player)))
 }
 
 /// Undoes drumfire_server_pause, from the flush on.
@@ -56,10 +53,7 @@ pub extern "C" fn drumfire_server_resume(
     server: Option<&DrumfireServer>,
     player: u64,
 ) -> DrumfireStatus {
-    with(server, |state| {
-        state.server.sender().resume(PlayerId::from_bits(player));
-        Ok(())
-    })
+    with(server, |state| state.server.sender().resume(PlayerId::from_bits(player)))
 }
 
 /// Like drumfire_server_close, but what is queued for the player is dropped. It also cuts short a
@@ -71,12 +65,8 @@ pub unsafe extern "C" fn drumfire_server_abort(
     code: u32,
     text: *const c_char,
 ) -> DrumfireStatus {
-    with(server, |state| {
-        // SAFETY: the header's rule for text.
-        let text = unsafe { string("text", text) }?;
-        state.server.sender().abort(PlayerId::from_bits(player), code, text);
-        Ok(())
-    })
+    // SAFETY: the header's rule for text.
+    unsafe { end_player(server, player, code, text, Sender::abort) }
 }
 
 /// Drains, and takes no more messages from any player. When it returns, the next poll has their last
@@ -85,18 +75,12 @@ pub unsafe extern "C" fn drumfire_server_abort(
 pub extern "C" fn drumfire_server_stop_receiving(
     server: Option<&DrumfireServer>,
 ) -> DrumfireStatus {
-    with(server, |state| {
-        state.server.stop_receiving();
-        Ok(())
-    })
+    with(server, |state| state.server.stop_receiving())
 }
 
 /// Flushes, stops receiving and begins to close every player, without waiting. Polls then lend the
 /// last messages, receipts and disconnections, and after those return STOPPED.
 #[unsafe(no_mangle)]
 pub extern "C" fn drumfire_server_shutdown(server: Option<&DrumfireServer>) -> DrumfireStatus {
-    with(server, |state| {
-        state.server.shutdown();
-        Ok(())
-    })
+    with(server, |state| state.server.shutdown())
 }

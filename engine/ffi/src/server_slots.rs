@@ -44,8 +44,5 @@ pub extern "C" fn drumfire_server_release_slot(
     server: Option<&DrumfireServer>,
     slot: u64,
 ) -> DrumfireStatus {
-    with(server, |state| {
-        state.slots.remove(&slot);
-        Ok(())
-    })
+    with(server, |state| drop(state.slots.remove(&slot)))
 }

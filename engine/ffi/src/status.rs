@@ -103,6 +103,23 @@ impl From<Error> for Failure {
     }
 }
 
+/// What the body of an exported function returns: a result, or nothing if it cannot fail.
+pub trait Outcome {
+    fn into_result(self) -> Result<(), Failure>;
+}
+
+impl Outcome for () {
+    fn into_result(self) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+impl Outcome for Result<(), Failure> {
+    fn into_result(self) -> Result<(), Failure> {
+        self
+    }
+}
+
 /// Runs the body of an exported function.
 pub fn call(body: impl FnOnce() -> Result<(), Failure>) -> DrumfireStatus {
     let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| Err(bug(&*panic)));

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use drumfire::{Ticket, TicketKey};
 
-use crate::arguments::{array, parse, required, string};
+use crate::arguments::{array, parse, put, string};
 use crate::status::{DrumfireStatus, Failure, call};
 use crate::text::c_text;
 
@@ -40,7 +40,6 @@ pub unsafe extern "C" fn drumfire_ticket_mint(
         let expires = SystemTime::now() + Duration::from_secs(lifetime_seconds.into());
         let ticket = Ticket::new(account, audience, expires).with_room(room).with_data(data);
         let minted = parse::<TicketKey>(key)?.mint(&ticket).map_err(Failure::argument)?;
-        required("pass", pass)?.write(DrumfirePass { text: c_text(minted.reveal()) });
-        Ok(())
+        put("pass", pass, DrumfirePass { text: c_text(minted.reveal()) })
     })
 }
