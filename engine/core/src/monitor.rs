@@ -68,11 +68,10 @@ impl Monitor {
             let (name, value) = (counter.name(), stats.counters[counter]);
             match name.strip_prefix("dropped_") {
                 Some(cause) => drops.push((cause, value)),
-                None => metrics.push(Metric::counter(
-                    format!("drumfire_{name}_total"),
-                    counter.help(),
-                    value,
-                )),
+                None => {
+                    let name = format!("drumfire_{name}_total");
+                    metrics.push(Metric::counter(name, counter.help(), value));
+                }
             }
         }
         let busy = stats.stages().map(|(name, busy, _)| (name.into(), busy.as_secs_f64()));
@@ -105,11 +104,8 @@ impl Monitor {
             ),
         ]);
         for ((_, name, help), micros) in Timing::ALL.iter().zip(&stats.timings) {
-            metrics.push(Metric::histogram(
-                format!("drumfire_{name}_seconds"),
-                help,
-                in_buckets(micros),
-            ));
+            let name = format!("drumfire_{name}_seconds");
+            metrics.push(Metric::histogram(name, help, in_buckets(micros)));
         }
         metrics
             .extend(self.0.tunnels.gateway.get().into_iter().flat_map(|gateway| gateway.metrics()));

@@ -141,21 +141,13 @@ impl WebConfig {
 
     /// Holds each number to the range of its setting.
     pub(crate) fn check(&self) -> Result<(), Fault> {
-        match (
-            self.settings.out_of_range(),
-            &self.settings.certificate_file,
-            &self.settings.key_file,
-        ) {
-            (Some(entry), ..) => Err(Fault::new(
-                entry.key,
-                format!("must be {}; not {}", entry.allowed, entry.value),
-            )),
-            (_, Some(_), None) => {
-                Err(Fault::new("web.certificate_file", "needs web.key_file".into()))
-            }
-            (_, None, Some(_)) => {
-                Err(Fault::new("web.key_file", "needs web.certificate_file".into()))
-            }
+        if let Some(entry) = self.settings.out_of_range() {
+            let problem = format!("must be {}; not {}", entry.allowed, entry.value);
+            return Err(Fault::new(entry.key, problem));
+        }
+        match (&self.settings.certificate_file, &self.settings.key_file) {
+            (Some(_), None) => Err(Fault::new("web.certificate_file", "needs web.key_file".into())),
+            (None, Some(_)) => Err(Fault::new("web.key_file", "needs web.certificate_file".into())),
             _ => Ok(()),
         }
     }

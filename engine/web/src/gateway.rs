@@ -74,10 +74,8 @@ impl Gateway {
                 && address.port() == server.local_addr().port();
             let hint = "; WebTransport needs a UDP port other than the game's";
             let hint = if is_games { hint } else { "" };
-            io::Error::new(
-                cause.kind(),
-                format!("cannot take browsers on {address}: {cause}{hint}"),
-            )
+            let message = format!("cannot take browsers on {address}: {cause}{hint}");
+            io::Error::new(cause.kind(), message)
         })?;
         let address = tcp.local_addr()?;
         let threads = config.settings.threads;

@@ -47,11 +47,7 @@ pub async fn answer(
         let is_proxied = shared.site.proxies.carried(peer.ip(), headers);
         shared.site.origins.note_own(&host);
         let json = describe(shared, &Arrival { host: &host, local, is_proxied });
-        let response = with(
-            Response::new(Body::Memory(json.into())),
-            header::CONTENT_TYPE,
-            "application/json",
-        );
+        let response = typed(Body::Memory(json.into()), "application/json");
         with(response, header::CACHE_CONTROL, "no-store")
     } else {
         file(shared, request).await
@@ -74,12 +70,7 @@ async fn file(shared: &Shared, request: &Request) -> Response {
         }
         Found::File { body, content_type, version } => {
             let tag = format!("\"{version}\"").parse().expect("a version is a valid tag");
-            let mut response = part_of(
-                with(Response::new(body), header::CONTENT_TYPE, content_type),
-                &tag,
-                request.headers(),
-            )
-            .await;
+            let mut response = part_of(typed(body, content_type), &tag, request.headers()).await;
             response.headers_mut().typed_insert(tag);
             with(with(response, header::ACCEPT_RANGES, "bytes"), header::CACHE_CONTROL, "no-cache")
         }
@@ -109,11 +100,8 @@ async fn part_of(mut response: Response, tag: &ETag, headers: &HeaderMap) -> Res
         return text(StatusCode::SERVICE_UNAVAILABLE, "the file cannot be read now");
     }
     *response.status_mut() = StatusCode::PARTIAL_CONTENT;
-    with(
-        response,
-        header::CONTENT_RANGE,
-        format!("bytes {}-{}/{length}", range.start, range.end - 1),
-    )
+    let sent = format!("bytes {}-{}/{length}", range.start, range.end - 1);
+    with(response, header::CONTENT_RANGE, sent)
 }
 
 /// `None` for several ranges or a senseless one, which get the whole file.
@@ -128,9 +116,14 @@ fn one_range(asked: &headers::Range, length: u64) -> Option<Range<u64>> {
 }
 
 pub fn text(status: StatusCode, words: &str) -> Response {
-    let mut response = Response::new(Body::Memory(format!("{words}\n").into()));
+    let body = Body::Memory(format!("{words}\n").into());
+    let mut response = typed(body, "text/plain; charset=utf-8");
     *response.status_mut() = status;
-    with(response, header::CONTENT_TYPE, "text/plain; charset=utf-8")
+    response
+}
+
+fn typed(body: Body, content_type: impl TryInto<HeaderValue>) -> Response {
+    with(Response::new(body), header::CONTENT_TYPE, content_type)
 }
 
 fn with(mut response: Response, name: HeaderName, value: impl TryInto<HeaderValue>) -> Response {

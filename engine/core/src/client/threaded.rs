@@ -195,11 +195,8 @@ impl Core {
         let server = self.paths.server();
         while self.batch.len() < limit && self.client.transmit_to(server, now, &mut self.batch) {}
         if self.batch.len() > before {
-            self.paths.copy_newest(
-                &self.batch,
-                now,
-                &mut self.client.session.connection.thread.counters,
-            );
+            let counters = &mut self.client.session.connection.thread.counters;
+            self.paths.copy_newest(&self.batch, now, counters);
         }
         self.batch.len() >= limit
     }

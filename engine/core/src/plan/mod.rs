@@ -89,11 +89,8 @@ impl ThreadPlan {
 impl Plan {
     /// The plan of a server that finds no other on its CPUs.
     pub fn new(config: &Config, machine: &Machine) -> Result<Plan, ConfigError> {
-        Plan::arrange(
-            config,
-            machine,
-            RuntimeSettings::of(config).shared_cores.unwrap_or(machine.shared),
-        )
+        let shared = RuntimeSettings::of(config).shared_cores.unwrap_or(machine.shared);
+        Plan::arrange(config, machine, shared)
     }
 
     /// The plan of a server that is starting, and the locks, under `root`, that keep other servers
@@ -165,13 +162,8 @@ impl Plan {
             let last = &cores[cores.len() - hot..];
             threads.iter_mut().zip(last).for_each(|(thread, core)| thread.cpu = Some(core.cpus[0]));
         }
-        Ok(Plan {
-            receivers,
-            shards,
-            senders,
-            spin: settings.spin && machine.quota.is_none(),
-            threads,
-        })
+        let spin = settings.spin && machine.quota.is_none();
+        Ok(Plan { receivers, shards, senders, spin, threads })
     }
 
     /// Whether receive stages and shards pair up, one count being a multiple of the other. The kernel
@@ -231,10 +223,8 @@ fn check_named_cores(settings: &RuntimeSettings, machine: &Machine) -> Result<bo
     ];
     for (key, cores) in lists {
         if let Some(core) = cores.iter().find(|core| !allowed.contains(core)) {
-            return Err(unusable(
-                key,
-                format!("CPU {core} is not among those allowed, {allowed:?}"),
-            ));
+            let problem = format!("CPU {core} is not among those allowed, {allowed:?}");
+            return Err(unusable(key, problem));
         }
     }
     Ok(lists.iter().any(|(_, cores)| !cores.is_empty()))

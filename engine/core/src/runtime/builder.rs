@@ -29,12 +29,12 @@ use super::queue::Queue;
 use super::receive::Receive;
 use super::send::Transmit;
 use super::send_memory::SendMemory;
-use super::shard::Shard;
+use super::shard::{Shard, ShardLinks};
 use super::shared::{Flags, ServerShared, ShardPort};
 use super::tunnels::Tunnels;
 use super::waker::{Handoff, Waker};
 use crate::config::RuntimeSettings;
-use crate::plan::{Plan, Role};
+use crate::plan::{Plan, Role, ThreadPlan};
 use crate::runtime::stage_metrics::{MetricsRegistry, StageMetrics};
 use crate::{Config, ConfigError, PublicKey};
 
@@ -93,19 +93,13 @@ pub fn build_stages(
             Role::Shard(index) => {
                 let senders =
                     plan.senders_of(index).into_iter().map(|n| (n, waker(Role::Send(n)))).collect();
-                let links = super::shard::ShardLinks {
+                let links = ShardLinks {
                     senders,
                     controller: waker(Role::Control),
                     server_inbox: inbox.clone(),
                 };
-                Box::new(Shard::new(
-                    shared,
-                    index,
-                    listener_config.clone(),
-                    links,
-                    entropy.fork(),
-                    metrics.clone(),
-                ))
+                let (listener, entropy) = (listener_config.clone(), entropy.fork());
+                Box::new(Shard::new(shared, index, listener, links, entropy, metrics.clone()))
             }
             Role::Send(index) => {
                 let sink = sinks.next().expect("there is a sink for each send stage");
@@ -115,11 +109,8 @@ pub fn build_stages(
         };
         (stage, metrics)
     };
-    let thread_stages = plan
-        .threads
-        .iter()
-        .map(|thread| thread.roles.iter().map(|role| build(*role)).collect())
-        .collect();
+    let stages_of = |thread: &ThreadPlan| thread.roles.iter().map(|role| build(*role)).collect();
+    let thread_stages = plan.threads.iter().map(stages_of).collect();
     Ok((ServerParts { shared, inbox, parker, key: listener_config.key.public() }, thread_stages))
 }
 

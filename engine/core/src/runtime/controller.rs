@@ -42,12 +42,9 @@ impl Controller {
             controllers.resize_with(controllers.len().max(player.slot() + 1), || None);
             let slot = &mut controllers[player.slot()];
             slot.take_if(|known| known.0 != player);
-            let new = || {
-                Box::new((
-                    player,
-                    CongestionController::new(algorithm, now, &feedback, player.to_bits() ^ now.0),
-                ))
-            };
+            let seed = player.to_bits() ^ now.0;
+            let new =
+                || Box::new((player, CongestionController::new(algorithm, now, &feedback, seed)));
             let rate_update =
                 slot.get_or_insert_with(new).1.update(now, &feedback, &mut self.counters);
             reports.rate_updates.push((player, rate_update));

@@ -38,16 +38,14 @@ impl Transmit {
         sink: Box<dyn Sink>,
         metrics: Arc<StageMetrics>,
     ) -> Transmit {
-        let (writer, counters) = (FairWriter::new(sink), Counters::default());
-        let (retry, last_progress) = (FIRST_RETRY, Time::ZERO);
         Transmit {
             shared,
             index,
-            writer,
+            writer: FairWriter::new(sink),
             unfinished: None,
-            retry,
-            last_progress,
-            counters,
+            retry: FIRST_RETRY,
+            last_progress: Time::ZERO,
+            counters: Counters::default(),
             metrics,
         }
     }
@@ -91,11 +89,8 @@ impl Stage for Transmit {
         }
         // Never zero while it holds datagrams, which a server that is ending waits for.
         let holds = self.unfinished.is_some() || self.writer.holds_datagrams();
-        self.metrics.set_delay(if holds {
-            now - self.last_progress + self.retry
-        } else {
-            Duration::ZERO
-        });
+        let delay = if holds { now - self.last_progress + self.retry } else { Duration::ZERO };
+        self.metrics.set_delay(delay);
         self.retry = if progress { FIRST_RETRY } else { LAST_RETRY.min(2 * self.retry) };
         match self.unfinished {
             None if depth(self) > 0 => Next::NOW,

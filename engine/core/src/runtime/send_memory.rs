@@ -53,18 +53,23 @@ impl SendMemory {
         if used > limit / 16 * 15 { used - limit / 8 * 7 } else { 0 }
     }
 
-    pub fn charge(&self, reliable: bool, bytes: usize) {
-        self.used[usize::from(reliable)].add(bytes);
+    /// Takes unreliable and reliable bytes. A zero leaves its counter's cache line alone.
+    pub fn charge(&self, bytes: [usize; 2]) {
+        self.accounts(bytes).for_each(|(account, bytes)| account.add(bytes));
     }
 
-    pub fn refund(&self, reliable: bool, bytes: usize) {
-        self.used[usize::from(reliable)].subtract(bytes);
+    pub fn refund(&self, bytes: [usize; 2]) {
+        self.accounts(bytes).for_each(|(account, bytes)| account.subtract(bytes));
+    }
+
+    fn accounts(&self, bytes: [usize; 2]) -> impl Iterator<Item = (&MemoryAccount, usize)> {
+        self.used.iter().map(|account| &**account).zip(bytes).filter(|(_, bytes)| *bytes > 0)
     }
 
     /// Charges a large message until the last player's reference to it is dropped. If it is
     /// `shared`, [`find`](Self::find) finds it until then.
     pub fn hold(self: &Arc<Self>, reliable: bool, data: Bytes, shared: bool) -> Bytes {
-        self.charge(reliable, data.len());
+        self.used[usize::from(reliable)].add(data.len());
         let charged = Charged { data, reliable, shared, memory: self.clone() };
         if !shared {
             return Bytes::from_owner(charged);
@@ -110,7 +115,7 @@ impl AsRef<[u8]> for Reference {
 
 impl Drop for Charged {
     fn drop(&mut self) {
-        self.memory.refund(self.reliable, self.data.len());
+        self.memory.used[usize::from(self.reliable)].subtract(self.data.len());
         if self.shared {
             // Another thread may have charged the same buffer anew.
             let (mut shared, key) =

@@ -50,15 +50,10 @@ impl Threads {
             let names: Vec<_> = plan.threads.iter().map(|thread| thread.name.clone()).collect();
             let builder = std::thread::Builder::new().name(thread.name.clone());
             threads.handles.push(builder.spawn(move || {
-                if thread
-                    .cpu
-                    .is_some_and(|id| !core_affinity::set_for_current(core_affinity::CoreId { id }))
+                if let Some(id) = thread.cpu
+                    && !core_affinity::set_for_current(core_affinity::CoreId { id })
                 {
-                    tracing::warn!(
-                        thread = thread.name,
-                        cpu = thread.cpu,
-                        "could not pin the thread"
-                    );
+                    tracing::warn!(thread = thread.name, cpu = id, "could not pin the thread");
                 }
                 if !thread.roles.iter().any(|role| matches!(role, Role::Send(_))) {
                     ask_for_slices(SLICE);
@@ -96,9 +91,7 @@ fn run(shared: &ServerShared, all: &[Runner], own: usize, parker: &ThreadParker,
 }
 
 pub fn panic_message(panic: &(dyn Any + Send)) -> String {
-    let text = panic
-        .downcast_ref::<&str>()
-        .copied()
-        .or(panic.downcast_ref::<String>().map(String::as_str));
+    let owned = panic.downcast_ref::<String>().map(String::as_str);
+    let text = owned.or(panic.downcast_ref::<&str>().copied());
     text.unwrap_or("a panic without a message").to_owned()
 }

@@ -154,10 +154,8 @@ impl Sender {
             self.reservation.take()
         {
             self.commands(player).extend_run(pushed);
-            self.shared.shards[player.shard()]
-                .player_table
-                .entry(player.slot())
-                .refund(channel, prepaid);
+            let table = &self.shared.shards[player.shard()].player_table;
+            table.entry(player.slot()).refund(channel, prepaid);
             self.unflushed[usize::from(true)] -= prepaid;
         }
     }
@@ -224,20 +222,16 @@ impl Sender {
         self.shared.metrics.game.add(Counter::SendsRefusedMemory, own_room.into());
         if entry.watch(channel) {
             // Even if the player has just gone: the shard must clear the mark for the slot's next.
-            self.commands(player)
-                .list
-                .push((player, Command::Control(Control::Watch(channel, *send_cost))));
+            let watch = Command::Control(Control::Watch(channel, *send_cost));
+            self.commands(player).list.push((player, watch));
         }
         Err(SendError::Full)
     }
 
     #[inline]
     fn large(&self, message: &MessageParts<'_>, send_cost: &SendCost) -> Option<Bytes> {
-        Some(self.shared.send_memory.hold(
-            send_cost.reliable,
-            message.large()?,
-            message.shared.is_some(),
-        ))
+        let data = message.large()?;
+        Some(self.shared.send_memory.hold(send_cost.reliable, data, message.shared.is_some()))
     }
 
     /// The message's bytes, if they are shared and already queued for somebody.
@@ -377,12 +371,7 @@ impl Sender {
     fn submit(&mut self) -> Time {
         self.end_reservation();
         let (shared, flushed) = (&self.shared, self.shared.clock.now());
-        for (reliable, bytes) in [false, true].into_iter().zip(std::mem::take(&mut self.unflushed))
-        {
-            if bytes > 0 {
-                shared.send_memory.charge(reliable, bytes);
-            }
-        }
+        shared.send_memory.charge(std::mem::take(&mut self.unflushed));
         for (number, (batch, shard)) in self.batches.iter_mut().zip(&shared.shards).enumerate() {
             if let Some(mut commands) = batch.commands.take() {
                 commands.slab.seal();

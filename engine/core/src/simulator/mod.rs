@@ -67,11 +67,8 @@ impl Simulation {
 
     /// One of the server's counters or gauges.
     pub fn stat(&self, name: &str) -> u64 {
-        self.server
-            .monitor()
-            .stats()
-            .get(name)
-            .unwrap_or_else(|| panic!("no figure is called {name}"))
+        let stats = self.server.monitor().stats();
+        stats.get(name).unwrap_or_else(|| panic!("no figure is called {name}"))
     }
 
     /// Starts a client's handshake, from an address of its own.

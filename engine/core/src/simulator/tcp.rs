@@ -23,16 +23,15 @@ pub struct Tcp {
 
 impl Default for Tcp {
     fn default() -> Tcp {
-        let (window, threshold, timeout) = (10.0, f64::MAX, Time::ZERO);
         Tcp {
             delivered: 0,
             stopped: false,
-            window,
-            threshold,
+            window: 10.0,
+            threshold: f64::MAX,
             settled: 0,
             next: 0,
             recovering_to: 0,
-            timeout,
+            timeout: Time::ZERO,
         }
     }
 }

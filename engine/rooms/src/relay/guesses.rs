@@ -21,7 +21,7 @@ const INTERVAL: Duration = Duration::from_secs(5);
 const BURST: Duration = Duration::from_secs(19 * 5);
 const REMEMBERED_CODES: usize = 16_384;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Guesses {
     own: HashMap<Identity, TokenBucket>,
     shared: Vec<TokenBucket>,
@@ -40,15 +40,7 @@ fn guesser(applicant: &Applicant) -> Identity {
 
 impl Guesses {
     pub fn new() -> Guesses {
-        let (own, spread, next_sweep, known_wrong, by_age) = Default::default();
-        Guesses {
-            own,
-            shared: vec![TokenBucket::default(); BUCKETS],
-            spread,
-            next_sweep,
-            known_wrong,
-            by_age,
-        }
+        Guesses { shared: vec![TokenBucket::default(); BUCKETS], ..Guesses::default() }
     }
 
     /// If not, a right code must be refused too, or the refusals would tell the two apart.

@@ -69,13 +69,8 @@ impl Joins {
             match probe.silent.first() {
                 Some(_) if waited < PROBE_TIME => self.probes.push(probe),
                 silent => {
-                    self.answer(
-                        probe.player,
-                        &probe.join,
-                        Probed::Done(silent.copied()),
-                        sender,
-                        now,
-                    );
+                    let probed = Probed::Done(silent.copied());
+                    self.answer(probe.player, &probe.join, probed, sender, now);
                 }
             }
         }

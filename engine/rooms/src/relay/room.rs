@@ -155,12 +155,8 @@ impl Room {
             secret: slot.secret,
             kept: slot.kept.clone(),
         });
-        directory.assign(
-            room_id,
-            self.slots.contains_key(&self.host).then_some(self.host),
-            id,
-            place,
-        );
+        let host = self.slots.contains_key(&self.host).then_some(self.host);
+        directory.assign(room_id, host, id, place);
     }
 
     pub fn origin(&self, player: PlayerId, id: MemberId) -> Origin<'_> {

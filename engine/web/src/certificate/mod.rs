@@ -115,10 +115,8 @@ impl Certificates {
         let ((health, problem), (present, _)) =
             (judge(&new, now), judge(&self.state.lock().current, now));
         if health < present {
-            return Err(Fault::new(
-                "web.certificate_file",
-                format!("{chain:?}: {}", problem.as_deref().unwrap_or("it is self-signed")),
-            ));
+            let problem = problem.as_deref().unwrap_or("it is self-signed");
+            return Err(Fault::new("web.certificate_file", format!("{chain:?}: {problem}")));
         }
         self.replace(new);
         Ok(())

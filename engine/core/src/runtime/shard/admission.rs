@@ -25,7 +25,7 @@ use super::inbox_writers::SERVER_INBOX;
 use super::slots::{Player, Slot};
 use super::{Shard, ShardContext};
 use crate::runtime::operator::Record;
-use crate::runtime::placement::{Placement, connection_id, slot_of};
+use crate::runtime::placement::{Placement, connection_id};
 use crate::runtime::shutdown::Phase;
 use crate::runtime::tunnels;
 
@@ -143,8 +143,7 @@ impl Shard {
                 self.reply(route, Handshake { nonce: handshake.nonce, step }, RequestHash::of(data))
             }
             Reaction::Repeat(id) => {
-                let half_open =
-                    self.slots.half_open(slot_of(id, self.context.shared.shards.len()), id);
+                let half_open = self.slots.half_open(self.context.slot_of(id), id);
                 match half_open.is_some_and(|it| it.answers(&handshake, data.len())) {
                     true => self.send_accept(id),
                     false => self.context.count(Counter::DroppedDuplicate),
@@ -191,9 +190,7 @@ impl Shard {
     }
 
     fn send_accept(&mut self, id: u32) {
-        if let Some(half_open) =
-            self.slots.half_open(slot_of(id, self.context.shared.shards.len()), id)
-        {
+        if let Some(half_open) = self.slots.half_open(self.context.slot_of(id), id) {
             self.tx.reply(half_open.route, &mut self.context, |out| half_open.write_accept(out));
         }
     }
@@ -211,21 +208,12 @@ impl Shard {
             self.admission.paused_until = now + Duration::from_millis(10);
             return;
         }
-        let (slot, context) = (self.slots.reserve(), &mut self.context);
-        let id = connection_id(
-            context.index,
-            slot,
-            context.shared.shards.len(),
-            context.thread.entropy.u64() as u32,
-        );
-        match self.admission.listener.exchange(
-            id,
-            now,
-            &context.shared.protocol,
-            &mut context.thread,
-        ) {
+        let slot = self.slots.reserve();
+        let ShardContext { shared, thread, index, .. } = &mut self.context;
+        let id = connection_id(*index, slot, shared.shards.len(), thread.entropy.u64() as u32);
+        match self.admission.listener.exchange(id, now, &shared.protocol, thread) {
             Ok(half_open) => {
-                let expiry = now + context.shared.settings.timeout;
+                let expiry = now + shared.settings.timeout;
                 self.slots.fill(slot, Slot::HalfOpen(Box::new((half_open, expiry))));
                 self.timers.fire_by(slot, expiry);
                 self.admission.recent.push_back((slot, expiry));
@@ -244,13 +232,10 @@ impl Shard {
     }
 
     fn forget_oldest(&mut self) {
-        let Admission { recent, max_recent, .. } = &mut self.admission;
-        let Some((slot, expiry)) =
-            (recent.len() >= *max_recent).then(|| recent.pop_front()).flatten()
-        else {
-            return;
-        };
-        if matches!(self.slots.get(slot), Some(Slot::HalfOpen(it)) if it.1 == expiry) {
+        if self.admission.recent.len() >= self.admission.max_recent
+            && let Some((slot, expiry)) = self.admission.recent.pop_front()
+            && matches!(self.slots.get(slot), Some(Slot::HalfOpen(pending)) if pending.1 == expiry)
+        {
             self.abandon(slot);
         }
     }

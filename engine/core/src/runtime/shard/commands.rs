@@ -95,13 +95,8 @@ impl Shard {
 
     /// Lets the players of a returned event batch send more, and tells them what the game has had.
     fn credit(&mut self, events: &EventBatch) {
-        let window = self
-            .context
-            .shared
-            .protocol
-            .parameters
-            .window
-            .min(self.context.thread.memory.max_credit);
+        let ShardContext { shared, thread, .. } = &self.context;
+        let window = shared.protocol.parameters.window.min(thread.memory.max_credit);
         for credit in &events.credits {
             let Some(player) = self.slots.find(credit.player) else { continue };
             if player.connection.polled(credit, window) {

@@ -111,10 +111,8 @@ impl Shard {
     pub(super) fn publish(&mut self) {
         let memory = &self.context.thread.memory;
         self.metrics.publish(&self.context.thread.counters);
-        self.metrics.set(
-            Gauge::PendingHandshakes,
-            self.admission.half_open + self.admission.listener.waiting(),
-        );
+        let handshakes = self.admission.half_open + self.admission.listener.waiting();
+        self.metrics.set(Gauge::PendingHandshakes, handshakes);
         self.metrics.set(Gauge::StreamBytes, memory.streams);
         self.metrics.set(Gauge::FragmentBytes, memory.fragments);
         self.metrics.set(Gauge::InboxBytes, self.context.writers.weight());

@@ -52,7 +52,7 @@ use self::timer_wheel::TimerWheel;
 use self::tx_batches::TxBatches;
 use super::commands::CommandBatch;
 use super::inbox::InboxShared;
-use super::placement::{Placement, slots_per_shard};
+use super::placement::{Placement, slot_of, slots_per_shard};
 use super::shared::{ServerShared, ShardPort};
 use super::waker::Waker;
 use super::{Next, Stage};
@@ -123,6 +123,12 @@ struct ShardContext {
 impl ShardContext {
     fn port(&self) -> &ShardPort {
         &self.shared.shards[self.index]
+    }
+
+    /// The slot that a connection id names.
+    #[inline]
+    fn slot_of(&self, connection: u32) -> usize {
+        slot_of(connection, self.shared.shards.len())
     }
 
     fn count(&mut self, counter: Counter) {
@@ -348,13 +354,7 @@ impl Shard {
                 self.context.port().commands.recycle(commands);
             }
         }
-        for (reliable, bytes) in
-            [false, true].into_iter().zip(std::mem::take(&mut self.context.freed))
-        {
-            if bytes > 0 {
-                self.context.shared.send_memory.refund(reliable, bytes);
-            }
-        }
+        self.context.shared.send_memory.refund(std::mem::take(&mut self.context.freed));
         self.context.writers.deliver();
         self.publish();
         self.report_phase();

@@ -28,11 +28,11 @@ impl Shard {
         for (id, change) in &events.membership {
             match change {
                 Membership::Came => {}
-                Membership::MovedOn => self
-                    .slots
-                    .find(*id)
-                    .into_iter()
-                    .for_each(|player| self.context.finish_move(player)),
+                Membership::MovedOn => {
+                    if let Some(player) = self.slots.find(*id) {
+                        self.context.finish_move(player);
+                    }
+                }
                 Membership::Gone => self.context.conclude_departure(*id),
             }
         }
@@ -86,9 +86,8 @@ impl ShardContext {
     fn finish_move(&mut self, player: &mut Player) {
         if let Some(pending_move) = player.pending_move.take() {
             let writer = self.writers.get(player.writer);
-            [pending_move.earlier, pending_move.later]
-                .into_iter()
-                .for_each(|events| writer.append(events));
+            writer.append(pending_move.earlier);
+            writer.append(pending_move.later);
             self.mark_ready(player);
         }
     }

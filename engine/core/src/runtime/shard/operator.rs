@@ -91,10 +91,9 @@ impl ShardContext {
     pub(super) fn record_join(&self, player: &mut Player) {
         if !player.identity.join_recorded && player.connection.is_welcomed() {
             player.identity.join_recorded = true;
-            self.operator
-                .records
-                .iter()
-                .for_each(|to| to.push(Record::Joined(self.snapshot(player))));
+            if let Some(records) = &self.operator.records {
+                records.push(Record::Joined(self.snapshot(player)));
+            }
         }
     }
 

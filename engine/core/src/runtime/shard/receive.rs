@@ -12,7 +12,6 @@ use super::scheduler::Backlog;
 use super::slots::Player;
 use super::tick_wait::{AFTER_HANDSHAKE, AFTER_TRANSFER};
 use super::{Shard, ShardContext};
-use crate::runtime::placement::slot_of;
 use crate::runtime::stage_metrics::Timing;
 
 impl Shard {
@@ -29,12 +28,11 @@ impl Shard {
             for index in 0..batch.list().len() {
                 let datagram = batch.list()[index];
                 let ahead = |turns: usize| {
-                    let other = batch
-                        .list()
-                        .get(index + turns)
-                        .filter(|it| it.route.remote != datagram.route.remote)?;
+                    let other = batch.list().get(index + turns);
+                    let other =
+                        other.filter(|other| other.route.remote != datagram.route.remote)?;
                     let header = Header::read(&batch.bytes[other.range()])?;
-                    Some(slot_of(header.connection, self.context.shared.shards.len()))
+                    Some(self.context.slot_of(header.connection))
                 };
                 self.slots.look_ahead(index == 0, ahead, Connection::prefetch_for_receiving);
                 let data = &mut batch.bytes[datagram.range()];
@@ -59,7 +57,7 @@ impl Shard {
 
     #[inline]
     fn take_data(&mut self, header: Header, data: &mut [u8], route: Route, arrived: Time) {
-        let slot = slot_of(header.connection, self.context.shared.shards.len());
+        let slot = self.context.slot_of(header.connection);
         let Some(player) = self.slots.at(slot).filter(|it| it.connection.id() == header.connection)
         else {
             return self.take_first_data(slot, header, data, route, arrived);

@@ -114,11 +114,12 @@ impl Slots {
         player_id(self.generations[slot] + 1, shard, slot)
     }
 
-    pub fn fill(&mut self, slot: usize, with: Slot) -> Slot {
-        let taken = matches!(with, Slot::Taken(_));
-        self.generations[slot] += u64::from(taken);
-        self.taken += usize::from(taken);
-        std::mem::replace(&mut self.slots[slot], with)
+    pub fn fill(&mut self, slot: usize, with: Slot) {
+        if let Slot::Taken(_) = with {
+            self.generations[slot] += 1;
+            self.taken += 1;
+        }
+        self.slots[slot] = with;
     }
 
     #[inline]

@@ -3,19 +3,14 @@
 use drumfire_proto::player::Route;
 
 use super::Shard;
-use crate::runtime::placement::slot_of;
 use crate::runtime::tunnels::Closed;
 
 impl Shard {
     #[cold]
-    pub(super) fn take_closed_tunnel(
-        &mut self,
-        Closed { connection, by_peer }: Closed,
-        route: Route,
-    ) {
-        let player = self.slots.at(slot_of(connection, self.context.shared.shards.len()));
+    pub(super) fn take_closed_tunnel(&mut self, closed: Closed, route: Route) {
+        let player = self.slots.at(self.context.slot_of(closed.connection));
         let Some(player) = player.filter(|it| it.connection.route() == route) else { return };
-        self.context.call(player, |connection, cx| connection.lose_path(by_peer, cx));
+        self.context.call(player, |connection, cx| connection.lose_path(closed.by_peer, cx));
         self.context.mark_ready(player);
     }
 }

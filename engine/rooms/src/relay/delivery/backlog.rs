@@ -22,7 +22,7 @@ const NEARLY_LOADED: usize = 8 << 10;
 /// The tag of the receipt which shows that a newcomer has the whole state. Fences have higher ones.
 pub const STATE_RECEIPT: u64 = 0;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Backlog {
     /// Until the member has been sent the room's state, nothing else goes.
     loading: Option<Loading>,
@@ -46,13 +46,7 @@ struct Loading {
 
 impl Backlog {
     pub fn new(now: Time) -> Backlog {
-        Backlog {
-            loading: None,
-            queues: Default::default(),
-            unannounced: VecDeque::new(),
-            fences: Vec::new(),
-            progress: Progress::new(now),
-        }
+        Backlog { progress: Progress::new(now), ..Backlog::default() }
     }
 
     pub fn load(&mut self, welcome: Arc<Item>, store: &Store, now: Time) {

@@ -8,7 +8,7 @@ const PERIOD: Duration = Duration::from_secs(2);
 /// A member who would need over a minute for their backlog is far behind.
 const PERIODS_TO_DRAIN: usize = 30;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Progress {
     /// What the engine held for the member when it was last given more.
     pub queued: usize,

@@ -325,11 +325,6 @@ impl Directory {
 }
 
 /// The first of some random texts that is not taken.
-fn unused(mut random: impl FnMut() -> String, is_taken: impl Fn(&str) -> bool) -> String {
-    loop {
-        let text = random();
-        if !is_taken(&text) {
-            return text;
-        }
-    }
+fn unused(random: impl FnMut() -> String, is_taken: impl Fn(&str) -> bool) -> String {
+    std::iter::repeat_with(random).find(|text| !is_taken(text)).expect("the texts never end")
 }

@@ -53,11 +53,10 @@ impl Worker {
             let Worker { shared, fan_out, buffer, .. } = self;
             let outcome = match input {
                 Input::Command(command) => return self.execute(player, command),
-                Input::Message(message) => Relaying { shared, fan_out, buffer, room }.relay(
-                    (player, &mut member.source),
-                    channel,
-                    message,
-                ),
+                Input::Message(message) => {
+                    let relaying = Relaying { shared, fan_out, buffer, room };
+                    relaying.relay((player, &mut member.source), channel, message)
+                }
             };
             return outcome.unwrap_or_else(|cause| self.mute(player, cause));
         }
