@@ -38,9 +38,7 @@ pub struct Paths {
     current: Path,
     /// Not empty only during a search.
     trials: Vec<Path>,
-    /// The server's addresses as they were resolved, and with the system's translations.
-    resolved: Vec<SocketAddr>,
-    candidates: Vec<SocketAddr>,
+    addresses: Addresses,
     translating: Option<JoinHandle<Vec<SocketAddr>>>,
     options: SocketOptions,
     writer: Writer,
@@ -73,6 +71,7 @@ impl Path {
 #[derive(Clone, Debug)]
 pub struct Addresses {
     resolved: Vec<SocketAddr>,
+    /// Those, with the system's NAT64 translations.
     pub candidates: Vec<SocketAddr>,
 }
 
@@ -83,13 +82,12 @@ impl Addresses {
 }
 
 impl Paths {
-    pub fn new(server: SocketAddr, all: Addresses, config: &Config) -> io::Result<Paths> {
+    pub fn new(server: SocketAddr, addresses: Addresses, config: &Config) -> io::Result<Paths> {
         let (options, now) = (socket_options(config), Instant::now());
         Ok(Paths {
             current: Path::open(server, &options)?,
             trials: Vec::new(),
-            resolved: all.resolved,
-            candidates: all.candidates,
+            addresses,
             translating: None,
             writer: Writer::new(&options),
             options,
@@ -210,7 +208,7 @@ impl Paths {
     /// The current address gets a new socket too: the old one may be tied to a network that is gone.
     fn open_trials(&mut self) {
         let mut wanted = vec![self.current.server];
-        for &address in &self.candidates {
+        for &address in &self.addresses.candidates {
             let family = wanted.iter().filter(|it| it.is_ipv6() == address.is_ipv6());
             if family.count() < TRIALS_PER_FAMILY && !wanted.contains(&address) {
                 wanted.push(address);
@@ -227,11 +225,11 @@ impl Paths {
     fn translate(&mut self) {
         if let Some(Ok(all)) = self.translating.take_if(|it| it.is_finished()).map(JoinHandle::join)
         {
-            self.candidates = all;
+            self.addresses.candidates = all;
         } else if self.translating.is_none()
-            && self.resolved.iter().any(|it| it.is_ipv4() && !it.ip().is_loopback())
+            && self.addresses.resolved.iter().any(|it| it.is_ipv4() && !it.ip().is_loopback())
         {
-            let resolved = self.resolved.clone();
+            let resolved = self.addresses.resolved.clone();
             let thread = std::thread::Builder::new().name("df-resolve".into());
             self.translating = thread.spawn(move || with_translations(&resolved)).ok();
         }

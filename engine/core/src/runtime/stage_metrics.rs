@@ -14,74 +14,42 @@ use parking_lot::Mutex;
 use crate::metric::Buckets;
 use crate::plan::Role;
 
-/// Something that goes up and down.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Gauge {
-    Players,
-    PendingHandshakes,
-    SendBytes,
-    StreamBytes,
-    FragmentBytes,
-    InboxBytes,
-    InboxBatches,
-    Overloaded,
+/// Declares an enum, and `ALL`: each variant with its name and meaning.
+macro_rules! figures {
+    ($(#[$doc:meta])* $kind:ident { $($variant:ident $name:literal $help:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $kind { $($variant),* }
+
+        impl $kind {
+            pub const ALL: [($kind, &str, &str); [$($name),*].len()] =
+                [$(($kind::$variant, $name, $help)),*];
+        }
+    };
 }
 
-impl Gauge {
-    /// Each gauge with its name and meaning.
-    pub const ALL: [(Gauge, &str, &str); 8] = [
-        (Gauge::Players, "players", "Players connected or being vetted."),
-        (
-            Gauge::PendingHandshakes,
-            "pending_handshakes",
-            "Handshakes from proven addresses that have not finished.",
-        ),
-        (
-            Gauge::SendBytes,
-            "send_queue_bytes",
-            "Messages that are queued, or sent and not acknowledged.",
-        ),
-        (
-            Gauge::StreamBytes,
-            "stream_bytes",
-            "Reliable data that is out of order or part of an unfinished message.",
-        ),
-        (
-            Gauge::FragmentBytes,
-            "fragment_bytes",
-            "Incomplete unreliable messages, and sequenced ones on hold.",
-        ),
-        (Gauge::InboxBytes, "inbox_bytes", "Events that the game has not finished with."),
-        (
-            Gauge::InboxBatches,
-            "inbox_batches",
-            "Batches of events that the game has not finished with.",
-        ),
-        (Gauge::Overloaded, "overloaded", "Shards that cannot keep up, and shed unreliable data."),
-    ];
+figures! {
+    /// Something that goes up and down.
+    Gauge {
+        Players "players" "Players connected or being vetted.",
+        PendingHandshakes "pending_handshakes" "Handshakes from proven addresses that have not finished.",
+        SendBytes "send_queue_bytes" "Messages that are queued, or sent and not acknowledged.",
+        StreamBytes "stream_bytes" "Reliable data that is out of order or part of an unfinished message.",
+        FragmentBytes "fragment_bytes" "Incomplete unreliable messages, and sequenced ones on hold.",
+        InboxBytes "inbox_bytes" "Events that the game has not finished with.",
+        InboxBatches "inbox_batches" "Batches of events that the game has not finished with.",
+        Overloaded "overloaded" "Shards that cannot keep up, and shed unreliable data.",
+    }
 }
 
-/// Something whose distribution is kept, in microseconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Timing {
-    Rtt,
-    Tick,
-    Receive,
-    Flush,
-}
-
-impl Timing {
-    /// Each timing with its name and meaning.
-    pub const ALL: [(Timing, &str, &str); 4] = [
-        (Timing::Rtt, "rtt", "Each player's smoothed round-trip time, sampled once a second."),
-        (Timing::Tick, "tick", "From a poll to the flush that follows it."),
-        (
-            Timing::Receive,
-            "receive_delay",
-            "From a datagram reaching the socket to its events reaching the inbox.",
-        ),
-        (Timing::Flush, "flush_delay", "From a flush to the last of its datagrams leaving."),
-    ];
+figures! {
+    /// Something whose distribution is kept, in microseconds.
+    Timing {
+        Rtt "rtt" "Each player's smoothed round-trip time, sampled once a second.",
+        Tick "tick" "From a poll to the flush that follows it.",
+        Receive "receive_delay" "From a datagram reaching the socket to its events reaching the inbox.",
+        Flush "flush_delay" "From a flush to the last of its datagrams leaving.",
+    }
 }
 
 pub fn histogram() -> Histogram<u64> {
