@@ -185,9 +185,9 @@ impl Monitor {
     /// Names a stage that has not taken a step, or says `game` if an inbox has been neither polled
     /// nor waited on, for so long. Idle threads step once a second, so allow more than that. A stage
     /// also counts if its players wait so long for service, or half of `connection.timeout`.
-    pub fn stalled(&self, patience: Duration) -> Option<String> {
-        let late = |last: Time| self.0.clock.now() - last > patience || self.0.is_stopped();
-        let longest_wait = patience.min(self.0.settings.timeout / 2);
+    pub fn stalled(&self, timeout: Duration) -> Option<String> {
+        let late = |last: Time| self.0.clock.now() - last > timeout || self.0.is_stopped();
+        let longest_wait = timeout.min(self.0.settings.timeout / 2);
         let mut stages = self.0.metrics.stages.iter();
         let stage =
             stages.find(|(_, metrics)| late(metrics.last_step()) || metrics.delay() > longest_wait);

@@ -211,7 +211,7 @@ impl Permit {
         host.reusable.extend(is_reusable.then(|| (self.number, self.wanted_back.clone())));
     }
 
-    /// Ready once its address needs a reusable connection's place for another.
+    /// Ready once this reusable connection should close, to make room for another from its address.
     pub async fn wanted_back(&self) {
         self.wanted_back.notified().await;
     }

@@ -83,10 +83,10 @@ impl DrumfireServer {
         self.engine.get().sender().accept(player);
     }
 
-    /// Lets the player of a [`JoinRequest`] into a [kept place](drumfire::Join::keep_slot), even if
+    /// Lets the player of a [`JoinRequest`] into a [kept slot](drumfire::Join::keep_slot), even if
     /// the server is full or draining.
-    pub fn accept_into(&mut self, player: PlayerId, place: &drumfire::KeptSlot) {
-        self.engine.get().sender().accept_into(player, place);
+    pub fn accept_into(&mut self, player: PlayerId, slot: &drumfire::KeptSlot) {
+        self.engine.get().sender().accept_into(player, slot);
     }
 
     /// Turns down the player of a [`JoinRequest`]. They are told the code and the first 255 bytes of

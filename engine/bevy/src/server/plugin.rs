@@ -10,7 +10,7 @@ use bevy_replicon::shared::backend::connected_client::NetworkId;
 use drumfire::{Frame, Join, PlayerId, Reason};
 
 use super::events::{JoinFailed, JoinRequest, Player, remove_client};
-use super::session::{Session, TICK_PATIENCE};
+use super::session::{MAX_TICK_WAIT, Session};
 use super::{DrumfireServer, Phase};
 use crate::code::{self, Close};
 use crate::limits::Limits;
@@ -244,7 +244,7 @@ impl DrumfireServer {
     fn advance_stop(&mut self, ticked: bool, delta: Duration, limits: &Limits) {
         if let Phase::Stopping(waited) = &mut self.phase {
             *waited += delta;
-            if ticked || *waited > TICK_PATIENCE {
+            if ticked || *waited > MAX_TICK_WAIT {
                 self.phase = Phase::Flushing(Duration::ZERO);
                 self.engine.get().drain();
             }

@@ -17,7 +17,7 @@ use crate::outbox::Outbox;
 
 /// Replicon holds events back until its next tick, so a close waits for that. A game that ticks by
 /// hand may have none soon.
-pub const TICK_PATIENCE: Duration = Duration::from_secs(1);
+pub const MAX_TICK_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Session {
@@ -177,7 +177,7 @@ impl Session {
         let mut left = None;
         if let Phase::Dismissed(close, waited) = &mut self.phase {
             *waited += delta;
-            if ticked || *waited > TICK_PATIENCE {
+            if ticked || *waited > MAX_TICK_WAIT {
                 left = Some(close.reason());
                 self.phase = Phase::Flushing(close.clone(), Duration::ZERO);
             }

@@ -19,7 +19,7 @@ const THREAD: &str = "df-connect";
 /// How long one of a name's addresses may stay silent before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 /// How long a drop waits for a cancelled thread. Only a name server keeps it for longer.
-const PATIENCE: Duration = Duration::from_millis(10);
+const CANCEL_WAIT: Duration = Duration::from_millis(10);
 
 /// A dial in the background. Dropping it cancels it.
 #[derive(Debug)]
@@ -61,7 +61,7 @@ impl Drop for Dialing {
     fn drop(&mut self) {
         self.cancelled.store(true, Relaxed);
         if self.thread.is_some() {
-            self.wait(PATIENCE);
+            self.wait(CANCEL_WAIT);
         }
     }
 }

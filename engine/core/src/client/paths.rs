@@ -186,8 +186,8 @@ impl Paths {
 
     /// There is no search during the handshake, which is tied to one address and port.
     fn round_due(&self) -> Option<Instant> {
-        let patience = if self.unroutable { Duration::ZERO } else { self.max_silence };
-        self.heard.map(|(_, heard)| self.next_round.max(heard + patience))
+        let silence = if self.unroutable { Duration::ZERO } else { self.max_silence };
+        self.heard.map(|(_, heard)| self.next_round.max(heard + silence))
     }
 
     /// Opens the sockets that are called for. One that cannot be opened is tried again later.

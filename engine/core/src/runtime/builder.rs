@@ -25,17 +25,17 @@ use super::controller::Controller;
 use super::inbox::InboxShared;
 use super::placement::slots_per_shard;
 use super::player_table::PlayerTable;
-use super::queue::Queue;
+use super::queue::BatchQueue;
 use super::receive::Receive;
 use super::send::Transmit;
 use super::send_memory::SendMemory;
 use super::shard::{Shard, ShardLinks};
 use super::shared::{Flags, ServerShared, ShardPort};
+use super::stage_metrics::{MetricsRegistry, StageMetrics};
 use super::tunnels::Tunnels;
 use super::waker::{Handoff, Waker};
 use crate::config::RuntimeSettings;
 use crate::plan::{Plan, Role, ThreadPlan};
-use crate::runtime::stage_metrics::{MetricsRegistry, StageMetrics};
 use crate::{Config, ConfigError, PublicKey};
 
 /// A deeper send queue would only hold a second, sealed copy of a large flush.
@@ -128,8 +128,8 @@ fn shared(
     let handoffs = Vec::from_iter(wakers.iter().map(handoff));
     let receiver = &wakers[plan.thread_of(Role::Receive(0))];
     let port = |shard| ShardPort {
-        datagrams: Queue::new(runtime.queue_depth),
-        commands: Queue::new(runtime.queue_depth),
+        datagrams: BatchQueue::new(runtime.queue_depth),
+        commands: BatchQueue::new(runtime.queue_depth),
         rate_updates: bounded(1),
         returns: Arc::default(),
         phase: Default::default(),
@@ -147,7 +147,7 @@ fn shared(
     Ok(ServerShared {
         shards: (0..plan.shards).map(port).collect(),
         senders: (0..plan.senders)
-            .map(|_| Queue::new(runtime.queue_depth.min(SEND_DEPTH)))
+            .map(|_| BatchQueue::new(runtime.queue_depth.min(SEND_DEPTH)))
             .collect(),
         reports: bounded(plan.shards),
         metrics: MetricsRegistry::new(plan.threads.iter().flat_map(|thread| thread.roles.clone())),

@@ -12,10 +12,10 @@ use drumfire_proto::player::PlayerId;
 use drumfire_proto::time::Time;
 
 use super::feedback::Reports;
+use super::placement::Placement;
 use super::shared::ServerShared;
+use super::stage_metrics::StageMetrics;
 use super::{Next, Stage};
-use crate::runtime::placement::Placement;
-use crate::runtime::stage_metrics::StageMetrics;
 
 /// A slot's controller is kept, and reused by the slot's next player.
 type Controllers = Vec<Option<Box<(PlayerId, CongestionController)>>>;

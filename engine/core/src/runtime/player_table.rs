@@ -14,7 +14,7 @@ use drumfire_proto::player::PlayerId;
 use drumfire_proto::time::Time;
 use parking_lot::Mutex;
 
-use crate::runtime::placement::Placement;
+use super::placement::Placement;
 
 const CHUNK: usize = 256;
 /// The top bit of a channel's count: the game has asked to hear when there is room.

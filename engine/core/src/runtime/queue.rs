@@ -8,16 +8,20 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 #[derive(Debug)]
-pub struct Queue<T> {
+pub struct BatchQueue<T> {
     full: (Sender<T>, Receiver<T>),
     empty: (Sender<T>, Receiver<T>),
     /// The fewest batches that the pool has held since it was last shrunk.
     unneeded: AtomicUsize,
 }
 
-impl<T: Default> Queue<T> {
-    pub fn new(depth: usize) -> Queue<T> {
-        Queue { full: bounded(depth), empty: bounded(depth + 2), unneeded: AtomicUsize::new(0) }
+impl<T: Default> BatchQueue<T> {
+    pub fn new(depth: usize) -> BatchQueue<T> {
+        BatchQueue {
+            full: bounded(depth),
+            empty: bounded(depth + 2),
+            unneeded: AtomicUsize::new(0),
+        }
     }
 
     /// An empty batch; a new one if the pool has none.
@@ -82,7 +86,7 @@ mod tests {
 
     #[test]
     fn a_push_waits_until_few_enough_are_ahead() {
-        let (queue, waits) = (Queue::<u8>::new(100), std::cell::Cell::new(0));
+        let (queue, waits) = (BatchQueue::<u8>::new(100), std::cell::Cell::new(0));
         (0..5).for_each(|batch| queue.push(batch, 4, || unreachable!()));
         queue.push(5, 2, || queue.take().inspect(|_| waits.set(waits.get() + 1)).is_some());
         assert_eq!((waits.get(), queue.depth()), (3, 3));
@@ -90,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_pool_shrinks_to_what_is_needed_and_no_further() {
-        let queue = Queue::<Vec<u8>>::new(100);
+        let queue = BatchQueue::<Vec<u8>>::new(100);
         (0..100).for_each(|_| queue.recycle(vec![1]));
         for _ in 0..10 {
             let batches: Vec<_> = (0..20).map(|_| queue.fresh()).collect();

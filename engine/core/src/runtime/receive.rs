@@ -19,11 +19,11 @@ use super::datagrams::Datagrams;
 use super::gather::Gather;
 use super::placement::shard_of;
 use super::shared::ServerShared;
+use super::stage_metrics::StageMetrics;
 use super::tick::PerWait;
 use super::tunnels::Arrivals;
 use super::waker::Waker;
 use super::{Next, Stage};
-use crate::runtime::stage_metrics::StageMetrics;
 
 /// While a shard's queue is full its batch grows to this, and then its datagrams are dropped.
 const MAX_BATCH_BYTES: usize = 512 << 10;

@@ -11,8 +11,8 @@ use super::backend::Sink;
 use super::datagrams::Outbound;
 use super::fair_writer::FairWriter;
 use super::shared::ServerShared;
+use super::stage_metrics::{StageMetrics, Timing};
 use super::{Next, Stage};
-use crate::runtime::stage_metrics::{StageMetrics, Timing};
 
 /// How soon to try a full socket again; the time doubles while nothing leaves. The kernel would call
 /// the socket writable only once it is half empty, which one slow route can put off for seconds.

@@ -18,21 +18,20 @@ use parking_lot::Mutex;
 
 use super::clock::Clock;
 use super::commands::CommandBatch;
-use super::datagrams::Outbound;
+use super::datagrams::{Datagrams, Outbound};
 use super::feedback::Reports;
 use super::inbox::{InboxShared, Returns};
 use super::operator::SharedOrders;
+use super::placement::Placement;
 use super::player_table::{PlayerShared, PlayerTable};
-use super::queue::Queue;
+use super::queue::BatchQueue;
 use super::send_memory::SendMemory;
 use super::shutdown::{Phase, SharedPhase};
+use super::stage_metrics::MetricsRegistry;
 use super::tunnels::Tunnels;
 use super::waker::{Handoff, Waker};
 use crate::config::RuntimeSettings;
 use crate::memory_account::MemoryAccount;
-use crate::runtime::datagrams::Datagrams;
-use crate::runtime::placement::Placement;
-use crate::runtime::stage_metrics::MetricsRegistry;
 
 #[derive(Debug)]
 pub struct ServerShared {
@@ -41,7 +40,7 @@ pub struct ServerShared {
     pub runtime: RuntimeSettings,
     pub clock: Clock,
     pub shards: Vec<ShardPort>,
-    pub senders: Vec<Queue<Outbound>>,
+    pub senders: Vec<BatchQueue<Outbound>>,
     pub reports: (Sender<Reports>, Receiver<Reports>),
     /// Only to read their drop counts: the port is free again once the threads have ended.
     pub sockets: Vec<Weak<Socket>>,
@@ -63,8 +62,8 @@ pub struct ServerShared {
 /// The queues into one shard, and what it publishes.
 #[derive(Debug)]
 pub struct ShardPort {
-    pub datagrams: Queue<Datagrams>,
-    pub commands: Queue<CommandBatch>,
+    pub datagrams: BatchQueue<Datagrams>,
+    pub commands: BatchQueue<CommandBatch>,
     pub rate_updates: (Sender<Reports>, Receiver<Reports>),
     pub returns: Arc<Returns>,
     /// The last phase of shutting down that the shard has carried out.

@@ -86,7 +86,7 @@ impl MetricsRegistry {
     }
 
     pub fn metrics(&self, role: Role) -> Arc<StageMetrics> {
-        self.stages.iter().find(|stage| stage.0 == role).expect("every stage has a page").1.clone()
+        self.stages.iter().find(|stage| stage.0 == role).expect("every stage has metrics").1.clone()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &StageMetrics> {

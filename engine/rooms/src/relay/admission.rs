@@ -37,7 +37,7 @@ pub struct Admission {
     /// The slot on the server of the connection that they have ended, in a room without a hold.
     pub inherited: Option<KeptSlot>,
     /// One for a new member. A player who claims a slot on a full server has none.
-    pub own_place: Option<KeptSlot>,
+    pub own_slot: Option<KeptSlot>,
 }
 
 /// Why a join is turned down.

@@ -40,7 +40,7 @@ impl Joins {
     }
 
     /// How long the thread may sleep if nothing arrives.
-    pub fn patience(&self) -> Duration {
+    pub fn max_sleep(&self) -> Duration {
         if self.probes.is_empty() { Duration::MAX } else { PROBE_POLL }
     }
 

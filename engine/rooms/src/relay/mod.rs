@@ -94,8 +94,8 @@ impl Relay {
     /// own inbox. It fails if one of the relay's or the engine's threads has.
     pub fn step(&mut self, server: &mut Server, timeout: Duration) -> Result<(), Error> {
         self.check_threads()?;
-        let patience = self.local.as_ref().map_or(timeout, |it| it.patience().min(timeout));
-        let frame = server.wait(patience.min(self.joins.patience()))?;
+        let timeout = self.local.as_ref().map_or(timeout, |it| it.max_sleep().min(timeout));
+        let frame = server.wait(timeout.min(self.joins.max_sleep()))?;
         self.joins.take(&frame, server.sender());
         server.flush();
         self.local.iter_mut().for_each(|worker| worker.take(&frame));

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use drumfire_core::MemoryAccount;
-use drumfire_core::{Channel, KeptSlot, Message, PlayerId};
+use drumfire_core::{Channel, KeptSlot, MemoryAccount, Message, PlayerId};
 use drumfire_proto::rooms::format::{self, Audience, Notice, Standing, Submission, Welcome};
 use drumfire_proto::time::Time;
 
 use super::admission::{Identity, RoomId};
 use super::delivery::{FanOut, Kind, Lacking, Receivers, Selection, Source};
-use super::directory::{Blueprint, Directory, Place};
+use super::directory::{Blueprint, Directory, SlotEntry};
 use super::group_routes::GroupRoutes;
 use super::hooks::Origin;
 use super::store::{Name, Store};
@@ -148,7 +147,7 @@ impl Room {
 
     /// Tells the directory who is host, and what has become of one member.
     pub fn report(&self, directory: &mut Directory, room_id: RoomId, id: MemberId) {
-        let place = self.slots.get(&id).map(|slot| Place {
+        let entry = self.slots.get(&id).map(|slot| SlotEntry {
             player: self.player(id),
             is_polling: self.is_polling(id),
             member: slot.member.clone(),
@@ -156,7 +155,7 @@ impl Room {
             kept: slot.kept.clone(),
         });
         let host = self.slots.contains_key(&self.host).then_some(self.host);
-        directory.assign(room_id, host, id, place);
+        directory.assign(room_id, host, id, entry);
     }
 
     pub fn origin(&self, player: PlayerId, id: MemberId) -> Origin<'_> {

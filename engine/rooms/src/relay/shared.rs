@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use drumfire_core::MemoryAccount;
-use drumfire_core::{Limits, Monitor};
+use drumfire_core::{Limits, MemoryAccount, Monitor};
 use drumfire_proto::time::Time;
 use parking_lot::Mutex;
 

@@ -99,7 +99,7 @@ impl Worker {
         loop {
             let finishing = self.shared.finish_by.get().is_some();
             let idle = finishing && self.may_finish();
-            let frame = if idle || busy { inbox.poll()? } else { inbox.wait(self.patience())? };
+            let frame = if idle || busy { inbox.poll()? } else { inbox.wait(self.max_sleep())? };
             let gather = if frame.is_empty() { Duration::ZERO } else { self.shared.config.gather };
             busy = !gather.is_zero();
             let next = self.shared.now() + gather;
@@ -109,7 +109,7 @@ impl Worker {
                 return Ok(());
             }
             while self.shared.now() < next {
-                let pause = (next - self.shared.now()).min(self.patience());
+                let pause = (next - self.shared.now()).min(self.max_sleep());
                 self.shared.monitor.environment().sleep(pause);
                 self.pass_on_held();
             }
@@ -133,7 +133,7 @@ impl Worker {
     }
 
     /// How long the worker may sleep if nothing arrives.
-    pub fn patience(&self) -> Duration {
+    pub fn max_sleep(&self) -> Duration {
         let (now, timer) = (self.shared.now(), self.timers.first());
         let wait = self.until_next_turn(now).unwrap_or(IDLE_WAIT);
         timer.map_or(wait, |(time, _)| wait.min(*time - now))

@@ -135,7 +135,7 @@ impl Driver {
     fn follow_link(&mut self) {
         let now = self.now();
         if self.link.is_unloading() {
-            // Not a close by the game: a room holds the place of a member whose page is reloaded.
+            // Not a close by the game: a room holds the slot of a member whose page is reloaded.
             self.session.connection.abort(Reason::TimedOut, now);
             self.transmit(now);
             // No answer can come. A page that Back or Forward restores must find the connection over.

@@ -7,8 +7,8 @@ pub use drumfire_proto::rooms::{
 use drumfire_proto::session::RoomSession;
 use drumfire_proto::{Channel, ConfigError, SendError};
 
-use crate::config::Config;
 use crate::client::Client;
+use crate::config::Config;
 use crate::link::Gateway;
 
 /// A member of a room on a relay. Dropping it leaves the room, once its reliable messages have

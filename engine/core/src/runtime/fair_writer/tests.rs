@@ -16,12 +16,12 @@ const SLOW: u16 = 60_000;
 #[derive(Default)]
 struct Host {
     slow: VecDeque<(u16, u32)>,
-    entry: VecDeque<(u16, u32)>,
+    card: VecDeque<(u16, u32)>,
 }
 
 impl Host {
     fn used(&self) -> usize {
-        (self.slow.len() + self.entry.len()) * COST
+        (self.slow.len() + self.card.len()) * COST
     }
 }
 
@@ -33,7 +33,7 @@ impl Sink for Arc<Mutex<Host>> {
             let number = u32::from_le_bytes(*bytes[datagram.range()].first_chunk().unwrap());
             match datagram.remote().port() {
                 SLOW => host.slow.push_back((SLOW, number)),
-                port => host.entry.push_back((port, number)),
+                port => host.card.push_back((port, number)),
             }
         }
         batch.len().min(room)
@@ -53,8 +53,8 @@ struct Outcome {
 }
 
 /// Runs a second. `offer` gives the ports that get a datagram in a step; the network card sends
-/// `entry_rate` in each, and the slow route one in a hundred steps.
-fn run(entry_rate: usize, offer: impl Fn(u32) -> Vec<u16>) -> Outcome {
+/// `card_rate` in each, and the slow route one in a hundred steps.
+fn run(card_rate: usize, offer: impl Fn(u32) -> Vec<u16>) -> Outcome {
     let host = Arc::<Mutex<Host>>::default();
     let (mut writer, mut counters) = (FairWriter::new(Box::new(host.clone())), Counters::default());
     let (mut queue, mut left, mut longest_queue) = (Datagrams::default(), Vec::new(), 0);
@@ -71,7 +71,7 @@ fn run(entry_rate: usize, offer: impl Fn(u32) -> Vec<u16>) -> Outcome {
         assert!(writer.deferred.bytes() <= MAX_DEFERRED_BYTES + MAX_DEFERRED_BYTES_PER_ROUTE);
 
         let host = &mut *host.lock().unwrap();
-        let sent = host.entry.drain(..entry_rate.min(host.entry.len()));
+        let sent = host.card.drain(..card_rate.min(host.card.len()));
         left.extend(sent.map(|(port, offered)| (port, offered, step)));
         if step % 100 == 99 {
             host.slow.pop_front();
@@ -113,14 +113,14 @@ fn a_download_that_is_taken_for_the_slow_route_is_soon_let_go() {
 }
 
 #[test]
-fn a_slow_entry_pushes_back_and_loses_nothing() {
+fn a_slow_card_pushes_back_and_loses_nothing() {
     let outcome = run(1, |step| if step == 0 { (1..=5000).collect() } else { Vec::new() });
     assert!(outcome.left.iter().map(|(port, ..)| *port).eq(1..=5000));
     assert!(outcome.dropped == 0 && outcome.longest_queue > 4000);
 }
 
 #[test]
-fn bursts_over_a_share_leave_whole_and_in_command() {
+fn bursts_over_a_share_leave_whole_and_in_order() {
     let outcome =
         run(1, |step| (1..=10).flat_map(|port| [port; 8]).filter(|_| step < 40).collect());
     assert_eq!((outcome.left.len(), outcome.dropped), (3200, 0));

@@ -91,12 +91,12 @@ impl ShardContext {
     }
 
     /// Carries out the game's `accept`, or with a slot its `accept_into`.
-    pub(super) fn accept(&mut self, player: &mut Player, place: Option<&Arc<PlayerSlot>>) {
+    pub(super) fn accept(&mut self, player: &mut Player, player_slot: Option<&Arc<PlayerSlot>>) {
         if !player.connection.is_being_vetted() {
             return;
         }
-        if let Some(place) = place {
-            player.place = Some(place.clone());
+        if let Some(player_slot) = player_slot {
+            player.player_slot = Some(player_slot.clone());
         } else if let Some(refusal) = player.connection.refusal() {
             return self.refuse(player, Reason::Refused(refusal));
         }
@@ -285,8 +285,8 @@ impl Shard {
 
         // The address that the cookie proved: this datagram's may be forged.
         let from = half_open.route.remote.ip();
-        let place = shared.player_slots.take(from);
-        let refusal = self.context.refusal(place.is_some());
+        let player_slot = shared.player_slots.take(from);
+        let refusal = self.context.refusal(player_slot.is_some());
         let account = half_open.established.ticket.as_ref().map(Ticket::account);
         // A ban is told here and not in the handshake, where its words could be read or forged.
         let admission = match (self.context.shared.ban_on(account, from), refusal) {
@@ -297,14 +297,14 @@ impl Shard {
             (_, Some(refusal)) if !self.context.awaits_returns() => Err(Reason::Refused(refusal)),
             _ => self.admission.listener.spend(half_open, at).map_err(Reason::Refused),
         };
-        let place = place.filter(|_| admission.is_ok());
-        let standing = place.as_ref().map(Arc::downgrade).unwrap_or_default();
+        let player_slot = player_slot.filter(|_| admission.is_ok());
+        let standing = player_slot.as_ref().map(Arc::downgrade).unwrap_or_default();
         connection.set_standing(Standing { slot: standing, refusal });
         let mut player = Box::new(Player {
             ready: false,
             reporting: false,
             counted: admission.is_ok(),
-            place,
+            player_slot,
             writer: SERVER_INBOX,
             pending_move: None,
             watches: Vec::new(),

@@ -122,7 +122,7 @@ impl ShardContext {
                 player.watches.retain(|(watched, _)| watched != channel);
                 player.watches.push((*channel, *send_cost));
             }
-            Command::Control(Control::Accept(place)) => self.accept(player, place.as_ref()),
+            Command::Control(Control::Accept(kept)) => self.accept(player, kept.as_ref()),
             Command::Control(Control::SetAccount(account)) => {
                 player.identity.set_account(*account);
                 self.close_if_banned(player);

@@ -11,7 +11,7 @@ use drumfire_proto::time::Time;
 use super::slots::Player;
 use super::{Shard, ShardContext};
 use crate::plan::Role;
-use crate::runtime::queue::Queue;
+use crate::runtime::queue::BatchQueue;
 use crate::runtime::stage_metrics::{Gauge, Timing};
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -70,7 +70,7 @@ impl Shard {
         self.context.port().datagrams.shrink();
         self.context.port().commands.shrink();
         if self.context.index == 0 {
-            self.context.shared.senders.iter().for_each(Queue::shrink);
+            self.context.shared.senders.iter().for_each(BatchQueue::shrink);
         }
     }
 

@@ -327,7 +327,7 @@ impl Shard {
         let Some(player) = self.slots.at(slot) else { return };
         let entry = self.context.port().player_table.entry(slot);
         player.watches.drain(..).for_each(|(channel, _)| entry.unwatch(channel));
-        player.place = None;
+        player.player_slot = None;
         self.admission.settle_ticket(&player.connection);
         if std::mem::take(&mut player.counted) {
             self.context.shared.players.fetch_sub(1, Relaxed);

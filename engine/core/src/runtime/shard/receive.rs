@@ -69,7 +69,7 @@ impl Shard {
             self.context.serve_promptly(AFTER_TRANSFER);
         }
         let before = player.connection.route();
-        self.context.within_allowance(player, |context, player| {
+        self.context.within_frame_share(player, |context, player| {
             context.call(player, |connection, cx| connection.take(opened, route, arrived, cx))
         });
         let entry = self.context.port().player_table.entry(slot);
@@ -92,7 +92,7 @@ impl Shard {
 impl ShardContext {
     /// Has `take` drop the unreliable messages that are over the player's share of the frame.
     #[inline]
-    fn within_allowance(
+    fn within_frame_share(
         &mut self,
         player: &mut Player,
         take: impl FnOnce(&mut ShardContext, &mut Player),
@@ -103,10 +103,10 @@ impl ShardContext {
         }
         let room = self.inbox_limit.saturating_sub(writer.weight + writer.events.weight());
         let share = self.thread.memory.frame_share(room);
-        let allowance = share.saturating_sub(inflow.weight as usize);
-        self.thread.memory.unreliable_allowance = allowance;
+        let unused = share.saturating_sub(inflow.weight as usize);
+        self.thread.memory.unreliable_allowance = unused;
         take(self, player);
         let left = std::mem::replace(&mut self.thread.memory.unreliable_allowance, usize::MAX);
-        player.inflow.weight += (allowance - left) as u32;
+        player.inflow.weight += (unused - left) as u32;
     }
 }

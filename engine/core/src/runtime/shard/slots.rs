@@ -35,7 +35,7 @@ pub struct Player {
     /// Whether the player is among the server's, and not just being told why they cannot be.
     pub counted: bool,
     /// Counts towards `limits.max_players` and `limits.players_per_address`.
-    pub place: Option<Arc<PlayerSlot>>,
+    pub player_slot: Option<Arc<PlayerSlot>>,
     /// Which of the shard's inbox writers delivers to their inbox.
     pub writer: usize,
     pub pending_move: Option<Box<PendingMove>>,

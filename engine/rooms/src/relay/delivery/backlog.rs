@@ -10,7 +10,7 @@ use drumfire_proto::time::Time;
 use super::super::store::{Name, Record, Snapshot, Store};
 use super::item::{Item, Kind};
 use super::progress::Progress;
-use super::queue::Queue;
+use super::queue::ChannelBacklog;
 use crate::MemberId;
 
 /// In the order of service.
@@ -27,7 +27,7 @@ pub struct Backlog {
     /// Until the member has been sent the room's state, nothing else goes.
     loading: Option<Loading>,
     /// By [`CHANNELS`].
-    queues: [Queue; 3],
+    queues: [ChannelBacklog; 3],
     /// The members whose `Joined` is still queued, by rising id.
     unannounced: VecDeque<MemberId>,
     /// The fences that have no receipt yet.
@@ -38,7 +38,7 @@ pub struct Backlog {
 #[derive(Debug)]
 struct Loading {
     /// The welcome, and then the entries of the snapshot that have left the store since.
-    queue: Queue,
+    queue: ChannelBacklog,
     snapshot: Snapshot,
     /// How many of the welcome and the entries have yet to be sent.
     unsent: usize,
@@ -50,7 +50,7 @@ impl Backlog {
     }
 
     pub fn load(&mut self, welcome: Arc<Item>, store: &Store, now: Time) {
-        let mut queue = Queue::default();
+        let mut queue = ChannelBacklog::default();
         queue.push(welcome, now);
         self.loading = Some(Loading { queue, snapshot: store.snapshot(), unsent: 1 + store.len() });
     }

@@ -4,8 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drumfire_core::MemoryAccount;
-use drumfire_core::{Channel, PlayerId};
+use drumfire_core::{Channel, MemoryAccount, PlayerId};
 use drumfire_proto::time::Time;
 
 use super::FanOut;

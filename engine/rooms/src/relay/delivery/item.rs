@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use drumfire_core::MemoryAccount;
-use drumfire_core::{Channel, Message};
+use drumfire_core::{Channel, MemoryAccount, Message};
 use drumfire_proto::message::MessageParts;
 
 use crate::MemberId;
 
-/// An item's memory besides its bytes, and that of its slot in one queue.
+/// An item's memory besides its bytes, and that of its entry in one queue.
 const OVERHEAD: usize = 128;
 const QUEUE_ENTRY: usize = 16;
 

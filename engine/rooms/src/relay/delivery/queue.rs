@@ -19,7 +19,7 @@ use crate::MemberId;
 const BEHIND_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Default)]
-pub struct Queue {
+pub struct ChannelBacklog {
     sealed: VecDeque<Arc<Item>>,
     open: Vec<Arc<Item>>,
     /// The version of the first change that came to the open part.
@@ -34,7 +34,7 @@ pub struct Queue {
     pub superseded: u64,
 }
 
-impl Queue {
+impl ChannelBacklog {
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -132,11 +132,10 @@ impl Queue {
 mod tests {
     use std::collections::BTreeMap;
 
+    use drumfire_core::{Channel, MemoryAccount, Message};
     use drumfire_proto::message::MessageParts;
 
     use super::*;
-    use drumfire_core::MemoryAccount;
-    use drumfire_core::{Channel, Message};
 
     /// By key: the entry, its version and its writer.
     type State = BTreeMap<u8, (u64, u64, MemberId)>;
@@ -145,7 +144,7 @@ mod tests {
     fn whatever_is_skipped_a_message_finds_every_entry_and_its_senders_own_values() {
         let (memory, mut skipped) = (Arc::new(MemoryAccount::default()), 0);
         for seed in 0..200 {
-            let (mut rng, mut queue) = (fastrand::Rng::with_seed(seed), Queue::default());
+            let (mut rng, mut queue) = (fastrand::Rng::with_seed(seed), ChannelBacklog::default());
             let (mut state, mut version, mut now) = (State::new(), 0, Time::ZERO);
             // The room's state at each message and notice.
             let (mut marks, mut view, mut seen) = (VecDeque::new(), State::new(), 0);

@@ -1,6 +1,6 @@
 //! Which of the items that wait for a receiver are made needless by later ones.
 //!
-//! Nothing changes slots, and no write is dropped that a message could depend on. So a message finds
+//! Nothing is reordered, and no write is dropped that a message could depend on. So a message finds
 //! the entries that there were when it was sent, and its sender's own writes.
 
 use std::collections::HashMap;

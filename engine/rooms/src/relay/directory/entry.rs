@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use drumfire_core::MemoryAccount;
-use drumfire_core::{KeptSlot, PlayerId};
+use drumfire_core::{KeptSlot, MemoryAccount, PlayerId};
 use drumfire_proto::rooms::format::{Mode, Options, Properties};
 
 use super::super::admission::Identity;
@@ -44,7 +43,7 @@ pub struct Entry {
     pub opened: bool,
     pub locked: bool,
     pub bans: HashSet<Identity>,
-    pub places: BTreeMap<MemberId, Place>,
+    pub slots: BTreeMap<MemberId, SlotEntry>,
     /// How many of those have a player.
     pub connected: usize,
     /// The slots promised to players who are on their way to the worker.
@@ -52,7 +51,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct SlotEntry {
     /// `None` while the member is away.
     pub player: Option<PlayerId>,
     /// Whether they are connected, and their game polls.
@@ -65,7 +64,7 @@ pub struct Place {
 impl Entry {
     pub fn free(&self) -> u16 {
         let capacity = usize::from(self.blueprint.options.capacity);
-        capacity.saturating_sub(self.places.len() + self.reserved) as u16
+        capacity.saturating_sub(self.slots.len() + self.reserved) as u16
     }
 
     pub fn is_open(&self) -> bool {

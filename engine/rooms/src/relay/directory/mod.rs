@@ -11,11 +11,10 @@ mod views;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use drumfire_core::MemoryAccount;
-use drumfire_core::{Monitor, PlayerId};
+use drumfire_core::{MemoryAccount, Monitor, PlayerId};
 use drumfire_proto::rooms::format::Options;
 
-pub use self::entry::{Blueprint, Place};
+pub use self::entry::{Blueprint, SlotEntry};
 use self::entry::{Entry, Namespace};
 use self::index::Index;
 pub use self::placing::{PROBE_TIME, Placement, Probed};
@@ -96,8 +95,8 @@ impl Directory {
         if entry.is_vacant() && !entry.opened {
             self.remove(id);
         } else {
-            let (holds_places, state) = (!entry.places.is_empty(), entry.blueprint.state.get());
-            self.vacancies.set(id, entry.is_vacant().then_some(Vacancy { holds_places, state }));
+            let (holds_slots, state) = (!entry.slots.is_empty(), entry.blueprint.state.get());
+            self.vacancies.set(id, entry.is_vacant().then_some(Vacancy { holds_slots, state }));
         }
         Some(outcome)
     }
@@ -114,7 +113,7 @@ impl Directory {
     fn remove(&mut self, id: RoomId) {
         let Some(entry) = self.rooms.remove(&id) else { return };
         [false, true].into_iter().for_each(|open| self.index.set(id, &entry, open, false));
-        entry.places.values().for_each(|place| self.forget(id, place));
+        entry.slots.values().for_each(|slot| self.forget(id, slot));
         self.names.remove(&(entry.namespace, entry.blueprint.name.clone()));
         self.codes.remove(&entry.blueprint.code);
         self.vacancies.set(id, None);
@@ -142,13 +141,13 @@ impl Directory {
         true
     }
 
-    fn forget(&mut self, id: RoomId, place: &Place) {
-        self.secrets.remove(&place.secret);
-        if let Some(player) = place.player {
+    fn forget(&mut self, id: RoomId, slot: &SlotEntry) {
+        self.secrets.remove(&slot.secret);
+        if let Some(player) = slot.player {
             self.players.remove(&player);
         }
-        if let Some(account) = place.member.account() {
-            self.accounts.remove(&(account, id, place.member.id()));
+        if let Some(account) = slot.member.account() {
+            self.accounts.remove(&(account, id, slot.member.id()));
         }
     }
 
@@ -179,26 +178,26 @@ impl Directory {
         id: RoomId,
         host: Option<MemberId>,
         member: MemberId,
-        place: Option<Place>,
+        slot: Option<SlotEntry>,
     ) {
         let Some(entry) = self.rooms.get(&id) else { return };
-        let old = entry.places.get(&member).cloned();
+        let old = entry.slots.get(&member).cloned();
         if let Some(old) = &old {
             self.forget(id, old);
         }
-        if let Some(place) = &place {
-            self.secrets.insert(place.secret, (id, member));
-            self.players.extend(place.player.map(|player| (player, id)));
-            self.accounts.extend(place.member.account().map(|account| (account, id, member)));
+        if let Some(slot) = &slot {
+            self.secrets.insert(slot.secret, (id, member));
+            self.players.extend(slot.player.map(|player| (player, id)));
+            self.accounts.extend(slot.member.account().map(|account| (account, id, member)));
         }
-        let connected = |it: &Option<Place>| it.iter().filter(|it| it.player.is_some()).count();
+        let connected = |it: &Option<SlotEntry>| it.iter().filter(|it| it.player.is_some()).count();
         self.update(id, |entry| {
-            entry.connected = entry.connected + connected(&place) - connected(&old);
-            entry.places.remove(&member);
-            entry.places.extend(place.map(|place| (member, place)));
+            entry.connected = entry.connected + connected(&slot) - connected(&old);
+            entry.slots.remove(&member);
+            entry.slots.extend(slot.map(|slot| (member, slot)));
             entry.host = host;
             // Nobody would be left to unlock it.
-            entry.locked &= !entry.places.is_empty();
+            entry.locked &= !entry.slots.is_empty();
         });
     }
 

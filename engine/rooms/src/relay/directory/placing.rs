@@ -7,7 +7,7 @@ use drumfire_core::{Join, KeptSlot, PlayerId, Refusal};
 use drumfire_proto::rooms::format::{Mode, code_text};
 
 use super::super::admission::{Admission, Applicant, Claim, Rejection, RoomId};
-use super::entry::{Blueprint, Entry, Namespace, Place};
+use super::entry::{Blueprint, Entry, Namespace, SlotEntry};
 use super::{Directory, MAX_SCAN};
 use crate::{Dismissal, MemberId};
 
@@ -19,7 +19,7 @@ const JUST_HEARD: Duration = Duration::from_millis(300);
 /// newcomer's handshake, that stays under two seconds.
 pub const PROBE_TIME: Duration = Duration::from_millis(1250);
 /// A join looks at no more of its account's slots than this.
-const MAX_OWN_PLACES: usize = 16;
+const MAX_OWN_SLOTS: usize = 16;
 
 #[derive(Debug)]
 pub enum Placement {
@@ -53,7 +53,7 @@ impl Directory {
         if asked.mode == Mode::Create && wanted.is_some() {
             return Err(Dismissal::RoomExists.into());
         }
-        let own = self.own_places(applicant, wanted)?;
+        let own = self.own_slots(applicant, wanted)?;
         let by_secret = matches!(asked.mode, Mode::Return(_));
         let is_theirs = |claim: &Claim| {
             let is_silent = self.config.replace_silent && probed == Probed::Done(claim.holder);
@@ -61,7 +61,7 @@ impl Directory {
         };
         let (room, claim, kept) = match own.iter().find(|(_, claim)| is_theirs(claim)) {
             Some((room, claim)) => {
-                (*room, Some(*claim), self.rooms[room].places[&claim.member].kept.clone())
+                (*room, Some(*claim), self.rooms[room].slots[&claim.member].kept.clone())
             }
             None if !own.is_empty() && probed == Probed::NotYet && self.config.replace_silent => {
                 let holders = own.iter().filter_map(|(_, claim)| claim.holder);
@@ -89,9 +89,9 @@ impl Directory {
         };
         self.update(room, |entry| entry.reserved += 1);
         // Several may claim one slot at once. Those who do not get it need one of their own.
-        let own_place = if claim.is_some() { join.keep_slot() } else { Some(kept.clone()) };
+        let own_slot = if claim.is_some() { join.keep_slot() } else { Some(kept.clone()) };
         let admission =
-            Admission { applicant: applicant.clone(), room, claim, inherited: None, own_place };
+            Admission { applicant: applicant.clone(), room, claim, inherited: None, own_slot };
         self.admissions.insert(player, admission);
         let entry = self.rooms.get(&room).map(|it| (it.worker, Some(it.blueprint.name.clone())));
         let (worker, room) = entry.unwrap_or_else(|| (self.any_worker(), None));
@@ -121,13 +121,13 @@ impl Directory {
     }
 
     /// The slots that the applicant's secret or account has, in rooms that the request could mean.
-    fn own_places(
+    fn own_slots(
         &self,
         applicant: &Applicant,
         wanted: Option<RoomId>,
     ) -> Result<Vec<(RoomId, Claim)>, Dismissal> {
         let claim = |room: RoomId, member: MemberId| {
-            let holder = self.rooms[&room].places[&member].player;
+            let holder = self.rooms[&room].slots[&member].player;
             (room, Claim { member, holder })
         };
         let (first, last) = match (applicant.asked.mode, wanted) {
@@ -138,7 +138,7 @@ impl Directory {
                     return Err(Dismissal::WrongRoom);
                 }
                 // The others trust the account that they were shown.
-                let same = entry.places[&member].member.account() == applicant.account;
+                let same = entry.slots[&member].member.account() == applicant.account;
                 return same.then(|| vec![claim(room, member)]).ok_or(Dismissal::PlaceGone);
             }
             (Mode::Quick, _) => (0, RoomId::MAX),
@@ -147,10 +147,10 @@ impl Directory {
         };
         let Some(account) = applicant.account else { return Ok(Vec::new()) };
         let [lowest, highest] = [0, u32::MAX].map(MemberId::from_bits);
-        let places = self.accounts.range((account, first, lowest)..=(account, last, highest));
+        let slots = self.accounts.range((account, first, lowest)..=(account, last, highest));
         let meant = |room| wanted.is_some() || self.suits(&self.rooms[room], applicant);
-        let places = places.take(MAX_OWN_PLACES).filter(|(_, room, _)| meant(room));
-        Ok(places.map(|(_, room, member)| claim(*room, *member)).collect())
+        let slots = slots.take(MAX_OWN_SLOTS).filter(|(_, room, _)| meant(room));
+        Ok(slots.map(|(_, room, member)| claim(*room, *member)).collect())
     }
 
     /// The room for a newcomer, unless the request needs a new one.
@@ -172,7 +172,7 @@ impl Directory {
         self.check(room, applicant, false)?;
         if entry.free() == 0 {
             // The first to arrive must not be able to shut out the rest of their match.
-            let needed = (entry.places.len() + entry.reserved + 1) as u16;
+            let needed = (entry.slots.len() + entry.reserved + 1) as u16;
             let may_grow = entry.is_ticketed && self.is_above_host(applicant);
             if !may_grow || needed > self.capacity(applicant.asked.options.capacity) {
                 return Err(Dismissal::RoomFull);
@@ -191,11 +191,11 @@ impl Directory {
         &self,
         room: RoomId,
         applicant: &Applicant,
-        had_place: bool,
+        had_slot: bool,
     ) -> Result<(), Dismissal> {
         match self.rooms.get(&room).filter(|_| !self.is_above_host(applicant)) {
             Some(entry) if entry.bans.contains(&applicant.ban_identity()) => Err(Dismissal::Banned),
-            Some(entry) if entry.locked && !had_place => Err(Dismissal::RoomLocked),
+            Some(entry) if entry.locked && !had_slot => Err(Dismissal::RoomLocked),
             _ => Ok(()),
         }
     }
@@ -215,8 +215,7 @@ impl Directory {
             } else if entry.reserved > 0 {
                 return Some((*room, None));
             }
-            let (silence, member) =
-                entry.places.values().filter_map(|it| self.silence(it)).min()?;
+            let (silence, member) = entry.slots.values().filter_map(|it| self.silence(it)).min()?;
             match probed {
                 Probed::NotYet if silence < JUST_HEARD => Some((*room, None)),
                 Probed::NotYet => (silence < MAX_SILENCE).then_some((*room, Some(member))),
@@ -226,8 +225,8 @@ impl Directory {
     }
 
     /// How long ago a member was heard, if their game is there to meet a newcomer.
-    fn silence(&self, place: &Place) -> Option<(Duration, PlayerId)> {
-        let player = place.player.filter(|_| place.is_polling)?;
+    fn silence(&self, slot: &SlotEntry) -> Option<(Duration, PlayerId)> {
+        let player = slot.player.filter(|_| slot.is_polling)?;
         Some((self.monitor.silence(player)?, player))
     }
 

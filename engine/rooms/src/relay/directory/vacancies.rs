@@ -16,7 +16,7 @@ pub struct Vacancies {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Vacancy {
-    pub holds_places: bool,
+    pub holds_slots: bool,
     pub state: usize,
 }
 
@@ -26,14 +26,14 @@ impl Vacancies {
     }
 
     pub fn set(&mut self, id: RoomId, vacancy: Option<Vacancy>) {
-        if let Some(Vacancy { holds_places, state }) = self.rooms.remove(&id) {
-            self.by_age.remove(&(holds_places, Reverse(id)));
-            self.by_state.remove(&(holds_places, Reverse(state), Reverse(id)));
+        if let Some(Vacancy { holds_slots, state }) = self.rooms.remove(&id) {
+            self.by_age.remove(&(holds_slots, Reverse(id)));
+            self.by_state.remove(&(holds_slots, Reverse(state), Reverse(id)));
         }
-        let Some(vacancy @ Vacancy { holds_places, state }) = vacancy else { return };
+        let Some(vacancy @ Vacancy { holds_slots, state }) = vacancy else { return };
         self.rooms.insert(id, vacancy);
-        self.by_age.insert((holds_places, Reverse(id)));
-        self.by_state.extend((state > 0).then_some((holds_places, Reverse(state), Reverse(id))));
+        self.by_age.insert((holds_slots, Reverse(id)));
+        self.by_state.extend((state > 0).then_some((holds_slots, Reverse(state), Reverse(id))));
     }
 
     /// The newest, so that a flood of rooms pushes out its own.
@@ -43,7 +43,7 @@ impl Vacancies {
 
     /// The largest, so that the fewest go.
     pub fn first_for_state(&self, fair_share: usize) -> Option<RoomId> {
-        let (holds_places, Reverse(state), Reverse(id)) = *self.by_state.first()?;
-        (!holds_places || state > fair_share).then_some(id)
+        let (holds_slots, Reverse(state), Reverse(id)) = *self.by_state.first()?;
+        (!holds_slots || state > fair_share).then_some(id)
     }
 }

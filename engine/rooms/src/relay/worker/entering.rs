@@ -62,10 +62,10 @@ impl Worker {
 
     /// Uses up the reservation, whether or not it works.
     fn enter(&mut self, player: PlayerId, mut admission: Admission) -> Result<(), Dismissal> {
-        let mut outcome = self.take_place(player, &admission);
+        let mut outcome = self.take_slot(player, &admission);
         if outcome.is_err() && admission.applicant.asked.mode == Mode::Quick {
             let redirected = self.shared.directory.lock().redirect(&mut admission, self.number);
-            outcome = redirected.and_then(|()| self.take_place(player, &admission));
+            outcome = redirected.and_then(|()| self.take_slot(player, &admission));
         }
         let mut directory = self.shared.directory.lock();
         // Under one lock, so that no join sees the player counted both ways.
@@ -79,18 +79,18 @@ impl Worker {
         Ok(())
     }
 
-    fn take_place(
+    fn take_slot(
         &mut self,
         player: PlayerId,
         admission: &Admission,
     ) -> Result<MemberId, Dismissal> {
-        let Admission { applicant, claim, inherited, own_place, .. } = admission;
+        let Admission { applicant, claim, inherited, own_slot, .. } = admission;
         let slot_of = |id| self.rooms.get(&admission.room)?.slots.get(&id);
         let is_held = |id: &MemberId| slot_of(*id).is_some_and(|slot| slot.held_until.is_some());
         let held = claim.map(|claim| claim.member).filter(is_held);
         // A secret leads only to the slot that it belongs to.
         let by_secret = matches!(applicant.asked.mode, Mode::Return(_));
-        let kept = inherited.as_ref().or(own_place.as_ref().filter(|_| !by_secret));
+        let kept = inherited.as_ref().or(own_slot.as_ref().filter(|_| !by_secret));
         if held.is_none() {
             kept.ok_or(Dismissal::PlaceGone)?;
             // The host may have acted since the slot was reserved.
@@ -117,7 +117,7 @@ impl Worker {
                     secret: Secret::from_bytes(self.shared.monitor.environment().random()),
                     identity: applicant.ban_identity(),
                     invited: applicant.ticket_room.is_some(),
-                    kept: kept.expect("a new member has a place on the server").clone(),
+                    kept: kept.expect("a new member has a slot on the server").clone(),
                     held_until: None,
                 };
                 room.slots.insert(id, slot);
