@@ -75,7 +75,8 @@ fn spin(mut moons: Query<&mut Moon>, time: Res<Time>) {
 }
 
 fn welcome(greeting: On<FromClient<Greeting>>, players: Query<&Player>, mut commands: Commands) {
-    let Some(player) = greeting.client_id.entity().and_then(|it| players.get(it).ok()) else {
+    let Some(player) = greeting.client_id.entity().and_then(|sender| players.get(sender).ok())
+    else {
         return;
     };
     let name = String::from_utf8_lossy(player.join.data());

@@ -171,7 +171,8 @@ impl DrumfireClient {
         if !matches!(self.phase, Phase::Closing | Phase::Ended(_)) {
             log::warn!("leaving the server: {}", close.reason());
             self.engine.abort(close.code, &close.text);
-            (self.phase, self.outbox) = (Phase::Closing, Outbox::default());
+            self.phase = Phase::Closing;
+            self.outbox = Outbox::default();
         }
     }
 }
@@ -214,7 +215,8 @@ fn receive(
     };
     match &client.phase {
         Phase::New => {
-            (client.phase, *owns_state) = (Phase::Connecting, true);
+            client.phase = Phase::Connecting;
+            *owns_state = true;
             state.set(ClientState::Connecting);
         }
         Phase::Ended(disconnected) => {

@@ -138,7 +138,8 @@ impl Tunnel {
         }
         let now = self.shared.clock.now();
         self.shared.tunnels.add(|intake| {
-            if std::mem::replace(&mut self.round, intake.round) != intake.round {
+            if self.round != intake.round {
+                self.round = intake.round;
                 self.waiting_bytes = 0;
             }
             let datagrams = &mut intake.arrivals.datagrams;

@@ -33,7 +33,8 @@ fn read(path: &str) -> Result<Arc<Trace>, TraceError> {
     let version = (path.to_owned(), metadata.len(), metadata.modified().ok());
     let mut in_use = IN_USE.lock();
     in_use.retain(|(_, trace)| trace.strong_count() > 0);
-    if let Some(trace) = in_use.iter().find(|it| it.0 == version).and_then(|it| it.1.upgrade()) {
+    let known = in_use.iter().find(|(known, _)| *known == version);
+    if let Some(trace) = known.and_then(|(_, trace)| trace.upgrade()) {
         return Ok(trace);
     }
     let trace = Arc::new(Trace::read(File::open(path)?)?);

@@ -113,7 +113,8 @@ pub unsafe extern "C" fn drumfire_config_set(
         let mut settings = lock(&required("config", config)?.0)?;
         // SAFETY: the header's rule for text.
         let (key, value) = unsafe { (string("key", key)?, string("value", value)?) };
-        let is_known = |settings: &Settings| settings.entries().iter().any(|it| it.key == key);
+        let is_known =
+            |settings: &Settings| settings.entries().iter().any(|entry| entry.key == key);
         if settings.engine.get(key).is_none() && is_known(&settings) {
             return Ok(settings.set(key, value, "drumfire_config_set")?);
         }
@@ -135,7 +136,9 @@ pub unsafe extern "C" fn drumfire_config_load(
         // SAFETY: the header's rules for data and text.
         let arguments = unsafe {
             let pointers = array("arguments", arguments, count)?.iter();
-            pointers.map(|it| os_string("an argument", *it)).collect::<Result<Vec<_>, _>>()?
+            pointers
+                .map(|argument| os_string("an argument", *argument))
+                .collect::<Result<Vec<_>, _>>()?
         };
         *settings = Layers::from_args(arguments)?.0.load_over(settings.clone())?;
         Ok(())

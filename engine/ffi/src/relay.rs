@@ -121,7 +121,8 @@ impl DrumfireVetting {
 
 impl RelayHooks for Hooks {
     fn vet_join(&self, join: &Join, room: Option<&str>, profile: &[u8]) -> Result<(), String> {
-        let (kind, account) = (DrumfireVettingKind::Join, join.ticket().map(|it| it.account()));
+        let (kind, account) =
+            (DrumfireVettingKind::Join, join.ticket().map(|ticket| ticket.account()));
         let allowed = self.ask(&DrumfireVetting::new(kind, room.unwrap_or(""), account, profile));
         allowed.then_some(()).ok_or_else(|| "the game refused the join".into())
     }
@@ -134,18 +135,21 @@ impl RelayHooks for Hooks {
     fn vet_command(&self, from: Origin<'_>, command: &Command) -> bool {
         let Command::Write { scope, key, value, .. } = command else { return true };
         let data = value.as_deref().unwrap_or_default();
-        let mut it = DrumfireVetting::sent(DrumfireVettingKind::Property, from, data);
-        it.for_room = *scope != Scope::Me;
-        it.channel = match scope {
+        let mut vetting = DrumfireVetting::sent(DrumfireVettingKind::Property, from, data);
+        vetting.for_room = *scope != Scope::Me;
+        vetting.channel = match scope {
             Scope::Me => DrumfireScope::Me,
             Scope::Host => DrumfireScope::Host,
             _ => DrumfireScope::Room,
         } as u32;
         match key {
-            Key::Property(name) => it.name = c_text(name),
-            Key::Retained(key) => (it.kind, it.key) = (DrumfireVettingKind::Retained, *key),
+            Key::Property(name) => vetting.name = c_text(name),
+            Key::Retained(key) => {
+                vetting.kind = DrumfireVettingKind::Retained;
+                vetting.key = *key;
+            }
         }
-        self.ask(&it)
+        self.ask(&vetting)
     }
 }
 

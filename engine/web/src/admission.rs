@@ -184,7 +184,12 @@ impl Permit {
     pub fn spawn<F: Future<Output: Send> + Send + 'static>(self, task: impl FnOnce(Permit) -> F) {
         let (admission, number) = (self.admission.clone(), self.number);
         let task = tokio::spawn(task(self)).abort_handle();
-        admission.table.lock().without_player.entry(number).and_modify(|it| *it = Some(task));
+        admission
+            .table
+            .lock()
+            .without_player
+            .entry(number)
+            .and_modify(|handle| *handle = Some(task));
     }
 
     /// Counts a proxy's connection against the client whom it now serves, unless they are over their limit.
@@ -196,8 +201,10 @@ impl Permit {
     pub fn set_has_file(&self, has_file: bool) {
         let mut table = self.admission.table.lock();
         let entry = table.entries.get_mut(&self.number).expect("it stays until the permit goes");
-        let had_file = std::mem::replace(&mut entry.has_file, has_file);
-        table.files = table.files + usize::from(has_file) - usize::from(had_file);
+        if entry.has_file != has_file {
+            entry.has_file = has_file;
+            table.files = if has_file { table.files + 1 } else { table.files - 1 };
+        }
         if has_file {
             self.admission.make_room(&mut table);
         }
@@ -256,7 +263,8 @@ mod tests {
     fn an_ipv6_network_counts_as_one_address_and_a_mapped_one_as_ipv4() {
         let admission = admission(1);
         let admit = |address: &str| admission.admit(address.parse().ok());
-        let held = ["2001:db8::1", "2001:db8:0:1::1", "192.0.2.1"].map(|it| admit(it).unwrap());
+        let held =
+            ["2001:db8::1", "2001:db8:0:1::1", "192.0.2.1"].map(|address| admit(address).unwrap());
         assert!(admit("2001:db8::2").is_none() && admit("::ffff:192.0.2.1").is_none());
         drop(held);
         assert!(admit("2001:db8::2").is_some() && admission.table.lock().hosts.is_empty());
@@ -265,8 +273,9 @@ mod tests {
     #[test]
     fn reusable_connections_that_never_close_give_an_address_at_most_twice_its_limit() {
         let admission = admission(20);
-        let admit =
-            |_| admission.admit(Some([192, 0, 2, 1].into())).inspect(|it| it.set_reusable(true));
+        let admit = |_| {
+            admission.admit(Some([192, 0, 2, 1].into())).inspect(|permit| permit.set_reusable(true))
+        };
         assert_eq!((0..60).filter_map(admit).collect::<Vec<_>>().len(), 40);
     }
 }

@@ -100,7 +100,7 @@ fn may_be_hidden(name: &str) -> bool {
 /// The root is resolved each time, since a deployment may point a link at a new one.
 fn open(root: &Path, path: &str) -> Option<Found> {
     let root = root.canonicalize().ok()?;
-    let target = root.join(path).canonicalize().ok().filter(|it| it.starts_with(&root))?;
+    let target = root.join(path).canonicalize().ok().filter(|target| target.starts_with(&root))?;
     if target.is_dir() {
         return Some(Found::Directory);
     }
@@ -184,7 +184,7 @@ mod tests {
 
     #[test]
     fn a_path_is_decoded_once_and_a_directory_stands_for_its_index() {
-        let paths = ["/", "/a/", "/a%20b.js", "/%252e%252e/x"].map(|it| relative(it).unwrap());
+        let paths = ["/", "/a/", "/a%20b.js", "/%252e%252e/x"].map(|path| relative(path).unwrap());
         assert_eq!(paths, ["index.html", "a/index.html", "a b.js", "%2e%2e/x"]);
     }
 

@@ -37,13 +37,13 @@ struct Origin {
 
 impl Origins {
     pub fn new(listed: &[String], certificates: Arc<Certificates>) -> Result<Origins, Fault> {
-        let sites = listed.iter().filter(|it| *it != "*").map(|text| {
+        let sites = listed.iter().filter(|text| *text != "*").map(|text| {
             Origin::parse_pattern(text).ok_or_else(|| {
                 let examples = "https://game.example.com or https://*.example.com";
                 Fault::new("web.origins", format!("{text:?} is not an origin such as {examples}"))
             })
         });
-        let (any, own_ports) = (listed.iter().any(|it| it == "*"), Mutex::default());
+        let (any, own_ports) = (listed.iter().any(|text| text == "*"), Mutex::default());
         Ok(Origins { listed: sites.collect::<Result<_, _>>()?, any, certificates, own_ports })
     }
 
@@ -79,7 +79,9 @@ impl Origins {
     /// Whether the gateway answers under this name. A page need not say its origin to read its own.
     pub fn know(&self, target: &Authority) -> bool {
         let host = target.host().to_ascii_lowercase();
-        self.any || self.is_own(&host) || self.listed.iter().any(|it| it.matches_host(&host))
+        self.any
+            || self.is_own(&host)
+            || self.listed.iter().any(|listed| listed.matches_host(&host))
     }
 
     fn is_own(&self, host: &str) -> bool {
@@ -108,8 +110,8 @@ impl Origin {
     /// A wildcard needs a name of two labels or more after it.
     fn parse_pattern(text: &str) -> Option<Origin> {
         let Some((scheme, rest)) = text.split_once("://*.") else { return Origin::parse(text) };
-        let origin =
-            Origin::parse(&format!("{scheme}://{rest}")).filter(|it| it.host.contains('.'))?;
+        let origin = Origin::parse(&format!("{scheme}://{rest}"))
+            .filter(|origin| origin.host.contains('.'))?;
         Some(Origin { host: format!("*.{}", origin.host), ..origin })
     }
 
@@ -129,7 +131,7 @@ mod tests {
     use super::*;
 
     fn origins(listed: &[&str]) -> Result<Origins, Fault> {
-        let listed: Vec<_> = listed.iter().map(|it| it.to_string()).collect();
+        let listed: Vec<_> = listed.iter().map(|text| text.to_string()).collect();
         Origins::new(&listed, Arc::new(Certificates::new(None).unwrap()))
     }
 

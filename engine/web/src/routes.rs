@@ -25,7 +25,7 @@ pub async fn answer(
     (peer, local): (SocketAddr, IpAddr),
 ) -> Response {
     let (headers, path) = (request.headers(), request.uri().path());
-    let host = headers.get(header::HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
+    let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let Some(host) = host else {
         return text(StatusCode::BAD_REQUEST, "the request names no host");
     };
@@ -64,7 +64,7 @@ async fn file(shared: &Shared, request: &Request) -> Response {
         Found::Nothing => text(StatusCode::NOT_FOUND, "there is no such file"),
         Found::Unreadable => text(StatusCode::SERVICE_UNAVAILABLE, "the file cannot be read now"),
         Found::Directory => {
-            let query = request.uri().query().map(|it| format!("?{it}")).unwrap_or_default();
+            let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
             let response = text(StatusCode::TEMPORARY_REDIRECT, "this is a directory");
             with(response, header::LOCATION, format!("{path}/{query}"))
         }
@@ -79,16 +79,20 @@ async fn file(shared: &Shared, request: &Request) -> Response {
 
 /// Leaves of a whole file what the request's conditions and range ask for, by RFC 9110.
 async fn part_of(mut response: Response, tag: &ETag, headers: &HeaderMap) -> Response {
-    if headers.typed_get::<IfNoneMatch>().is_some_and(|it| !it.precondition_passes(tag)) {
+    if headers
+        .typed_get::<IfNoneMatch>()
+        .is_some_and(|condition| !condition.precondition_passes(tag))
+    {
         *response.status_mut() = StatusCode::NOT_MODIFIED;
         *response.body_mut() = Body::Memory(Bytes::new());
         return response;
     }
-    let is_outdated =
-        headers.typed_get::<IfRange>().is_some_and(|it| it.is_modified(Some(tag), None));
+    let is_outdated = headers
+        .typed_get::<IfRange>()
+        .is_some_and(|condition| condition.is_modified(Some(tag), None));
     let length = response.body().len();
     let Some(range) =
-        headers.typed_get().filter(|_| !is_outdated).and_then(|it| one_range(&it, length))
+        headers.typed_get().filter(|_| !is_outdated).and_then(|asked| one_range(&asked, length))
     else {
         return response;
     };

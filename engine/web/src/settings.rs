@@ -48,7 +48,8 @@ fn prepare(
     web.webtransport_port = web.webtransport_port.or(base.webtransport_port);
     web.root = web.root.or(base.root);
     if web.certificate_file.is_none() && web.key_file.is_none() {
-        (web.certificate_file, web.key_file) = (base.certificate_file, base.key_file);
+        web.certificate_file = base.certificate_file;
+        web.key_file = base.key_file;
     }
     let config = WebConfig { settings: web, files };
     let site = Site::new(&config).map_err(|fault| settings.fault(fault.key, fault.problem))?;

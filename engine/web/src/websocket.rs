@@ -91,7 +91,8 @@ impl Socket<'_> {
             }
             self.blocked = true;
             ready!(self.stream.poll_flush_unpin(cx))?;
-            (self.unflushed, self.blocked) = (0, false);
+            self.unflushed = 0;
+            self.blocked = false;
         }
     }
 

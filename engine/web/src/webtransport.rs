@@ -143,8 +143,8 @@ impl Peer for Session {
 
     async fn receive(&mut self) -> Arrival {
         match self.connection.read_datagram().await {
-            Ok(it) if it.starts_with(&self.prefix) => {
-                Arrival::Datagram(it.slice(self.prefix.len()..))
+            Ok(framed) if framed.starts_with(&self.prefix) => {
+                Arrival::Datagram(framed.slice(self.prefix.len()..))
             }
             Ok(_) => Arrival::Other,
             Err(ApplicationClosed(_) | ConnectionClosed(_)) => Arrival::Goodbye,

@@ -98,7 +98,9 @@ impl DrumfireServer {
     /// A `DisconnectRequest` with a reason: closes after all that has been sent to the client up to
     /// replicon's next tick. They are told the code and the first 255 bytes of the text.
     pub fn disconnect(&mut self, client: Entity, code: u32, text: &str) {
-        if let Some(session) = self.players.get(&client).and_then(|it| self.sessions.get_mut(it)) {
+        if let Some(session) =
+            self.players.get(&client).and_then(|player| self.sessions.get_mut(player))
+        {
             session.dismiss(Close::new(code, text));
         }
     }

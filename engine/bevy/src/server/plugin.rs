@@ -69,7 +69,8 @@ fn receive(
             }
         }
         Some(mut server) => {
-            (server.started, *owns_state) = (true, true);
+            server.started = true;
+            *owns_state = true;
             state.set(ServerState::Running);
         }
         None => {}
@@ -192,8 +193,10 @@ impl DrumfireServer {
                 drumfire::Event::Message { player, channel, data, .. } => {
                     let Some(session) = self.sessions.get_mut(&player) else { continue };
                     match self.channels.to_server.receive(channel, data) {
-                        Ok(it) => {
-                            self.dropped += u64::from(session.receive(it, frame, messages, limits))
+                        Ok(message) => {
+                            if session.receive(message, frame, messages, limits) {
+                                self.dropped += 1;
+                            }
                         }
                         Err(close) => session.abort(self.engine.get().sender(), &close),
                     }

@@ -134,7 +134,8 @@ impl Session {
         if let Phase::Open = self.phase {
             self.phase = Phase::Dismissed(close, Duration::ZERO);
         }
-        (self.inbox, self.inbox_bytes) = default();
+        self.inbox = VecDeque::new();
+        self.inbox_bytes = 0;
     }
 
     /// Closes at once, and lets go of all that waits.
@@ -143,7 +144,8 @@ impl Session {
             log::warn!("dropping player {}: {}", self.player, close.reason());
             sender.abort(self.player, close.code, &close.text);
         }
-        (self.inbox, self.inbox_bytes) = default();
+        self.inbox = VecDeque::new();
+        self.inbox_bytes = 0;
         self.end(close.reason());
     }
 

@@ -49,9 +49,11 @@ pub fn app(register: impl FnOnce(&mut App)) -> App {
         .replicate::<Map>()
         .add_systems(Update, move_bodies.run_if(resource_exists::<Moving>))
         .add_systems(OnExit(ClientState::Connected), clear_remote)
-        .add_observer(|it: On<ClientLeft>, mut log: ResMut<Log>| log.left.push(it.reason.clone()))
-        .add_observer(|it: On<Disconnected>, mut log: ResMut<Log>| {
-            log.disconnected.push(it.clone())
+        .add_observer(|event: On<ClientLeft>, mut log: ResMut<Log>| {
+            log.left.push(event.reason.clone())
+        })
+        .add_observer(|event: On<Disconnected>, mut log: ResMut<Log>| {
+            log.disconnected.push(event.clone())
         });
     add_note::<ORDERED>(&mut app, Channel::Ordered);
     add_note::<UNORDERED>(&mut app, Channel::Unordered);
@@ -67,11 +69,11 @@ struct Up<const KIND: usize>(Note<KIND>);
 fn add_note<const KIND: usize>(app: &mut App, channel: Channel) {
     app.add_server_event::<Note<KIND>>(channel)
         .add_client_event::<Up<KIND>>(channel)
-        .add_observer(|it: On<Note<KIND>>, mut log: ResMut<Log>| {
-            log.notes[KIND].push((it.0, it.1.len()))
+        .add_observer(|event: On<Note<KIND>>, mut log: ResMut<Log>| {
+            log.notes[KIND].push((event.0, event.1.len()))
         })
-        .add_observer(|it: On<FromClient<Up<KIND>>>, mut log: ResMut<Log>| {
-            let Up(Note(number, text)) = &it.message;
+        .add_observer(|event: On<FromClient<Up<KIND>>>, mut log: ResMut<Log>| {
+            let Up(Note(number, text)) = &event.message;
             log.notes[KIND].push((*number, text.len()));
         });
 }
@@ -118,7 +120,7 @@ impl Game for App {
     }
 
     fn bodies(&mut self) -> BTreeMap<u32, Body> {
-        self.world_mut().query::<&Body>().iter(self.world()).map(|it| (it.id, *it)).collect()
+        self.world_mut().query::<&Body>().iter(self.world()).map(|body| (body.id, *body)).collect()
     }
 
     fn tell<const KIND: usize>(&mut self, targets: SendTargets, number: u32, len: usize) {

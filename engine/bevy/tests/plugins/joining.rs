@@ -159,8 +159,8 @@ fn clients_hear_announcements_and_a_drain() {
     rig.join(CLEAN);
     rig.clients[0]
         .init_resource::<Heard>()
-        .add_observer(|it: On<Announcement>, mut heard: ResMut<Heard>| {
-            heard.0.push(it.text.clone())
+        .add_observer(|event: On<Announcement>, mut heard: ResMut<Heard>| {
+            heard.0.push(event.text.clone())
         })
         .add_observer(|_: On<Draining>, mut heard: ResMut<Heard>| heard.0.push("drain".into()));
     rig.server().engine().announce("last round");

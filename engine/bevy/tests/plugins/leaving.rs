@@ -147,7 +147,9 @@ fn either_resource_can_be_replaced_or_removed_between_two_frames() {
 
     connect(&mut rig.clients[0], ADDRESS, Config::default());
     assert_eq!(rig.departure(), Reason::Shutdown);
-    rig.until(2, |rig| rig.authorized().iter().any(|it| *it != first) && rig.has_converged());
+    rig.until(2, |rig| {
+        rig.authorized().iter().any(|entity| *entity != first) && rig.has_converged()
+    });
 
     rig.server.world_mut().remove_resource::<DrumfireServer>();
     bind(&mut rig.server, ADDRESS, Config::default());

@@ -62,7 +62,7 @@ fn past_the_servers_limit_the_client_who_holds_most_goes() {
             .for_each(|number| rig.server.tell::<ORDERED>(only(client), number, 1_000_000));
     }
     assert_eq!(closed_there(&rig.ending(1)), Some(code::BACKLOG));
-    rig.until(20, |rig| [0, 2].iter().all(|it| rig.clients[*it].numbers(ORDERED).len() == 5));
+    rig.until(20, |rig| [0, 2].iter().all(|index| rig.clients[*index].numbers(ORDERED).len() == 5));
     assert_eq!(rig.server.log().left.len(), 1);
 }
 
@@ -83,7 +83,8 @@ fn a_greedy_client_gets_only_its_share_of_each_frame_and_loses_nothing_reliable(
         let now = [ORDERED, UNRELIABLE].map(|kind| rig.server.log().notes[kind].len());
         assert!(now[0] - seen[0] <= 100 && now[1] - seen[1] <= 100, "{seen:?} {now:?}");
         assert!(rig.server.numbers(UNORDERED).len() + 1 >= frame as usize);
-        (most, seen) = (most.max(rig.server().backlog()), now);
+        most = most.max(rig.server().backlog());
+        seen = now;
     }
     // Without the pause, 8,000 messages would be waiting.
     assert!(most < 4000 * 64, "{most}");

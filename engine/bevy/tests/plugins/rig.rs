@@ -58,7 +58,7 @@ impl Rig {
         let (link, before) = (self.network.link(link), self.authorized());
         self.add(app(|_| {}), Config::default());
         self.until(5, |rig| rig.authorized().len() > before.len());
-        (self.authorized().into_iter().find(|it| !before.contains(it)).unwrap(), link)
+        (self.authorized().into_iter().find(|entity| !before.contains(entity)).unwrap(), link)
     }
 
     pub fn authorized(&mut self) -> Vec<Entity> {

@@ -53,7 +53,7 @@ fn a_thousand_entities_converge_over_lossy_loopback_before_and_after_a_restart()
         apps[0].world_mut().resource_mut::<DrumfireServer>().stop();
         until(&mut apps, |[server, clients @ ..]| {
             server.is(ServerState::Stopped)
-                && clients.iter().all(|it| it.is(ClientState::Disconnected))
+                && clients.iter().all(|client| client.is(ClientState::Disconnected))
         });
         assert_eq!(apps[0].log().left, vec![Reason::Shutdown; 2 * round]);
         assert_eq!(apps[1].log().disconnected[round - 1].reason, Reason::Shutdown);

@@ -12,6 +12,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
 use super::paths::Addresses;
 use super::threaded::Threaded;
+use super::threadless::ThreadlessClient;
 use crate::address::resolve;
 use crate::{Config, Error};
 
@@ -94,12 +95,14 @@ fn first_to_answer(
                 Err(error) => failure = Some(error),
             }
         }
-        let unheard = trying.iter().position(|it| it.with(|it| it.session.connection.is_unheard()));
+        let is_unheard = |client: &mut ThreadlessClient| client.session.connection.is_unheard();
+        let unheard = trying.iter().position(|attempt| attempt.with(is_unheard));
         if let Some(index) = unheard.filter(|_| trying.len() + untried.len() > 1) {
             trying.remove(index);
             next_start = Instant::now();
         }
-        let chosen = trying.iter().position(|it| it.with(|it| it.session.connection.is_answered()));
+        let is_answered = |client: &mut ThreadlessClient| client.session.connection.is_answered();
+        let chosen = trying.iter().position(|attempt| attempt.with(is_answered));
         match (chosen, untried.len(), trying.len()) {
             (Some(index), ..) => return Ok(trying.swap_remove(index)),
             (None, 0, 1) => return Ok(trying.swap_remove(0)),

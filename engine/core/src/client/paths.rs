@@ -144,7 +144,8 @@ impl Paths {
         else {
             return;
         };
-        (self.heard, self.unroutable) = (Some((time, Instant::now())), false);
+        self.heard = Some((time, Instant::now()));
+        self.unroutable = false;
         if let Some(index) = self.last_source.take() {
             self.current = self.trials.swap_remove(index);
             tracing::debug!(server = %self.current.server, "moved to another path");
@@ -209,7 +210,7 @@ impl Paths {
     fn open_trials(&mut self) {
         let mut wanted = vec![self.current.server];
         for &address in &self.addresses.candidates {
-            let family = wanted.iter().filter(|it| it.is_ipv6() == address.is_ipv6());
+            let family = wanted.iter().filter(|other| other.is_ipv6() == address.is_ipv6());
             if family.count() < TRIALS_PER_FAMILY && !wanted.contains(&address) {
                 wanted.push(address);
             }
@@ -217,17 +218,23 @@ impl Paths {
         self.last_source = None;
         self.trials.retain(|trial| wanted.contains(&trial.server) && !trial.socket.is_broken());
         wanted.retain(|address| self.trials.iter().all(|trial| trial.server != *address));
-        self.trials.extend(wanted.into_iter().flat_map(|it| Path::open(it, &self.options)));
+        self.trials
+            .extend(wanted.into_iter().flat_map(|address| Path::open(address, &self.options)));
     }
 
     /// A new network may have a NAT64 prefix of its own. Asking may take a name server, so a thread
     /// does it, and a later round of the search takes the answer.
     fn translate(&mut self) {
-        if let Some(Ok(all)) = self.translating.take_if(|it| it.is_finished()).map(JoinHandle::join)
+        if let Some(Ok(all)) =
+            self.translating.take_if(|thread| thread.is_finished()).map(JoinHandle::join)
         {
             self.addresses.candidates = all;
         } else if self.translating.is_none()
-            && self.addresses.resolved.iter().any(|it| it.is_ipv4() && !it.ip().is_loopback())
+            && self
+                .addresses
+                .resolved
+                .iter()
+                .any(|address| address.is_ipv4() && !address.ip().is_loopback())
         {
             let resolved = self.addresses.resolved.clone();
             let thread = std::thread::Builder::new().name("df-resolve".into());

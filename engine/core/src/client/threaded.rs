@@ -108,7 +108,8 @@ impl Threaded {
         if let Some(deadline) = core.pump()
             && (deadline < core.wakes_at || core.interest() != core.wakes_on)
         {
-            (core.wakes_at, core.wakes_on) = (deadline, core.interest());
+            core.wakes_at = deadline;
+            core.wakes_on = core.interest();
             self.shared.poller.wake();
         }
         result
@@ -145,7 +146,8 @@ impl Shared {
             let (news, interest, now) = (core.client.has_events(), core.interest(), Instant::now());
             let timeout =
                 deadline.map(|deadline| deadline.saturating_duration_since(now).min(HEARTBEAT));
-            (core.wakes_at, core.wakes_on) = (now + timeout.unwrap_or_default(), interest);
+            core.wakes_at = now + timeout.unwrap_or_default();
+            core.wakes_on = interest;
             sockets.clear();
             sockets.extend(core.paths.sockets());
             drop(guard);

@@ -59,8 +59,8 @@ impl Machine {
         let folders = cgroup_folders(root, &groups);
         Machine {
             cores,
-            quota: folders.iter().filter_map(|it| quota(it)).min_by(f64::total_cmp),
-            memory: folders.iter().filter_map(|it| memory(it)).min(),
+            quota: folders.iter().filter_map(|folder| quota(folder)).min_by(f64::total_cmp),
+            memory: folders.iter().filter_map(|folder| memory(folder)).min(),
             shared: is_shared(root, &groups, allowed),
         }
     }
@@ -104,7 +104,8 @@ fn is_shared(root: &Path, groups: &str, allowed: &[usize]) -> bool {
     const RUNTIMES: [&str; 5] = ["/docker/", "/docker-", "/libpod-", "/lxc", "/ecs/"];
     let in_container = MARKERS.iter().any(|marker| root.join(marker).exists())
         || RUNTIMES.iter().any(|name| groups.contains(name));
-    let online = text(&root.join("sys/devices/system/cpu/online")).and_then(|it| Cores.parse(&it));
+    let online =
+        text(&root.join("sys/devices/system/cpu/online")).and_then(|list| Cores.parse(&list));
     let has_cpuset = online.is_some_and(|online| online.len() > allowed.len());
     groups.contains("kubepods") || (in_container && !has_cpuset)
 }

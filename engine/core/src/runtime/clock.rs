@@ -69,7 +69,8 @@ impl SleepWatch {
         let slept = self.since.elapsed().saturating_sub(self.awake_since.elapsed());
         let new = slept.saturating_sub(self.counted);
         if let Some(origin) = clock.origin.checked_sub(new).filter(|_| new >= Self::GRAIN) {
-            (clock.origin, self.counted) = (origin, slept);
+            clock.origin = origin;
+            self.counted = slept;
         }
         self.next_look = clock.time(now) + Self::GRAIN;
     }

@@ -93,8 +93,10 @@ impl Datagrams {
             let kept = keep(datagram, &bytes[datagram.range()]);
             if kept {
                 bytes.copy_within(datagram.range(), end as usize);
-                (datagram.start, datagram.end) = (end, end + datagram.end - datagram.start);
-                end = datagram.end;
+                let length = datagram.end - datagram.start;
+                datagram.start = end;
+                end += length;
+                datagram.end = end;
             }
             kept
         });
@@ -105,7 +107,8 @@ impl Datagrams {
         let Some(end) = self.list.drain(..count).next_back().map(|last| last.end) else { return };
         self.bytes.drain(..end as usize);
         for datagram in &mut self.list {
-            (datagram.start, datagram.end) = (datagram.start - end, datagram.end - end);
+            datagram.start -= end;
+            datagram.end -= end;
         }
     }
 }

@@ -138,7 +138,7 @@ impl Orders {
     pub fn announce(&mut self, news: News) {
         let number = self.news.back().map_or(1, |(last, _)| last + 1);
         if self.news.len() >= MAX_WAITING {
-            let text = self.news.iter().position(|(_, it)| matches!(it, News::Text(_)));
+            let text = self.news.iter().position(|(_, news)| matches!(news, News::Text(_)));
             self.news.remove(text.unwrap_or(0));
         }
         self.news.push_back((number, news));

@@ -85,7 +85,8 @@ impl Receive {
             counter_offset,
             eighths: 8 - shed,
         });
-        if std::mem::replace(&mut self.thinning, thinning) != thinning {
+        if self.thinning != thinning {
+            self.thinning = thinning;
             self.source.thin(thinning);
         }
     }
@@ -100,7 +101,7 @@ impl Receive {
             arriving.count += SendBuffer::cost(data.len()) as u64;
             counters[Counter::DatagramsReceived] += 1;
             counters[Counter::BytesReceived] += data.len() as u64;
-            if thinning.is_some_and(|it| it.drops(data)) {
+            if thinning.is_some_and(|rule| rule.drops(data)) {
                 return counters[Counter::DroppedOverload] += 1;
             }
             match destination(data, shared).map(|shard| &mut batches[shard].0) {
@@ -111,7 +112,9 @@ impl Receive {
                 Err(cause) => counters[cause] += 1,
             }
         });
-        counters[Counter::ReceiveCalls] += u64::from(counters[Counter::DatagramsReceived] > before);
+        if counters[Counter::DatagramsReceived] > before {
+            counters[Counter::ReceiveCalls] += 1;
+        }
         more
     }
 

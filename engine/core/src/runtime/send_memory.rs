@@ -120,7 +120,7 @@ impl Drop for Charged {
             // Another thread may have charged the same buffer anew.
             let (mut shared, key) =
                 (self.memory.shared.lock(), identity(&self.data, self.reliable));
-            if shared.get(&key).is_some_and(|it| it.strong_count() == 0) {
+            if shared.get(&key).is_some_and(|charged| charged.strong_count() == 0) {
                 shared.remove(&key);
             }
         }

@@ -118,7 +118,8 @@ impl ServerShared {
     /// For a game that wants its players' datagrams sooner than was predicted.
     pub fn read_now(&self, now: Time) {
         if self.read_at(now).is_some() {
-            let waiting = self.shards.iter().filter(|it| it.read_at.load(Relaxed) != Time::NEVER.0);
+            let waiting =
+                self.shards.iter().filter(|shard| shard.read_at.load(Relaxed) != Time::NEVER.0);
             waiting.for_each(|shard| shard.read_at.store(0, Relaxed));
             self.wake_all();
         }

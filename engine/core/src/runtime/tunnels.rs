@@ -152,14 +152,15 @@ impl Tunnels {
 
     pub fn close(&self, route: Route, by_peer: bool) {
         let occupant = self.table.lock().occupants.remove(&route.tunnel);
-        if let Some(connection) = occupant.and_then(|it| it.connection()) {
+        if let Some(connection) = occupant.and_then(|occupant| occupant.connection()) {
             self.add(|intake| intake.arrivals.closed.push((route, Closed { connection, by_peer })));
         }
     }
 
     /// Gives a route to a new connection, unless it is a tunnel that has closed or has had one.
     pub fn claim(&self, route: Route, connection: u32) -> bool {
-        let claim = |it: &Arc<Occupant>| it.replace(Occupant::AWAITED, connection.into());
+        let claim =
+            |occupant: &Arc<Occupant>| occupant.replace(Occupant::AWAITED, connection.into());
         !route.is_tunnel() || self.table.lock().occupants.get(&route.tunnel).is_some_and(claim)
     }
 
@@ -175,8 +176,8 @@ impl Tunnels {
     /// Like a socket, it wakes the receive stage only if that waits for a datagram.
     pub fn add<T>(&self, add: impl FnOnce(&mut Intake) -> T) -> T {
         let mut intake = self.intake.lock();
-        let (result, was_due) =
-            (add(&mut intake), std::mem::replace(&mut intake.reader_is_due, true));
+        let result = add(&mut intake);
+        let was_due = std::mem::replace(&mut intake.reader_is_due, true);
         drop(intake);
         if !was_due {
             self.reader.wake();
@@ -188,7 +189,8 @@ impl Tunnels {
     pub fn take_arrivals(&self, arrivals: &mut Arrivals) {
         let mut intake = self.intake.lock();
         std::mem::swap(&mut intake.arrivals, arrivals);
-        (intake.round, intake.reader_is_due) = (intake.round + 1, true);
+        intake.round += 1;
+        intake.reader_is_due = true;
     }
 
     /// Has the next arrival wake the receive stage, or returns `false` if there already is one.

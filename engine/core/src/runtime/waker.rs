@@ -37,13 +37,15 @@ impl Waker {
     pub fn wake(&self) {
         match self {
             Waker::Silent => {}
-            Waker::Handoff(it) if it.inline.load(Relaxed) => it.pending.store(true, Release),
-            Waker::Lendable(it, borrower) if it.inline.load(Relaxed) => {
-                if !it.pending.swap(true, Release) {
+            Waker::Handoff(handoff) if handoff.inline.load(Relaxed) => {
+                handoff.pending.store(true, Release)
+            }
+            Waker::Lendable(handoff, borrower) if handoff.inline.load(Relaxed) => {
+                if !handoff.pending.swap(true, Release) {
                     borrower.wake();
                 }
             }
-            Waker::Handoff(it) | Waker::Lendable(it, _) => it.thread.wake(),
+            Waker::Handoff(handoff) | Waker::Lendable(handoff, _) => handoff.thread.wake(),
             Waker::Parked(unparker) => unparker.unpark(),
             Waker::Socket(poller) => poller.upgrade().iter().for_each(|poller| poller.wake()),
         }

@@ -41,8 +41,8 @@ impl Listening {
         }
         let sockets: Vec<_> = sockets.into_iter().map(Arc::new).collect();
         let each = || sockets.iter().cloned().cycle();
-        let sources = each().zip(readers).map(|it| Box::new(it) as Box<dyn Source>).collect();
-        let sinks = each().zip(writers).map(|it| Box::new(it) as Box<dyn Sink>).collect();
+        let sources = each().zip(readers).map(|half| Box::new(half) as Box<dyn Source>).collect();
+        let sinks = each().zip(writers).map(|half| Box::new(half) as Box<dyn Sink>).collect();
         Ok(Listening { sockets, sources, sinks })
     }
 

@@ -104,8 +104,8 @@ impl Sender {
             && let Some(commands) = &mut self.batches[player.shard()].commands
         {
             commands.slab.push_sized(data);
-            (reservation.prepaid, reservation.pushed) =
-                (reservation.prepaid - cost, reservation.pushed + 1);
+            reservation.prepaid -= cost;
+            reservation.pushed += 1;
             return true;
         }
         false

@@ -51,7 +51,9 @@ impl Processor {
     pub(super) fn admits(&mut self, server: &ServerShared, now: Time) -> bool {
         let unread = || self.delivered.saturating_sub(total(server, Counter::DatagramsReceived));
         let room = now >= self.busy_until || unread() < SOCKET_DATAGRAMS;
-        self.delivered += u64::from(room);
+        if room {
+            self.delivered += 1;
+        }
         room
     }
 }

@@ -46,24 +46,29 @@ impl Tcp {
     pub(super) fn next_segment(&mut self, now: Time) -> Option<u64> {
         if now >= self.timeout {
             if self.next > self.settled {
-                (self.threshold, self.window, self.settled) =
-                    ((self.window / 2.0).max(2.0), 1.0, self.next);
+                self.threshold = (self.window / 2.0).max(2.0);
+                self.window = 1.0;
+                self.settled = self.next;
             }
             self.timeout = now + TIMEOUT;
         }
-        let room = !self.stopped && ((self.next - self.settled) as f64) < self.window;
-        self.next += u64::from(room);
-        room.then(|| self.next - 1)
+        if self.stopped || (self.next - self.settled) as f64 >= self.window {
+            return None;
+        }
+        self.next += 1;
+        Some(self.next - 1)
     }
 
     pub(super) fn acknowledged(&mut self, number: u64, now: Time) {
         self.delivered += Self::SEGMENT as u64;
         if number > self.settled && self.settled >= self.recovering_to {
             self.threshold = (self.window / 2.0).max(2.0);
-            (self.window, self.recovering_to) = (self.threshold, self.next);
+            self.window = self.threshold;
+            self.recovering_to = self.next;
         } else if number >= self.recovering_to {
             self.window += if self.window < self.threshold { 1.0 } else { 1.0 / self.window };
         }
-        (self.settled, self.timeout) = (self.settled.max(number + 1), now + TIMEOUT);
+        self.settled = self.settled.max(number + 1);
+        self.timeout = now + TIMEOUT;
     }
 }

@@ -87,8 +87,11 @@ impl Sink for (Pipe, Arc<AtomicUsize>) {
     fn write(&mut self, bytes: &[u8], batch: &[Datagram], counters: &mut Counters) -> usize {
         let batch = &batch[..batch.len().min(self.1.load(Relaxed))];
         counters[Counter::DatagramsSent] += batch.len() as u64;
-        counters[Counter::BytesSent] += batch.iter().map(|it| it.range().len() as u64).sum::<u64>();
-        self.0.push(batch.iter().map(|it| (&bytes[it.range()], it.route, it.at)));
+        counters[Counter::BytesSent] +=
+            batch.iter().map(|datagram| datagram.range().len() as u64).sum::<u64>();
+        self.0.push(
+            batch.iter().map(|datagram| (&bytes[datagram.range()], datagram.route, datagram.at)),
+        );
         batch.len()
     }
 }

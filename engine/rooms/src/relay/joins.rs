@@ -65,7 +65,9 @@ impl Joins {
         }
         for mut probe in std::mem::take(&mut self.probes) {
             let waited = now - probe.since;
-            probe.silent.retain(|it| sender.link(*it).is_none_or(|link| link.silence() >= waited));
+            probe
+                .silent
+                .retain(|member| sender.link(*member).is_none_or(|link| link.silence() >= waited));
             match probe.silent.first() {
                 Some(_) if waited < PROBE_TIME => self.probes.push(probe),
                 silent => {
@@ -103,7 +105,7 @@ impl Joins {
             Placement::Reserved { worker, room, kept } => {
                 let hooks = self.shared.config.hooks.as_ref();
                 if let Some(Err(text)) =
-                    hooks.map(|it| it.vet_join(join, room.as_deref(), &profile))
+                    hooks.map(|hooks| hooks.vet_join(join, room.as_deref(), &profile))
                 {
                     self.shared.directory.lock().cancel(player);
                     self.shared.counts.dismiss(Dismissal::Refused);

@@ -94,7 +94,7 @@ impl Relay {
     /// own inbox. It fails if one of the relay's or the engine's threads has.
     pub fn step(&mut self, server: &mut Server, timeout: Duration) -> Result<(), Error> {
         self.check_threads()?;
-        let timeout = self.local.as_ref().map_or(timeout, |it| it.max_sleep().min(timeout));
+        let timeout = self.local.as_ref().map_or(timeout, |worker| worker.max_sleep().min(timeout));
         let frame = server.wait(timeout.min(self.joins.max_sleep()))?;
         self.joins.take(&frame, server.sender());
         server.flush();

@@ -137,7 +137,9 @@ impl Room {
         if !self.slots.contains_key(&self.rightful_host) {
             self.rightful_host = host;
         }
-        std::mem::replace(&mut self.host, host) != host
+        let has_moved = self.host != host;
+        self.host = host;
+        has_moved
     }
 
     /// `None` for a member who is away or gone.

@@ -164,7 +164,8 @@ impl Store {
         let owner = Owner::Member(member);
         let own = (owner, Key::Property(String::new()))..=(owner, Key::Retained(u32::MAX));
         let names: Vec<_> = self.records.range(own).map(|(name, _)| name.clone()).collect();
-        let records = names.into_iter().filter_map(|name| self.remove(&name).map(|it| (name, it)));
+        let records =
+            names.into_iter().filter_map(|name| self.remove(&name).map(|record| (name, record)));
         let records = records.collect();
         self.charged.remove(&member);
         self.usage.set(self.weight);

@@ -126,7 +126,9 @@ impl Driver {
             Some(delay) => self.wake_in(delay),
             None => {
                 self.link.close();
-                (self.wake, self.on_events, self.config) = (None, None, None);
+                self.wake = None;
+                self.on_events = None;
+                self.config = None;
             }
         }
         on_events

@@ -28,7 +28,7 @@ impl Gateway {
     pub(crate) fn dial(self, wake: &Wake) -> Result<Link, ConfigError> {
         let Gateway { url, only, certificate_hashes } = self;
         let is_sha256 =
-            |hash: &str| hash.len() == 64 && hash.bytes().all(|it| it.is_ascii_hexdigit());
+            |hash: &str| hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
         if let Some(hash) = certificate_hashes.iter().find(|hash| !is_sha256(hash)) {
             let fault = format!("must each be 64 hexadecimal digits; not {hash:?}");
             return Err(unusable("certificate hashes", fault));
@@ -66,7 +66,9 @@ impl Transport {
 
     /// The reverse of [`name`](Self::name).
     pub fn from_name(name: &str) -> Option<Transport> {
-        [Transport::WebTransport, Transport::WebSocket].into_iter().find(|it| it.name() == name)
+        [Transport::WebTransport, Transport::WebSocket]
+            .into_iter()
+            .find(|transport| transport.name() == name)
     }
 }
 

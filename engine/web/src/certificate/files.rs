@@ -47,7 +47,9 @@ pub fn read(
     let chain =
         CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
     let chain = chain
-        .filter(|it| it.first().is_some_and(|first| ParsedCertificate::try_from(first).is_ok()))
+        .filter(|chain| {
+            chain.first().is_some_and(|first| ParsedCertificate::try_from(first).is_ok())
+        })
         .ok_or_else(|| in_chain("it is not a certificate chain in PEM"))?;
     let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
         .map_err(|_| in_key("it is not an unencrypted private key in PEM"))?;

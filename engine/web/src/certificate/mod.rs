@@ -77,8 +77,10 @@ impl Certificates {
     pub fn hashes(&self) -> Vec<String> {
         let state = self.state.lock();
         let own = state.next.iter().flat_map(|(next, _)| [&state.current, next]);
-        own.map(|it| base16ct::lower::encode_string(digest(&SHA256, &it.cert[0]).as_ref()))
-            .collect()
+        own.map(|certified| {
+            base16ct::lower::encode_string(digest(&SHA256, &certified.cert[0]).as_ref())
+        })
+        .collect()
     }
 
     pub fn tls_config(self: &Arc<Self>, protocol: &[u8]) -> rustls::ServerConfig {
@@ -136,7 +138,8 @@ impl Certificates {
     }
 
     fn replace(&self, new: Arc<CertifiedKey>) {
-        if std::mem::replace(&mut self.state.lock().current, new.clone()).cert != new.cert {
+        let old = std::mem::replace(&mut self.state.lock().current, new.clone());
+        if old.cert != new.cert {
             tracing::info!("the gateway has a new certificate");
         }
     }
@@ -159,7 +162,8 @@ fn make(now: SystemTime) -> Result<Arc<CertifiedKey>, Fault> {
     let attempt = || -> Result<_, Box<dyn std::error::Error>> {
         let now = rcgen::date_time_ymd(1970, 1, 1) + now.duration_since(UNIX_EPOCH)?;
         let mut params = rcgen::CertificateParams::new(["localhost".to_owned()])?;
-        (params.not_before, params.not_after) = (now - MARGIN, now + 2 * TURN + MARGIN);
+        params.not_before = now - MARGIN;
+        params.not_after = now + 2 * TURN + MARGIN;
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let chain = vec![params.self_signed(&key)?.der().clone()];
         let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
@@ -196,7 +200,9 @@ mod tests {
             let (after, current) =
                 (certificates.hashes(), certificates.state.lock().current.clone());
             assert!(after.len() == 2 && before.contains(&after[0]));
-            renewals += usize::from(after != before);
+            if after != before {
+                renewals += 1;
+            }
             assert!(is_valid(&current, now - day) && is_valid(&current, now + day));
             let days = (0..40).filter(|n| is_valid(&current, now - 20 * day + *n * day));
             assert!(days.count() <= 14);
@@ -226,7 +232,7 @@ mod tests {
         let issuer = authority("issuer", 2040);
         params.distinguished_name.push(rcgen::DnType::CommonName, "leaf");
         [params.not_before, params.not_after] =
-            [years.start, years.end].map(|it| rcgen::date_time_ymd(it, 1, 1));
+            [years.start, years.end].map(|year| rcgen::date_time_ymd(year, 1, 1));
         let key = new_key();
         let leaf = params.signed_by(&key, &issuer).unwrap().pem();
         let chain = match chain {

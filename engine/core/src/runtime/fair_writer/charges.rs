@@ -67,7 +67,8 @@ impl Charges {
         for list in [&mut self.ordinary, &mut self.stalled] {
             while let Some(charge) = list.last_mut().filter(|_| drained > 0) {
                 let (route, part) = (charge.route, drained.min(charge.bytes));
-                (charge.bytes, drained) = (charge.bytes - part, drained - part);
+                charge.bytes -= part;
+                drained -= part;
                 self.totals.entry(route).and_modify(|total| *total -= part);
                 list.pop_if(|charge| charge.bytes == 0);
                 if let Some(next) = list.last_mut().filter(|next| next.route == route) {

@@ -79,7 +79,7 @@ impl FairWriter {
             }
             measured = fitting == 0 || self.has_deferred();
             let (offered, taken) = if measured {
-                let run = rest.iter().take_while(|it| it.remote() == first.remote()).count();
+                let run = rest.iter().take_while(|next| next.remote() == first.remote()).count();
                 (run, self.write_run(bytes, &rest[..run], now, counters))
             } else {
                 (fitting, self.buffer.write_free(bytes, &rest[..fitting], counters))
@@ -193,7 +193,8 @@ impl SharedBuffer {
     fn measure(&mut self, written: Option<SocketAddr>, now: Time) {
         let unlimited = SendBuffer { used: 0, capacity: usize::MAX };
         let SendBuffer { used, capacity } = self.sink.buffer().unwrap_or(unlimited);
-        (self.free, self.share) = ((capacity / 2).saturating_sub(used), capacity / SHARES);
+        self.free = (capacity / 2).saturating_sub(used);
+        self.share = capacity / SHARES;
         self.charges.observe(used, written, now);
     }
 }

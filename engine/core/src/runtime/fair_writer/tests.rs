@@ -125,6 +125,6 @@ fn bursts_over_a_share_leave_whole_and_in_order() {
         run(1, |step| (1..=10).flat_map(|port| [port; 8]).filter(|_| step < 40).collect());
     assert_eq!((outcome.left.len(), outcome.dropped), (3200, 0));
     for port in 1..=10 {
-        assert!(outcome.left.iter().filter(|it| it.0 == port).map(|it| it.1).is_sorted());
+        assert!(outcome.left.iter().filter(|sent| sent.0 == port).map(|sent| sent.1).is_sorted());
     }
 }

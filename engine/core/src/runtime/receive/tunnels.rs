@@ -25,7 +25,7 @@ impl Receive {
             counters[Counter::DatagramsReceived] += 1;
             counters[Counter::BytesReceived] += data.len() as u64;
             match destination(data, shared) {
-                _ if thinning.is_some_and(|it| it.drops(data)) => {
+                _ if thinning.is_some_and(|rule| rule.drops(data)) => {
                     counters[Counter::DroppedOverload] += 1
                 }
                 Ok(shard) => batches[shard].0.push(data, datagram.route, datagram.at),

@@ -144,7 +144,7 @@ impl Shard {
             }
             Reaction::Repeat(id) => {
                 let half_open = self.slots.half_open(self.context.slot_of(id), id);
-                match half_open.is_some_and(|it| it.answers(&handshake, data.len())) {
+                match half_open.is_some_and(|half_open| half_open.answers(&handshake, data.len())) {
                     true => self.send_accept(id),
                     false => self.context.count(Counter::DroppedDuplicate),
                 }
@@ -157,7 +157,8 @@ impl Shard {
     fn follow_rotation(&mut self) {
         let flags = &self.context.shared.flags;
         let rotations = flags.rotations.load(Acquire);
-        if std::mem::replace(&mut self.admission.rotations, rotations) != rotations {
+        if self.admission.rotations != rotations {
+            self.admission.rotations = rotations;
             let keys = flags.ticket_keys.lock();
             self.admission.listener.set_ticket_keys(keys.clone());
         }
@@ -173,7 +174,8 @@ impl Shard {
     fn record_refusal(&self, route: Route, refusal: Refusal, request: Option<&Handshake<'_>>) {
         if let Some(records) = &self.context.operator.records {
             records.push_refusal(|| {
-                let account = request.and_then(|it| self.admission.listener.account_of(it));
+                let account =
+                    request.and_then(|request| self.admission.listener.account_of(request));
                 Record::Refused { address: route.address(), account, refusal }
             });
         }
@@ -241,8 +243,9 @@ impl Shard {
     }
 
     pub(super) fn expire_half_open(&mut self, slot: usize) {
-        let Some(Slot::HalfOpen(it)) = self.slots.get(slot) else { return };
-        match it.0.deadline(it.1, self.context.now) {
+        let Some(Slot::HalfOpen(pending)) = self.slots.get(slot) else { return };
+        let (half_open, expiry) = &mut **pending;
+        match half_open.deadline(*expiry, self.context.now) {
             deadline if deadline > self.context.now => self.timers.fire_by(slot, deadline),
             _ => self.abandon(slot),
         }

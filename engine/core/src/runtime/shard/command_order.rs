@@ -43,7 +43,8 @@ impl CommandOrder {
             self.indices[self.spans[slot].end as usize] = index;
             self.spans[slot].end += 1;
         }
-        (self.done, self.slots_done) = (0, 0);
+        self.done = 0;
+        self.slots_done = 0;
     }
 
     /// The slot whose commands come so many turns from now.

@@ -61,14 +61,17 @@ impl Shard {
                 }
                 count += 1;
             }
-            players -= usize::from(is_last);
+            if is_last {
+                players -= 1;
+            }
         }
         scheduler.commands -= count as isize / if shed { 4 } else { 1 };
         if order.slot_ahead(0).is_some() {
             if players == 0 {
                 order.defer(&mut context.ready);
             }
-            (self.unfinished_commands, scheduler.commands) = (Some(commands), 0);
+            self.unfinished_commands = Some(commands);
+            scheduler.commands = 0;
         } else {
             commands.clear();
             self.spent_commands.push(commands);

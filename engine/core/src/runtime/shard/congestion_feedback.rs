@@ -34,7 +34,8 @@ impl CongestionFeedback {
 
     #[inline]
     pub fn note(&mut self, player: &mut Player) {
-        if player.connection.has_feedback() && !std::mem::replace(&mut player.reporting, true) {
+        if player.connection.has_feedback() && !player.reporting {
+            player.reporting = true;
             self.reporting.push(player.connection.player().slot());
         }
     }

@@ -81,7 +81,8 @@ impl InboxWriters {
     pub fn get(&mut self, index: usize) -> &mut InboxWriter {
         let writer =
             self.writers[index].as_mut().expect("a writer stays while it has members or events");
-        if !std::mem::replace(&mut writer.touched, true) {
+        if !writer.touched {
+            writer.touched = true;
             self.touched.push(index);
         }
         writer
@@ -145,7 +146,8 @@ impl InboxWriters {
     pub fn returned(&mut self, events: &EventBatch) {
         let mut total = self.total;
         let writer = self.get(events.inbox);
-        (writer.out, writer.weight) = (writer.out - 1, writer.weight - events.weight());
+        writer.out -= 1;
+        writer.weight -= events.weight();
         writer.frame = writer.frame.wrapping_add(1);
         writer.recount(&mut total);
         self.total = total;
@@ -190,16 +192,18 @@ impl InboxWriter {
     fn send_waiting(&mut self, shard: usize, index: usize) {
         let count = self.waiting.len().min(BATCHES_OUT - self.out);
         for mut events in self.waiting.drain(..count) {
-            (events.sender, events.inbox) = (shard, index);
+            events.sender = shard;
+            events.inbox = index;
             let delivered = self.inbox.events.0.try_send(events);
             debug_assert!(delivered.is_ok(), "an inbox holds all that every shard may have out");
         }
         let backlogged = !self.waiting.is_empty() || self.events.weight() > 0;
-        match (std::mem::replace(&mut self.backlogged, backlogged), backlogged) {
-            (false, true) => _ = self.inbox.backlogged.fetch_add(1, Release),
-            (true, false) => _ = self.inbox.backlogged.fetch_sub(1, Release),
-            _ => {}
+        if backlogged && !self.backlogged {
+            self.inbox.backlogged.fetch_add(1, Release);
+        } else if !backlogged && self.backlogged {
+            self.inbox.backlogged.fetch_sub(1, Release);
         }
+        self.backlogged = backlogged;
         if count > 0 {
             self.out += count;
             self.inbox.waker.wake();

@@ -40,15 +40,15 @@ impl Shard {
     pub(super) fn maintain(&mut self) {
         let retirements = self.context.shared.flags.retirements.load(Acquire);
         let moved_to_dropped_inbox = std::mem::take(&mut self.context.moved_to_dropped_inbox);
-        if moved_to_dropped_inbox
-            || retirements != std::mem::replace(&mut self.maintenance.retirements, retirements)
-        {
-            // An inbox that is dropped after this look may have commands that come after the next.
+        if moved_to_dropped_inbox || retirements != self.maintenance.retirements {
+            self.maintenance.retirements = retirements;
+            // List the dropped inboxes before taking the commands. Their last flushes, which may move
+            // players out, are then sure to be carried out before anybody is closed.
             let retired = self.context.writers.retired();
             self.collect_returned();
             self.take_all_commands();
             let unattended =
-                self.slots.players().filter(|it| retired.binary_search(&it.writer).is_ok());
+                self.slots.players().filter(|player| retired.binary_search(&player.writer).is_ok());
             unattended.for_each(|player| self.context.close_unattended(player));
         }
         if self.context.now >= self.maintenance.due {
@@ -77,11 +77,16 @@ impl Shard {
     /// Unfinished messages can fill the memory so that none of them can finish. If that lasts,
     /// those who hold the most must go. What waits for the game is no player's fault.
     fn relieve_receive_memory(&mut self) {
-        let (short, goal) =
-            (self.context.thread.memory.free() == 0, self.context.thread.memory.limit / 2);
-        if std::mem::replace(&mut self.maintenance.receiving_short, short) && short {
-            let holders: Vec<_> =
-                self.slots.players().map(|it| (it.connection.incomplete_bytes(), it)).collect();
+        let memory = &self.context.thread.memory;
+        let (short, goal) = (memory.free() == 0, memory.limit / 2);
+        let lasting = short && self.maintenance.receiving_short;
+        self.maintenance.receiving_short = short;
+        if lasting {
+            let holders: Vec<_> = self
+                .slots
+                .players()
+                .map(|player| (player.connection.incomplete_bytes(), player))
+                .collect();
             let held: usize = holders.iter().map(|(bytes, _)| bytes).sum();
             self.context.evict(holders, held.saturating_sub(goal));
         }

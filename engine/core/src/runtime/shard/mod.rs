@@ -217,7 +217,8 @@ impl ShardContext {
 
     #[inline]
     fn mark_ready(&mut self, player: &mut Player) {
-        if !std::mem::replace(&mut player.ready, true) {
+        if !player.ready {
+            player.ready = true;
             self.ready.push_back(player.connection.player().slot());
         }
     }

@@ -53,8 +53,9 @@ impl Shard {
             }
         }
         for id in &unread.disordered {
-            let moving = self.slots.find(*id).and_then(|it| it.pending_move.as_mut());
-            let departed = self.context.departures.get_mut(id).and_then(|it| it.unread.as_mut());
+            let moving = self.slots.find(*id).and_then(|player| player.pending_move.as_mut());
+            let departed =
+                self.context.departures.get_mut(id).and_then(|departure| departure.unread.as_mut());
             let events = moving.map(|pending_move| &mut pending_move.earlier).or(departed);
             events.into_iter().for_each(|events| events.disordered.push(*id));
         }
@@ -99,7 +100,9 @@ impl ShardContext {
 
     fn forward_after_departure(&mut self, unread: &EventBatch, entry: &Entry) {
         let id = entry.player();
-        if let Some(departure) = self.departures.get_mut(&id).filter(|it| it.moved_to.is_some()) {
+        if let Some(departure) =
+            self.departures.get_mut(&id).filter(|departure| departure.moved_to.is_some())
+        {
             let events = departure.unread.get_or_insert_with(|| {
                 let mut events = Box::<EventBatch>::default();
                 events.notice(id, Notice::Entered);

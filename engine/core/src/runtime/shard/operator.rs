@@ -30,7 +30,8 @@ impl Shard {
     #[inline]
     pub(super) fn follow_operator(&mut self) {
         let changes = self.context.shared.flags.operator.changes();
-        if std::mem::replace(&mut self.context.operator.changes, changes) != changes {
+        if self.context.operator.changes != changes {
+            self.context.operator.changes = changes;
             self.take_orders();
         }
     }
@@ -39,8 +40,10 @@ impl Shard {
     fn take_orders(&mut self) {
         let ShardContext { shared, operator: view, index, .. } = &mut self.context;
         let mut orders = shared.flags.operator.orders.lock();
-        let news: Vec<_> = orders.news.iter().filter(|it| it.0 > view.last_news).cloned().collect();
-        let listings: Vec<_> = orders.listings.extract_if(.., |it| it.shard == *index).collect();
+        let news: Vec<_> =
+            orders.news.iter().filter(|(number, _)| *number > view.last_news).cloned().collect();
+        let listings: Vec<_> =
+            orders.listings.extract_if(.., |request| request.shard == *index).collect();
         let bans_have_changed = view.ban_changes != orders.ban_changes;
         view.ban_changes = orders.ban_changes;
         view.records = orders.records.clone();
@@ -51,7 +54,9 @@ impl Shard {
         }
         if let Some((last, _)) = news.last() {
             self.context.operator.last_news = *last;
-            if let Some((_, warning)) = news.iter().find(|it| matches!(it.1, News::Draining(_))) {
+            if let Some((_, warning)) =
+                news.iter().find(|(_, news)| matches!(news, News::Draining(_)))
+            {
                 self.context.operator.drain_warning = Some(warning.clone());
             }
             for player in self.slots.players() {
@@ -66,7 +71,7 @@ impl Shard {
     fn list(&mut self, request: ListingRequest) {
         let end = request.first_slot + LISTING_SLOTS;
         let players = (request.first_slot..end).filter_map(|slot| self.slots.peek(slot));
-        let present = players.filter(|it| it.counted && !it.connection.is_closing());
+        let present = players.filter(|player| player.counted && !player.connection.is_closing());
         let snapshots = present.map(|player| self.context.snapshot(player)).collect();
         // Whoever asked may have given up.
         let _ = request.reply.try_send((snapshots, self.slots.get(end).map(|_| end)));

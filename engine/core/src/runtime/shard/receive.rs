@@ -58,7 +58,8 @@ impl Shard {
     #[inline]
     fn take_data(&mut self, header: Header, data: &mut [u8], route: Route, arrived: Time) {
         let slot = self.context.slot_of(header.connection);
-        let Some(player) = self.slots.at(slot).filter(|it| it.connection.id() == header.connection)
+        let Some(player) =
+            self.slots.at(slot).filter(|player| player.connection.id() == header.connection)
         else {
             return self.take_first_data(slot, header, data, route, arrived);
         };
@@ -98,7 +99,8 @@ impl ShardContext {
         take: impl FnOnce(&mut ShardContext, &mut Player),
     ) {
         let (writer, inflow) = (self.writers.get(player.writer), &mut player.inflow);
-        if std::mem::replace(&mut inflow.frame, writer.frame) != writer.frame {
+        if inflow.frame != writer.frame {
+            inflow.frame = writer.frame;
             inflow.weight = 0;
         }
         let room = self.inbox_limit.saturating_sub(writer.weight + writer.events.weight());

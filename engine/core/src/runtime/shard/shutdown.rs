@@ -53,7 +53,8 @@ impl Shard {
         if self.shutdown.phase < Phase::Closing {
             self.shutdown.limit = self.context.now + longest_flush(&self.context.shared.settings);
         }
-        (self.shutdown.phase, self.shutdown.dropped) = (phase, dropped);
+        self.shutdown.phase = phase;
+        self.shutdown.dropped = dropped;
         for player in self.slots.players() {
             self.context.call(player, |connection, cx| {
                 connection.stop_listening(cx);
@@ -80,7 +81,7 @@ impl Shard {
         // A player who is moving keeps their slot until their old inbox has been polled.
         let overdue = self.context.now > *limit;
         let present = self.slots.taken() > 0
-            && (!overdue || self.slots.players().any(|it| !it.connection.is_finished()));
+            && (!overdue || self.slots.players().any(|player| !player.connection.is_finished()));
         if *phase == Phase::Closing && !present {
             port.phase.advance(Phase::Closed);
             self.context.shared.live_inboxes().iter().for_each(|inbox| inbox.waker.wake());

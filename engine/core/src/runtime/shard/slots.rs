@@ -105,7 +105,9 @@ impl Slots {
     }
 
     pub fn release(&mut self, slot: usize) {
-        self.taken -= usize::from(matches!(std::mem::take(&mut self.slots[slot]), Slot::Taken(_)));
+        if let Slot::Taken(_) = std::mem::take(&mut self.slots[slot]) {
+            self.taken -= 1;
+        }
         self.free.push_back(slot);
     }
 
@@ -149,7 +151,7 @@ impl Slots {
             (0..5).filter_map(player).for_each(prefetch);
         }
         player(5).into_iter().for_each(prefetch);
-        player(3).into_iter().for_each(|it| then(&it.connection));
+        player(3).into_iter().for_each(|next| then(&next.connection));
     }
 
     #[inline]
@@ -168,7 +170,9 @@ impl Slots {
 
     pub fn half_open(&self, slot: usize, connection: u32) -> Option<&HalfOpen> {
         match self.slots.get(slot)? {
-            Slot::HalfOpen(it) if it.0.established.connection == connection => Some(&it.0),
+            Slot::HalfOpen(pending) if pending.0.established.connection == connection => {
+                Some(&pending.0)
+            }
             _ => None,
         }
     }

@@ -137,9 +137,11 @@ mod tests {
             now = timers.deadline().min(Time(now.0 + rng.u64(..20_000_000)));
             while let Some(timer) = timers.pop(now) {
                 assert_ne!(deadlines[timer], Time::NEVER, "a timer fired twice");
-                match deadlines[timer] <= now {
-                    true => (deadlines[timer], fired) = (Time::NEVER, fired + 1),
-                    false => timers.fire_by(timer, deadlines[timer]),
+                if deadlines[timer] <= now {
+                    deadlines[timer] = Time::NEVER;
+                    fired += 1;
+                } else {
+                    timers.fire_by(timer, deadlines[timer]);
                 }
             }
             assert!(

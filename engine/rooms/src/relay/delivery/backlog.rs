@@ -122,7 +122,9 @@ impl Backlog {
             let mut send = |message: Message<'_>| {
                 let is_sent =
                     send(if *unsent == 1 { message.receipt(STATE_RECEIPT) } else { message });
-                *unsent -= usize::from(is_sent);
+                if is_sent {
+                    *unsent -= 1;
+                }
                 is_sent
             };
             queue.pop_while(now, |item| send(item.message()));

@@ -174,7 +174,8 @@ mod tests {
                     let key = MessageParts::of(item.message()).data[0];
                     match item.kind {
                         Kind::Change { entry, version, by, removes } => {
-                            assert!(std::mem::replace(&mut seen, version) < version);
+                            assert!(seen < version);
+                            seen = version;
                             assert!(view.remove(&key).is_some() || !removes);
                             view.extend((!removes).then_some((key, (entry, version, by))));
                         }

@@ -77,6 +77,6 @@ impl Entry {
     }
 
     pub fn has(&self, properties: &Properties) -> bool {
-        properties.iter().all(|it| self.blueprint.options.properties.contains(it))
+        properties.iter().all(|property| self.blueprint.options.properties.contains(property))
     }
 }

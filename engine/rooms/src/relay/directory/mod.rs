@@ -190,7 +190,8 @@ impl Directory {
             self.players.extend(slot.player.map(|player| (player, id)));
             self.accounts.extend(slot.member.account().map(|account| (account, id, member)));
         }
-        let connected = |it: &Option<SlotEntry>| it.iter().filter(|it| it.player.is_some()).count();
+        let connected =
+            |slot: &Option<SlotEntry>| slot.iter().filter(|slot| slot.player.is_some()).count();
         self.update(id, |entry| {
             entry.connected = entry.connected + connected(&slot) - connected(&old);
             entry.slots.remove(&member);
@@ -206,8 +207,8 @@ impl Directory {
     }
 
     pub fn ban(&mut self, id: RoomId, identity: Identity) -> Result<(), RoomLimit> {
-        let banned =
-            self.update(id, |it| (it.bans.len() < MAX_BANS).then(|| it.bans.insert(identity)));
+        let banned = self
+            .update(id, |entry| (entry.bans.len() < MAX_BANS).then(|| entry.bans.insert(identity)));
         banned.flatten().map(drop).ok_or(RoomLimit::Bans)
     }
 

@@ -93,7 +93,8 @@ impl Directory {
         let admission =
             Admission { applicant: applicant.clone(), room, claim, inherited: None, own_slot };
         self.admissions.insert(player, admission);
-        let entry = self.rooms.get(&room).map(|it| (it.worker, Some(it.blueprint.name.clone())));
+        let entry =
+            self.rooms.get(&room).map(|entry| (entry.worker, Some(entry.blueprint.name.clone())));
         let (worker, room) = entry.unwrap_or_else(|| (self.any_worker(), None));
         Ok(Placement::Reserved { worker, room, kept })
     }
@@ -134,7 +135,8 @@ impl Directory {
             (Mode::Return(secret), _) => {
                 let (room, member) = *self.secrets.get(&secret).ok_or(Dismissal::PlaceGone)?;
                 let entry = &self.rooms[&room];
-                if applicant.ticket_room.as_ref().is_some_and(|it| *it != *entry.blueprint.name) {
+                if applicant.ticket_room.as_ref().is_some_and(|name| *name != *entry.blueprint.name)
+                {
                     return Err(Dismissal::WrongRoom);
                 }
                 // The others trust the account that they were shown.
@@ -215,7 +217,8 @@ impl Directory {
             } else if entry.reserved > 0 {
                 return Some((*room, None));
             }
-            let (silence, member) = entry.slots.values().filter_map(|it| self.silence(it)).min()?;
+            let (silence, member) =
+                entry.slots.values().filter_map(|slot| self.silence(slot)).min()?;
             match probed {
                 Probed::NotYet if silence < JUST_HEARD => Some((*room, None)),
                 Probed::NotYet => (silence < MAX_SILENCE).then_some((*room, Some(member))),

@@ -68,7 +68,7 @@ impl Directory {
             blueprint: entry.blueprint.clone(),
             host: entry.host,
             locked: entry.locked,
-            members: entry.slots.values().map(|it| (it.player, it.member.clone())).collect(),
+            members: entry.slots.values().map(|slot| (slot.player, slot.member.clone())).collect(),
         };
         self.rooms.values().map(summary).collect()
     }

@@ -106,7 +106,9 @@ impl Worker {
         for player in served.map(|receiver| receiver.player).collect::<BTreeSet<_>>() {
             self.fan_out.sender.shut_down(player);
             let member = self.members.remove(&player).expect("a room's players are the worker's");
-            self.rooms.entry(member.room).and_modify(|it| it.receivers.remove(member.source.id));
+            self.rooms
+                .entry(member.room)
+                .and_modify(|room| room.receivers.remove(member.source.id));
         }
     }
 
@@ -137,7 +139,8 @@ impl Worker {
     fn disconnect(&mut self, member: &Membership, departure: Departure) {
         let room = self.rooms.get_mut(&member.room).expect("a room stays while it has members");
         let (id, hold) = (member.source.id, room.blueprint.options.hold);
-        let is_loading = room.receivers.find(id).is_some_and(|it| it.lacks != Lacking::Nothing);
+        let is_loading =
+            room.receivers.find(id).is_some_and(|receiver| receiver.lacks != Lacking::Nothing);
         // Giving up one attempt to come back does not give up the slot.
         let has_cancelled = departure == Departure::Quit && member.is_returning && is_loading;
         room.disconnect(&member.source);

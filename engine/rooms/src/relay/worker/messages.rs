@@ -36,7 +36,7 @@ impl Input<'_> {
 
 impl Worker {
     pub(super) fn receive(&mut self, player: PlayerId, channel: Channel, bytes: &[u8]) {
-        let Some(member) = self.members.get_mut(&player).filter(|it| !it.is_muted()) else {
+        let Some(member) = self.members.get_mut(&player).filter(|member| !member.is_muted()) else {
             return;
         };
         let Some(input) = Input::decode(channel, bytes) else {
