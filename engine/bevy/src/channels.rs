@@ -3,6 +3,9 @@
 //! The client's channels come first among drumfire's custom ones, and the server's follow. The only
 //! sequenced one is the server's second, so the handshake's list of delivery modes also tells where
 //! the two meet, and ends that differ in either direction are refused.
+//!
+//! Each mutation message of a tick has a key of its own, so on a slow link newer ones replace queued
+//! ones. Their size, `ConnectedClient::max_size`, follows the path's datagram size.
 
 use bevy_replicon::prelude::{Channel as Guarantee, RepliconChannels};
 use bevy_replicon::shared::backend::channels::{ClientChannel, ServerChannel};

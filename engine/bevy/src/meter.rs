@@ -1,4 +1,5 @@
-//! A connection's statistics, in replicon's form.
+//! A connection's statistics, in replicon's form: loss in percent, and rates in bytes of replicon's
+//! messages a second.
 
 use std::time::Duration;
 

@@ -35,7 +35,8 @@ impl MemoryAccount {
         self.total.iter().for_each(|total| total.subtract(amount));
     }
 
-    /// Replaces the count. Several threads may call it at once: the totals grow first, so they never fall below zero.
+    /// Replaces the count. Several threads may call it at once: the totals grow first, so they never
+    /// fall below zero.
     pub fn set(&self, amount: usize) {
         if amount == self.get() {
             return;

@@ -14,9 +14,9 @@ use tokio::task::AbortHandle;
 use crate::counters::{Counters, Refusal};
 use crate::warning::Warning;
 
-/// Each new connection costs a signature. So an address may open only as many a second as it may hold,
-/// or [`OPENED_AT_LEAST`], which a page needs. That is counted over some seconds, since a whole
-/// classroom may load a page at once.
+/// New connections are rate limited, since each costs a signature. In a second an address may open as
+/// many as it may hold, and at least the [`OPENED_AT_LEAST`] that one page needs. The rate is averaged
+/// over this many seconds, since a whole classroom may load a page at once.
 const OPENED_SECONDS: usize = 4;
 const OPENED_AT_LEAST: usize = 16;
 

@@ -1,4 +1,4 @@
-//! `/drumfire.json`: what a page needs to know before it connects.
+//! `/drumfire.json`: what a page needs to know before it connects. The answer is never cached.
 
 use std::net::IpAddr;
 

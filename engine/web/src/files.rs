@@ -1,4 +1,5 @@
-//! The static files: those under `web.root`, and those built into the program.
+//! The static files: those under `web.root`, and those built into the program. `routes` honours one
+//! `Range`, `If-Range` and `If-None-Match` for them.
 
 use std::collections::HashMap;
 use std::io::{self, SeekFrom};

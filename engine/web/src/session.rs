@@ -21,7 +21,8 @@ const CHECK: Duration = Duration::from_millis(500);
 const BURST: Duration = Duration::from_millis(100);
 /// A stream that is over the limit is left unread for this long, so that each wake-up reads many.
 const REST: Duration = Duration::from_millis(10);
-/// No sender under congestion control stays at several times the limit for so many arrivals. A QUIC
+/// A WebTransport session that stays at over five times `web.datagrams_per_second` is closed as a
+/// flood, once it is so many datagrams over. No sender under congestion control does that, and a QUIC
 /// packet can hold hundreds, so reading on would cost the gateway far more than the peer.
 const MAX_EXCESS: usize = 50_000;
 const FORGIVEN_PER_ARRIVAL: usize = 4;

@@ -22,7 +22,7 @@ use crate::outlets::{Outlet, StreamQueue};
 use crate::session::{self, Arrival, Peer};
 use crate::shared::Shared;
 
-/// More than any datagram.
+/// More than any datagram. A longer message closes the socket with code 1009.
 const MAX_MESSAGE: usize = 2048;
 /// The most for one write. Once it has left the queue it can no longer be dropped.
 const CHUNK: usize = 8 << 10;

@@ -37,7 +37,8 @@ pub struct JoinFailed {
     pub reason: Reason,
 }
 
-/// Triggered just before a client's entity is despawned, unless the game despawned it.
+/// Triggered just before a client's entity is despawned, unless the game despawned it. The last
+/// messages of a client who leaves reach the game before it.
 #[derive(EntityEvent, Clone, Debug)]
 #[non_exhaustive]
 pub struct ClientLeft {

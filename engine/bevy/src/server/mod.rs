@@ -96,7 +96,8 @@ impl DrumfireServer {
     }
 
     /// A `DisconnectRequest` with a reason: closes after all that has been sent to the client up to
-    /// replicon's next tick. They are told the code and the first 255 bytes of the text.
+    /// replicon's next tick, for which it waits a second at most. They are told the code and the first
+    /// 255 bytes of the text, and their further messages are ignored.
     pub fn disconnect(&mut self, client: Entity, code: u32, text: &str) {
         if let Some(session) =
             self.players.get(&client).and_then(|player| self.sessions.get_mut(player))

@@ -21,7 +21,9 @@ use crate::{Config, Error, Event, Frame, Reason};
 /// A connection to a server. It has a network thread of its own, so a game that is busy loading a
 /// level is not timed out. Its first event is `Connected`. If the system takes its socket away, or
 /// the player changes network, it carries the connection on through a new socket and any of the
-/// server's addresses.
+/// server's addresses. It looks for a new path when the address has no route, or is silent for 1.5 s
+/// or a quarter of `connection.timeout`, whichever is less. It tries up to three addresses of each IP
+/// version, with the system's NAT64 translations, and keeps the first that answers.
 ///
 /// Dropping it closes the connection with [`Reason::Shutdown`], and waits while its reliable data
 /// keeps arriving. If it had reliable messages that were not polled, the server is told so.
@@ -32,7 +34,7 @@ pub struct Client {
 
 impl Client {
     /// Connects, and returns once the server has let the player in. If a name has several addresses,
-    /// the first to answer is used.
+    /// the first to answer is used. A link-local one may name its interface: `[fe80::1%eth0]:7777`.
     pub fn connect(server: impl ToSocketAddrs, config: Config) -> Result<Client, Error> {
         let (driver, address) = Driver::connect(server, &config)?;
         let mut client = Client { driver };

@@ -136,8 +136,8 @@ impl Paths {
         more
     }
 
-    /// Ends a search if the connection has accepted a datagram. The other paths are closed at once:
-    /// to follow what is still on its way to them would have the server swing between two.
+    /// Ends a search if the connection has accepted a datagram. The other paths are closed at once,
+    /// or late datagrams on them would make the client switch back and forth.
     fn note_answer(&mut self, client: &ThreadlessClient) {
         let known = self.heard.map(|(time, _)| time);
         let Some(time) = client.session.connection.last_heard().filter(|time| Some(*time) != known)

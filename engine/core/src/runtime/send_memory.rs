@@ -37,9 +37,9 @@ impl SendMemory {
         self.used[usize::from(reliable)].get()
     }
 
-    /// `unflushed` is what the asking handle holds and has not charged yet, and `queued` what waits
-    /// on the player's channel. Of the last quarter, a channel gets only a part of what is free. So
-    /// those who hold the most are refused first, and leave room for the rest.
+    /// Memory is kept back for players who hold little, so those who hold the most are refused first.
+    /// Once three quarters are used, a channel may hold a sixteenth of what is free, or half if it is
+    /// empty. `unflushed` is what the asking handle has yet to charge, and `queued` what the channel holds.
     #[inline]
     pub fn has_room(&self, reliable: bool, unflushed: usize, queued: usize, bytes: usize) -> bool {
         let (used, limit) = (self.used(reliable) + unflushed, self.limits[usize::from(reliable)]);
@@ -47,7 +47,8 @@ impl SendMemory {
         used == 0 || used + bytes <= limit / 4 * 3 || queued + bytes <= part().max(LITTLE_BYTES)
     }
 
-    /// The reliable bytes to free, once so little is left that it could refuse those who hold none.
+    /// How many reliable bytes to free by closing players. It is zero until memory is so short that
+    /// even a player with an empty queue could be refused.
     pub fn shortfall(&self) -> usize {
         let (used, limit) = (self.used(true), self.limits[usize::from(true)]);
         if used > limit / 16 * 15 { used - limit / 8 * 7 } else { 0 }

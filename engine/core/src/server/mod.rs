@@ -154,7 +154,8 @@ impl Server {
     }
 
     /// Refuses all further joins as draining, but for those into [kept slots](crate::KeptSlot).
-    /// Those who are playing go on, but their messages are confirmed only once they have been polled, so the game may stop at any tick.
+    /// Those who are playing go on, but their messages are confirmed only once they have been polled,
+    /// so the game may stop at any tick.
     ///
     /// Each of them is warned with [`Event::Draining`](crate::Event::Draining).
     pub fn drain(&self) {

@@ -42,8 +42,8 @@ pub struct Sender {
     limit_met: Option<Limit>,
 }
 
-/// The last command is a run of small reliable messages, and more of them have been admitted ahead,
-/// so that each of those is only a copy.
+/// Budget that is charged in advance for a run of small reliable messages to one channel, so that
+/// sending each of them is only a copy. The run is the handle's last command.
 #[derive(Clone, Copy, Debug)]
 struct Reservation {
     to: (PlayerId, Channel),
@@ -66,6 +66,10 @@ impl Sender {
     }
 
     /// Queues a message for one player.
+    ///
+    /// It can fail with `NotConnected` before the player's `Disconnected` has been polled. An empty
+    /// channel takes a message even if that is over its budget. A reliable backlog never makes an
+    /// unreliable send fail.
     #[inline(always)]
     pub fn send(
         &mut self,

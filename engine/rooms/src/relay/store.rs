@@ -99,7 +99,7 @@ impl Store {
         let payer = payer(name.0, writer);
         let charged = self.charged.get(&payer).unwrap_or(&0) + growth;
         let (room, room_limit) = (self.weight + growth, config.state.min(MOST_IN_A_ROOM));
-        // What all members are assured of comes to at most the room's limit again.
+        // Each member may store a little even in a full room. Together that at most doubles the limit.
         let assured = SMALL.min(room_limit / usize::from(capacity.max(1)));
         // Guests cannot use up what the host's scope needs.
         let is_host_reserve = payer == MemberId::HOST && charged <= room_limit / 4;

@@ -11,6 +11,7 @@ const WORK_PER_SECOND: u64 = 1 << 16;
 const BURST: Duration = Duration::from_millis(100);
 
 /// What a message costs the relay and the shards, in units of one small message to one receiver.
+/// Each kilobyte counts as one more. Commands and pages of the room list count against the same limit.
 pub fn work(size: usize, receivers: usize) -> usize {
     receivers * (1 + size / 1024)
 }

@@ -91,9 +91,9 @@ impl Worker {
         }
     }
 
-    /// What arrives after a quiet spell goes on at once. What arrives within the gathering time of
-    /// that waits for its end, so that each member gets it in one datagram. A busy worker so polls on
-    /// a steady tick, which the engine's threads follow.
+    /// A busy worker polls once in each `rooms.gather`, so that a member gets that time's messages in
+    /// one datagram, and the engine's threads have a steady tick to follow. After a quiet spell, a
+    /// message goes on at once.
     pub fn run(mut self, mut inbox: Inbox) -> Result<(), Error> {
         let mut busy = false;
         loop {

@@ -32,8 +32,8 @@ use crate::runtime::tunnels;
 #[derive(Debug)]
 pub struct Admission {
     pub listener: Listener,
-    /// The last key exchanges, oldest first, by slot and expiry: ids come round again. One that
-    /// falls off the end while still half open is forgotten.
+    /// The latest key exchanges, oldest first. One that is pushed out while still half open is
+    /// abandoned. Slots are reused, so each is known by its slot and its expiry.
     recent: VecDeque<(usize, Time)>,
     max_recent: usize,
     pub half_open: usize,
@@ -81,8 +81,8 @@ impl ShardContext {
         }
     }
 
-    /// Whether the game may know a player for one whose slot it keeps. Only it can tell, from
-    /// their join data.
+    /// Whether a full or draining server must still vet joins. A newcomer may be a player whose slot
+    /// is kept, and only the game can tell that, from their join data.
     fn awaits_returns(&self) -> bool {
         let shared = &self.shared;
         shared.protocol.vet_joins

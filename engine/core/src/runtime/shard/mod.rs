@@ -371,11 +371,17 @@ impl Stage for Shard {
         self.context.thread.memory.max_credit = if overloaded { OVERLOAD_CREDIT } else { u32::MAX };
         let lag = overloaded.then(|| 2 * self.scheduler.delay(self.context.now));
         self.context.thread.lag = lag.unwrap_or_default();
+
+        // Returned batches come first: they free the memory and credit that new data needs.
         self.collect_returned();
+        // Once a drain has begun, no message may be confirmed before the game has polled it.
         self.follow_drain();
+        // The inputs send nothing and only mark players ready, so one datagram answers them all.
+        // Datagrams go first, so that their events do not wait behind a large flush.
         self.take_datagrams();
         self.take_commands();
         self.feedback.apply_rate_update(&mut self.slots, &mut self.context);
+        // Timers follow the datagrams, so that none fires for an acknowledgement that has come.
         let runs_timers = self.context.tick_wait.runs_timers(self.context.now);
         while runs_timers && let Some(slot) = self.timers.pop(self.context.now) {
             match self.slots.at(slot) {
@@ -383,14 +389,21 @@ impl Stage for Shard {
                 None => self.expire_half_open(slot),
             }
         }
+        // These two may close players: after the game's last sends, and in time to be served now.
         self.follow_shutdown();
         self.maintain();
         self.serve();
+        // Only a shard that has served a whole flush may put off reading until the next tick.
         self.wait_for_tick();
+        // Serving has listed the players who have feedback.
         self.feedback.report(&mut self.slots, &mut self.context);
+        // A key exchange is slow, so newcomers wait for those who are playing.
         self.exchange_keys();
 
-        let (handed, port) = (self.finish_step(), self.context.port());
+        // Last, since any phase may have written datagrams or events.
+        let handed = self.finish_step();
+
+        let port = self.context.port();
         let input = port.datagrams.depth() + port.commands.depth() > 0
             || self.unfinished_commands.is_some()
             || self.context.moved_to_dropped_inbox;

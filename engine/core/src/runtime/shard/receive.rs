@@ -1,5 +1,5 @@
 //! How a shard takes in datagrams, and how much of a frame each player's may fill. Runs on the
-//! shard's thread.
+//! shard's thread. An unreliable message counts toward that share as its size and 64 bytes.
 
 use std::time::Duration;
 

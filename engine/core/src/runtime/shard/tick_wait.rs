@@ -1,5 +1,9 @@
 //! A shard's part in [following the tick](crate::runtime::tick). Once it has sent a flush, it puts
 //! off reading and timers until the next poll, unless somebody needs prompt service.
+//!
+//! It also reads at once while an inbox with players is in `wait` or polls irregularly, during a
+//! close or a change of address, when a tick's datagrams would fill a third of the socket's buffer,
+//! and if the back end has no timestamps.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;

@@ -33,9 +33,9 @@ struct Flow {
     is_used: bool,
     /// The member whose full backlog the next message must wait for.
     waits_for: Option<MemberId>,
-    /// Until when it is remembered that the sender had to wait.
+    /// The sender counts as having waited lately until this time.
     has_waited_until: Time,
-    /// Until when it is remembered that they sent to a member who keeps up, while waiting for another.
+    /// Until this time their waiting counts as a delay to others: they also send to a member who keeps up.
     delays_others_until: Time,
 }
 

@@ -60,7 +60,7 @@ impl Worker {
             };
             return outcome.unwrap_or_else(|cause| self.mute(player, cause));
         }
-        // As much again as its own size stands for its allocation and the queue's spare capacity.
+        // `Held` counts twice, to cover the allocator's overhead and the queue's spare capacity.
         let weight = 2 * size_of::<Held>() + bytes.len();
         let held = Held { channel, data: bytes.into(), since: now };
         self.inbound.update(flow(player, channel), |queue| queue.push(held, weight));
