@@ -3,13 +3,17 @@
 //
 // Errors     Every call that can fail returns a DrumfireStatus, and drumfire_last_error() says why.
 //            A null or out-of-range argument is an error, unless the call says that it may be null.
+//            Any other pointer is trusted, so a freed handle or a wrong size is undefined behaviour.
+//            No panic crosses the interface: it becomes INTERNAL.
 // Ownership  Free each handle once, with its own *_free. The library keeps no pointer that you pass
 //            in. You never free a pointer that it lends you, and each call says how long one lasts.
 // Threads    Any thread may use any handle. Calls on one handle take turns. A server's poll or a
 //            relay's step that waits gives way to another call; a client's holds it up.
 //            No call may overlap the handle's *_free.
 //            The only callback is a relay's hook, if you give it one.
+//            No poll, send or flush waits for a socket. Messages are lent without a copy.
 // Text       UTF-8, ended by a zero byte. A data pointer may be null if its size is 0.
+// Linking    With MinGW, the static library needs -lws2_32 -lwinmm -lbcrypt -luserenv -lntdll.
 // Releases   Later ones add calls and enumeration values, and never change a call or a structure.
 
 #ifndef DRUMFIRE_H
@@ -840,8 +844,9 @@ extern "C" {
 #endif // __cplusplus
 
 // Connects to "HOST:PORT", and blocks until the server has let the player in or the attempt has
-// failed. `config` may be null for the defaults. `why_not` may be null, and is filled in when the
-// status is CANNOT_CONNECT. On any failure, `*client` is null.
+// failed: for the name lookup, the handshake ("connection.connect_timeout") and any vetting.
+// `config` may be null for the defaults. `why_not` may be null, and is filled in when the status is
+// CANNOT_CONNECT. On any failure, `*client` is null.
 DrumfireStatus drumfire_client_connect(const char *address,
                                        const DrumfireConfig *config,
                                        DrumfireClient **client,
@@ -916,7 +921,8 @@ DrumfireStatus drumfire_config_set(DrumfireConfig *config,
 
 // Reads the layers of docs/reference/settings.md over the config: each "--config FILE" among the arguments,
 // the DRUMFIRE_SECTION__KEY variables, and each "--set KEY=VALUE". It skips other arguments, so
-// pass all of main's. On a failure the config stays as it was.
+// pass all of main's. On a failure the config stays as it was. Every way to start a server or a
+// relay uses the key files that these settings name.
 DrumfireStatus drumfire_config_load(DrumfireConfig *config,
                                     const char *const *arguments,
                                     size_t count);
@@ -1116,7 +1122,7 @@ DrumfireStatus drumfire_room_set_listed_property(DrumfireRoom *room,
                                                  size_t size,
                                                  uint32_t *command);
 
-// For the host: removes a listed property, and frees its slot among the eight.
+// For the host: removes a listed property, which leaves room for another among the eight.
 DrumfireStatus drumfire_room_remove_listed_property(DrumfireRoom *room,
                                                     const char *name,
                                                     uint32_t *command);

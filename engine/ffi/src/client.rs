@@ -30,8 +30,9 @@ fn with<T: Outcome>(
 }
 
 /// Connects to "HOST:PORT", and blocks until the server has let the player in or the attempt has
-/// failed. `config` may be null for the defaults. `why_not` may be null, and is filled in when the
-/// status is CANNOT_CONNECT. On any failure, `*client` is null.
+/// failed: for the name lookup, the handshake ("connection.connect_timeout") and any vetting.
+/// `config` may be null for the defaults. `why_not` may be null, and is filled in when the status is
+/// CANNOT_CONNECT. On any failure, `*client` is null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn drumfire_client_connect(
     address: *const c_char,

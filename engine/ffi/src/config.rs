@@ -124,7 +124,8 @@ pub unsafe extern "C" fn drumfire_config_set(
 
 /// Reads the layers of docs/reference/settings.md over the config: each "--config FILE" among the arguments,
 /// the DRUMFIRE_SECTION__KEY variables, and each "--set KEY=VALUE". It skips other arguments, so
-/// pass all of main's. On a failure the config stays as it was.
+/// pass all of main's. On a failure the config stays as it was. Every way to start a server or a
+/// relay uses the key files that these settings name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn drumfire_config_load(
     config: Option<&DrumfireConfig>,

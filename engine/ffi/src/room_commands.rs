@@ -156,7 +156,7 @@ pub unsafe extern "C" fn drumfire_room_set_listed_property(
     })
 }
 
-/// For the host: removes a listed property, and frees its slot among the eight.
+/// For the host: removes a listed property, which leaves room for another among the eight.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn drumfire_room_remove_listed_property(
     room: Option<&DrumfireRoom>,

@@ -117,7 +117,7 @@ namespace Drumfire
             return Native.CheckConnected(status) ? new Link(link, silenceUs, path) : (Link?)null;
         }
 
-        /// <summary>Leaves if need be, and blocks while reliable data arrives: 5 s at most by default.</summary>
+        /// <summary>Leaves if need be, and blocks until reliable data has arrived or has made no progress for "connection.close_deadline".</summary>
         public void Dispose() => handle.Dispose();
 
         NativeRoomInfo Info()

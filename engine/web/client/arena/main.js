@@ -1,7 +1,7 @@
 // The arena's page: joins the server that served it, and shows the state of the connection.
 //
 // The address may end in #ticket=…, #transport=websocket or #link=wifi, joined by &. A fragment is
-// not sent to any server, so a ticket there reaches no log.
+// not sent to any server, so a ticket there reaches no log. The page joins again when it changes.
 
 /** @import { ClientOptions, Reason, Transport } from "drumfire" */
 import { Channel, Client, DrumfireError, load } from "drumfire";

@@ -9,6 +9,9 @@ const OPENING_POLL_MS = 250;
 
 /**
  * What a client and a member of a room have in common.
+ *
+ * The connection lives without polling, even in a hidden tab whose timers run only once a minute:
+ * the client also runs on each datagram, and a server sends one every second or two.
  * @template {{type: string}} Event
  */
 export class Connection {
