@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_channel::{Receiver, Sender};
+use drumfire_proto::TicketKey;
 use drumfire_proto::config::settings::Settings;
 use drumfire_proto::context::ProtocolConfig;
-use drumfire_proto::credentials::ticket::TicketKey;
 use drumfire_proto::outgoing::announcements::News;
 use drumfire_proto::player::PlayerId;
 use drumfire_proto::reason::clip;

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
+use drumfire_proto::Ticket;
 use drumfire_proto::connection::{Connection, Side};
 use drumfire_proto::counters::Counter;
-use drumfire_proto::credentials::ticket::Ticket;
 use drumfire_proto::handshake::listener::{
     Conditions, Listener, ListenerConfig, Reaction, SpentTicket,
 };
