@@ -5,10 +5,8 @@ use std::hint::black_box;
 use bytes::Bytes;
 use criterion::{Criterion, Throughput};
 use drumfire::{Channel, PlayerId};
-use drumfire_proto::congestion::pacer::Permit;
-use drumfire_proto::outgoing::packet::Packet;
+use drumfire_proto::internals::{Packet, Permit, SentPackets};
 use drumfire_proto::outgoing::{MessageRef, Outgoing};
-use drumfire_proto::sent_packets::SentPackets;
 
 use crate::surroundings::Surroundings;
 

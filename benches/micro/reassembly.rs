@@ -2,8 +2,7 @@
 
 use criterion::{Criterion, Throughput};
 use drumfire::Channel;
-use drumfire_proto::incoming::Origin;
-use drumfire_proto::incoming::reassembly::{Progress, Reassembly};
+use drumfire_proto::internals::{Origin, Progress, Reassembly};
 use drumfire_proto::wire::item::Piece;
 
 use crate::surroundings::Surroundings;

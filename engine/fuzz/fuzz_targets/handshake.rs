@@ -9,7 +9,6 @@ use std::time::{Duration, UNIX_EPOCH};
 use drumfire::{Pass, PublicKey, Refusal, ServerKey, TicketKey};
 use drumfire_fuzz::{Script, protocol};
 use drumfire_proto::context::{ProtocolConfig, ThreadState};
-use drumfire_proto::digest::short_hash;
 use drumfire_proto::entropy::Entropy;
 use drumfire_proto::handshake::Established;
 use drumfire_proto::handshake::cookie::CookieKey;
@@ -18,6 +17,7 @@ use drumfire_proto::handshake::listener::{
     Conditions, HalfOpen, Listener, ListenerConfig, Reaction,
 };
 use drumfire_proto::handshake::reset::Resets;
+use drumfire_proto::internals::short_hash;
 use drumfire_proto::player::Route;
 use drumfire_proto::time::Time;
 use drumfire_proto::wire::handshake::{Handshake, RequestHash};

@@ -104,11 +104,11 @@ impl Context<'_> {
     }
 
     /// How far a peer may send on a reliable channel ahead of what the game has polled.
-    pub fn credit_window(&self) -> u32 {
+    pub(crate) fn credit_window(&self) -> u32 {
         self.protocol.parameters.window.min(self.thread.memory.max_credit)
     }
 
-    pub fn inbox_is_full(&self) -> bool {
+    pub(crate) fn inbox_is_full(&self) -> bool {
         self.events.weight() >= self.events_limit
     }
 

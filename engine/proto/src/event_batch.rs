@@ -116,13 +116,13 @@ impl EventBatch {
     }
 
     /// Adds a segment's whole messages as one entry, so that the shard's work is per segment.
-    pub fn packed_messages(&mut self, info: MessageInfo, data: &[u8]) {
+    pub(crate) fn packed_messages(&mut self, info: MessageInfo, data: &[u8]) {
         self.weight += size_of::<Entry>() + data.len();
         self.entries.push(Entry::Message(info, Place::Packed(self.slab.push(data))));
     }
 
     /// Adds a message that already has an allocation of its own.
-    pub fn large_message(&mut self, info: MessageInfo, data: Bytes) {
+    pub(crate) fn large_message(&mut self, info: MessageInfo, data: Bytes) {
         self.weight += size_of::<Entry>() + data.len();
         self.entries.push(Entry::Message(info, Place::Large(self.large.len() as u32)));
         self.large.push(data);

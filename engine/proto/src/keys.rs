@@ -54,7 +54,7 @@ impl Key {
     }
 
     /// Part of the periodic check: expands a busy key, and lets go of a quiet one's expansion.
-    pub fn review(&mut self) {
+    pub(crate) fn review(&mut self) {
         match std::mem::take(&mut self.uses) {
             BUSY_USES.. => _ = self.expanded.get_or_insert_with(|| Box::new(expand(&self.bytes))),
             uses if uses < BUSY_USES / 2 => self.expanded = None,

@@ -14,6 +14,6 @@ pub fn prefetch<T>(value: &T) {
 
 /// Starts loading one cache line. Any address will do.
 #[inline(always)]
-pub fn prefetch_at<T>(address: *const T) {
+pub(crate) fn prefetch_at<T>(address: *const T) {
     branches::prefetch_read_data::<T, 0>(address);
 }

@@ -18,7 +18,7 @@ impl Time {
     pub const NEVER: Time = Time(u64::MAX);
 
     /// The first multiple of `step` that is not before this time.
-    pub fn round_up(self, step: Duration) -> Time {
+    pub(crate) fn round_up(self, step: Duration) -> Time {
         Time(self.0.checked_next_multiple_of(nanos(step)).unwrap_or(u64::MAX))
     }
 }

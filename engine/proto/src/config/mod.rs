@@ -3,7 +3,7 @@
 
 #[macro_use]
 pub mod section;
-pub mod link;
+pub(crate) mod link;
 pub mod settings;
 pub mod syntax;
 mod typed;

@@ -1,14 +1,14 @@
-//! Congestion control, in two halves. The [`Pacer`](pacer::Pacer) sits in the connection and
+//! Congestion control, in two halves. The `Pacer` sits in the connection and
 //! enforces a rate and a window. The [`CongestionController`] sits off the packet path, receives
 //! [`Feedback`] at most once a [`SYN`], and answers with a [`RateUpdate`].
 
-pub mod classic;
+pub(crate) mod classic;
 mod delay;
 mod game_allowance;
-pub mod pacer;
-pub mod rate_estimator;
-pub mod rtt;
-pub mod udt;
+pub(crate) mod pacer;
+pub(crate) mod rate_estimator;
+pub(crate) mod rtt;
+pub(crate) mod udt;
 
 use std::time::Duration;
 

@@ -37,7 +37,7 @@ impl Idleness {
 
 impl Connection {
     /// For a client.
-    pub fn set_idle(&mut self, idle: bool) {
+    pub(crate) fn set_idle(&mut self, idle: bool) {
         if idle != self.idleness.is_idle() && self.is_welcomed() {
             self.idleness.changes += 1;
             self.idleness.unacknowledged = true;

@@ -4,7 +4,7 @@
 pub mod announcements;
 mod backlog;
 mod latest;
-pub mod packet;
+pub(crate) mod packet;
 mod reliable;
 mod split;
 mod unreliable;
@@ -52,7 +52,7 @@ pub fn charge(delivery: Delivery, len: usize) -> usize {
 ///
 /// `send` runs before the connection knows which older messages the new one pushes out. So a channel
 /// that can give messages up has room for a flush on top of its budget.
-pub fn ceiling(delivery: Delivery, budget: usize, charge: usize) -> usize {
+pub(crate) fn ceiling(delivery: Delivery, budget: usize, charge: usize) -> usize {
     let budgets = match delivery {
         Delivery::Reliable | Delivery::ReliableOrdered => return budget,
         Delivery::Unreliable | Delivery::ReliableLatest => 2,
@@ -238,14 +238,14 @@ impl Outgoing {
 
     /// Whether a reliable channel has more waiting than a game's tick would leave.
     #[inline]
-    pub fn has_transfer(&self) -> bool {
+    pub(crate) fn has_transfer(&self) -> bool {
         let is_transfer =
             |lane: &Lane| lane.ready > LIGHT_BYTES && matches!(lane.kind, Kind::Reliable(_));
         self.ready > LIGHT_BYTES && self.lanes.iter().any(is_transfer)
     }
 
     /// Notes that congestion control is holding back what is queued.
-    pub fn note_blocked(&mut self) {
+    pub(crate) fn note_blocked(&mut self) {
         for lane in &mut self.lanes {
             if let Kind::Unreliable(queue) = &mut lane.kind {
                 queue.note_blocked();
@@ -294,18 +294,18 @@ impl Outgoing {
     }
 
     /// Whether the last segment of any stream is on its way.
-    pub fn has_tail(&mut self) -> bool {
+    pub(crate) fn has_tail(&mut self) -> bool {
         self.streams().any(|stream| stream.has_tail())
     }
 
     /// Repeats the last segment of each stream, whatever its size.
-    pub fn repeat_tails(&mut self, packet: &mut Packet<'_>, cx: &mut Context<'_>) {
+    pub(crate) fn repeat_tails(&mut self, packet: &mut Packet<'_>, cx: &mut Context<'_>) {
         self.streams().for_each(|stream| stream.repeat_tail(packet, cx));
     }
 
     /// Cuts the unacknowledged segments again, for datagrams with this much room.
     #[cold]
-    pub fn recut(&mut self, room: usize) {
+    pub(crate) fn recut(&mut self, room: usize) {
         self.streams().for_each(|stream| stream.recut(room));
         self.lanes.iter_mut().for_each(|lane| lane.recount(&mut self.ready));
     }
@@ -375,7 +375,7 @@ impl Outgoing {
     }
 
     /// Whether any of the game's reliable data is unacknowledged.
-    pub fn holds_reliable(&self) -> bool {
+    pub(crate) fn holds_reliable(&self) -> bool {
         let mut games = self.lanes.iter().filter(|lane| lane.channel != Channel::GREETING);
         games.any(|lane| matches!(&lane.kind, Kind::Reliable(stream) if !stream.is_idle()))
     }

@@ -319,7 +319,7 @@ impl ClientConnection {
     }
 
     /// Tells the server whether the game has stopped polling.
-    pub fn set_idle(&mut self, idle: bool) {
+    pub(crate) fn set_idle(&mut self, idle: bool) {
         if let State::Open(connection) = &mut self.state {
             connection.set_idle(idle);
         }

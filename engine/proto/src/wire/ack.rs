@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::bytes::{Reader, Writer};
 use crate::time::nanos;
 
-pub const KIND: u8 = 0x01;
-pub const MAX_RUNS: usize = 64;
+pub(crate) const KIND: u8 = 0x01;
+pub(crate) const MAX_RUNS: usize = 64;
 
 /// What the receiver says of a run of datagrams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use super::bytes::{Reader, Writer, sized_len, varint_len};
 
-pub const KIND: u8 = 0x7f;
+pub(crate) const KIND: u8 = 0x7f;
 
 const TEXT: u8 = 0;
 const DRAINING: u8 = 1;

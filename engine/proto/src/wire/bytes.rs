@@ -27,7 +27,7 @@ impl<'a> Reader<'a> {
         self.array().map(u16::from_be_bytes)
     }
 
-    pub fn u24(&mut self) -> Option<u32> {
+    pub(crate) fn u24(&mut self) -> Option<u32> {
         self.array().map(|[a, b, c]| u32::from_be_bytes([0, a, b, c]))
     }
 
@@ -42,7 +42,7 @@ impl<'a> Reader<'a> {
     /// Seven bits a byte, lowest first, in at most nine bytes. With at most 63 bits, the sum of a
     /// varint and a length cannot overflow.
     #[inline]
-    pub fn varint(&mut self) -> Option<u64> {
+    pub(crate) fn varint(&mut self) -> Option<u64> {
         match self.u8()? {
             small @ ..0x80 => Some(small.into()),
             first => self.rest_of_varint(first),
@@ -64,20 +64,20 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    pub fn varint32(&mut self) -> Option<u32> {
+    pub(crate) fn varint32(&mut self) -> Option<u32> {
         self.varint()?.try_into().ok()
     }
 
     /// A varint, then that many bytes.
     #[inline]
-    pub fn sized(&mut self) -> Option<&'a [u8]> {
+    pub(crate) fn sized(&mut self) -> Option<&'a [u8]> {
         let size = self.varint()?.try_into().ok()?;
         self.bytes(size)
     }
 
     /// Skips all the [`sized`](Self::sized) strings that are whole, and returns how many.
     #[inline]
-    pub fn skip_sized(&mut self) -> usize {
+    pub(crate) fn skip_sized(&mut self) -> usize {
         let (mut ahead, mut count) = (*self, 0);
         while let Some(string) = ahead.sized() {
             // Each size must be read before the next can be found, unless it is like the last.
@@ -117,18 +117,18 @@ impl Writer for Vec<u8> {
 }
 
 #[inline]
-pub fn varint_len(value: u64) -> usize {
+pub(crate) fn varint_len(value: u64) -> usize {
     if value < 0x80 { 1 } else { (u64::BITS - value.leading_zeros()).div_ceil(7) as usize }
 }
 
 /// How many bytes [`Writer::put_sized`] writes.
 #[inline]
-pub fn sized_len(len: usize) -> usize {
+pub(crate) fn sized_len(len: usize) -> usize {
     varint_len(len as u64) + len
 }
 
 /// The largest payload that fits in `limit` together with `overhead` and its own size.
-pub fn capacity(limit: usize, overhead: usize) -> usize {
+pub(crate) fn capacity(limit: usize, overhead: usize) -> usize {
     let room = limit.saturating_sub(overhead);
     // Trying each width of the size in turn settles where iterating on the payload would not:
     // in 129 bytes, 128 needs a second byte of size, yet 127 leaves one to spare.

@@ -12,7 +12,7 @@ use crate::reason::Refusal;
 /// The first byte of every handshake datagram: the top bit, and wire version 1.
 pub const VERSION: u8 = 0x81;
 /// A hello is padded to this, so that no answer to it is longer.
-pub const HELLO_LEN: usize = 64;
+pub(crate) const HELLO_LEN: usize = 64;
 pub const MIN_WINDOW: u32 = 16 << 10;
 
 const HELLO: u8 = 1;
@@ -168,7 +168,7 @@ impl<'a> Handshake<'a> {
 }
 
 /// The Noise prologue: an initiate up to and including its ticket.
-pub fn prologue(nonce: Nonce, identity: Identity, cookie: Cookie, ticket: &[u8]) -> Vec<u8> {
+pub(crate) fn prologue(nonce: Nonce, identity: Identity, cookie: Cookie, ticket: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();
     let step = Step::Initiate { identity, cookie, ticket, noise: &[] };
     Handshake { nonce, step }.write(&mut bytes, 0);

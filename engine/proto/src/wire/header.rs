@@ -18,7 +18,7 @@ pub enum Urgency {
     None,
     /// With whatever is sent next.
     Lazy,
-    /// Within [`ACK_DELAY`](crate::ack_tracker::ACK_DELAY).
+    /// Within `ACK_DELAY`.
     Soon,
     /// At once.
     Prompt,
@@ -67,7 +67,7 @@ impl Header {
 }
 
 /// The number nearest to `expected` that has these low 24 bits.
-pub fn expand(low: u32, expected: u64) -> u64 {
+pub(crate) fn expand(low: u32, expected: u64) -> u64 {
     let ahead = u64::from(low).wrapping_sub(expected) % NUMBER_SPAN;
     match (expected + ahead).checked_sub(NUMBER_SPAN) {
         Some(behind) if ahead >= NUMBER_SPAN / 2 => behind,

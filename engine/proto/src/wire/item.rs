@@ -30,16 +30,16 @@ const UNDEFINED: u8 = 0x60;
 const MESSAGE: u8 = 0x80;
 
 const FIRST_FRAGMENT: u8 = 0x80;
-pub const MAX_FRAGMENTS: usize = 64;
+pub(crate) const MAX_FRAGMENTS: usize = 64;
 /// An incomplete message is discarded this long after its earliest piece arrived.
-pub const FRAGMENT_EXPIRY: Duration = Duration::from_secs(1);
+pub(crate) const FRAGMENT_EXPIRY: Duration = Duration::from_secs(1);
 /// How many datagram numbers a fragment may lie behind its message's first.
-pub const MAX_DISTANCE: u64 = 127;
+pub(crate) const MAX_DISTANCE: u64 = 127;
 /// The same for wide fragments, which carry the largest message in the smallest datagrams.
-pub const MAX_WIDE_FRAGMENTS: usize = 256;
-pub const MAX_WIDE_DISTANCE: u64 = 511;
+pub(crate) const MAX_WIDE_FRAGMENTS: usize = 256;
+pub(crate) const MAX_WIDE_DISTANCE: u64 = 511;
 /// How much longer a wide fragment's header is.
-pub const WIDE_EXTRA: usize = 3;
+pub(crate) const WIDE_EXTRA: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Item<'a> {
@@ -268,12 +268,12 @@ impl Piece {
     }
 
     /// The most data that a first fragment can carry in `room`.
-    pub fn first_capacity(room: usize, key: u32) -> usize {
+    pub(crate) fn first_capacity(room: usize, key: u32) -> usize {
         capacity(room, 3 + varint_len(key.into()))
     }
 
     /// The most data that a later fragment can carry in `room`.
-    pub fn later_capacity(room: usize) -> usize {
+    pub(crate) fn later_capacity(room: usize) -> usize {
         capacity(room, 2)
     }
 }

@@ -18,8 +18,8 @@ mod tests;
 mod vectors;
 
 /// The smallest datagram limit: what every IPv4 host must accept, less the largest headers.
-pub const MIN_DATAGRAM: usize = 508;
+pub(crate) const MIN_DATAGRAM: usize = 508;
 /// Where a connection begins by default: what nearly every path and tunnel carries.
 pub const BASE_DATAGRAM: usize = 1200;
 /// The largest datagram limit: an Ethernet frame less the IPv6 and UDP headers.
-pub const MAX_DATAGRAM: usize = 1452;
+pub(crate) const MAX_DATAGRAM: usize = 1452;

@@ -6,7 +6,7 @@ use super::item::{MAX_DISTANCE, MAX_FRAGMENTS, PARITY};
 use crate::channel::Channel;
 
 /// The most that the item takes besides its members and its data.
-pub const MAX_HEADER: usize = 14;
+pub(crate) const MAX_HEADER: usize = 14;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parity<'a> {
@@ -57,6 +57,6 @@ impl<'a> Parity<'a> {
 }
 
 /// XORs `data` into the front of `sum`.
-pub fn xor_into(sum: &mut [u8], data: &[u8]) {
+pub(crate) fn xor_into(sum: &mut [u8], data: &[u8]) {
     sum.iter_mut().zip(data).for_each(|(sum, byte)| *sum ^= byte);
 }

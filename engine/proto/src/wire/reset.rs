@@ -13,7 +13,7 @@ use crate::digest::equal;
 const FIRST_BYTE: u8 = 0x10;
 const ECHO: usize = 6;
 const PROOF: usize = 16;
-pub const RESET_LEN: usize = 1 + ECHO + PROOF;
+pub(crate) const RESET_LEN: usize = 1 + ECHO + PROOF;
 
 // So a reset amplifies nothing, and two servers cannot reset each other without end.
 const _: () = assert!(RESET_LEN < OVERHEAD);

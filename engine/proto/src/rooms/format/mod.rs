@@ -8,9 +8,8 @@ mod notice;
 
 pub use self::application::{Application, Mode, Options, code_text, parse_code};
 pub use self::command::{Filter, Numbered};
-pub use self::fields::{
-    MAX_LISTED, MAX_LISTED_VALUE, MAX_NAME, MAX_PROFILE, MAX_VALUE, Properties,
-};
+pub use self::fields::{MAX_LISTED, MAX_LISTED_VALUE, MAX_VALUE, Properties};
+pub(super) use self::fields::{MAX_NAME, MAX_PROFILE};
 pub use self::message::{
     Audience, Ids, MAX_TARGETS, Relayed, Submission, TAGS, Via, list_route, tag, transport_key,
 };
