@@ -25,7 +25,7 @@ pub fn bench(criterion: &mut Criterion) {
                     _ => Piece::Later { distance },
                 };
                 let number = anchor + u64::from(distance);
-                let origin = Origin { number, place: 1, arrived: context.now };
+                let origin = Origin { number, item: 1, arrived: context.now };
                 if let Progress::Complete(whole) = reassembly.add(piece, &PIECE, origin, context) {
                     joined = whole.data.len();
                     context.thread.spares.keep_buffer(whole.data);

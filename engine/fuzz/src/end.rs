@@ -53,7 +53,7 @@ pub struct End {
     pub thread: ThreadState,
     pub protocol: ProtocolConfig,
     pub now: Time,
-    /// Each message's receipt is tagged with its place here.
+    /// Each message's receipt is tagged with its index here.
     pub sent: Vec<Sent>,
     pub receipts: BTreeMap<u64, bool>,
     pub received: Vec<(Channel, Vec<u8>)>,
@@ -205,10 +205,10 @@ impl End {
         for entry in order.into_iter().map(|index| &events.entries[index]) {
             assert!(self.ended.is_none(), "{entry:?} came after the end");
             match entry {
-                Entry::Message(info, place) => {
+                Entry::Message(info, location) => {
                     assert!(self.connected, "a message came before the player");
                     let messages =
-                        events.messages(*place).map(|data| (info.channel, data.to_vec()));
+                        events.messages(*location).map(|data| (info.channel, data.to_vec()));
                     self.received.extend(messages);
                 }
                 Entry::Notice(_, notice) => self.note(notice),

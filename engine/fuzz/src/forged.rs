@@ -33,7 +33,7 @@ struct Peer {
 
 pub fn run(script: &mut Script<'_>) {
     let (protocol, side) = (protocol(script), script.pick(&[Side::Server, Side::Client]));
-    // Its terms are any that the handshake would let through.
+    // Its transport parameters are any that the handshake would let through.
     let parameters =
         script.flag().then(|| TransportParameters::read(&mut Reader(script.bytes()))).flatten();
     let (mut end, first) = (

@@ -22,8 +22,8 @@ const MAX_MARKS: usize = 1024;
 /// A mark goes out in this many acknowledgements, against their loss.
 const REPORTS: u8 = 6;
 const MAX_RUN: u64 = (1 << 19) - 1;
-const MAX_PATIENCE: u32 = 16;
-/// So many gaps in a row that never filled reset the wait for reordering, as in RFC 8985.
+const MAX_REORDER_STEPS: u32 = 16;
+/// So many gaps in a row that never filled reset the reorder window, as in RFC 8985.
 const LOSSES_TO_FORGET: u16 = 16;
 /// The share lost is a moving average over about this many datagrams, as the sender's is.
 const LOSS_WINDOW: u64 = 128;
@@ -51,9 +51,9 @@ pub struct AckTracker {
     unacknowledged: u32,
     ack_due: Time,
     nak_due: Time,
-    /// The wait before a NAK, in quarters of the least RTT.
-    patience: u32,
-    patience_raised: Time,
+    /// The reorder window, in quarters of the least RTT.
+    reorder_steps: u32,
+    reorder_raised: Time,
     losses_in_a_row: u16,
     /// The share of recent datagrams that have not come, out of [`WHOLE`].
     loss: u16,
@@ -89,8 +89,8 @@ impl AckTracker {
             unacknowledged: 0,
             ack_due: Time::NEVER,
             nak_due: Time::NEVER,
-            patience: 0,
-            patience_raised: Time::ZERO,
+            reorder_steps: 0,
+            reorder_raised: Time::ZERO,
             losses_in_a_row: 0,
             loss: 0,
             recovered: 0,
@@ -111,14 +111,14 @@ impl AckTracker {
         if number < self.floor {
             return;
         }
-        let place = self.marks.partition_point(|mark| mark.end <= number);
-        if self.marks.get(place).is_some_and(|mark| mark.start <= number) {
-            self.take_out(place, number);
+        let position = self.marks.partition_point(|mark| mark.end <= number);
+        if self.marks.get(position).is_some_and(|mark| mark.start <= number) {
+            self.take_out(position, number);
         }
-        let place = self.marks.partition_point(|mark| mark.end <= number);
-        match place.checked_sub(1).map(|before| &mut self.marks[before]) {
+        let position = self.marks.partition_point(|mark| mark.end <= number);
+        match position.checked_sub(1).map(|before| &mut self.marks[before]) {
             Some(before) if before.is_withheld() && before.end == number => before.end += 1,
-            _ => self.mark(place, number, Status::Missing, now),
+            _ => self.mark(position, number, Status::Missing, now),
         }
     }
 
@@ -128,18 +128,18 @@ impl AckTracker {
         let index = self.marks.partition_point(|mark| mark.end <= number);
         let holds_it = |mark: &&Mark| mark.is_withheld() && mark.start <= number;
         let Some(&Mark { since, .. }) = self.marks.get(index).filter(holds_it) else { return };
-        let place = self.take_out(index, number);
+        let position = self.take_out(index, number);
         if status != Status::Received {
-            self.mark(place, number, status, since);
+            self.mark(position, number, status, since);
         }
         self.unacknowledged = self.unacknowledged.max(1);
         self.acknowledge_by(tell_by);
     }
 
     /// Inserts a mark for one datagram that has arrived.
-    fn mark(&mut self, place: usize, number: u64, status: Status, since: Time) {
+    fn mark(&mut self, position: usize, number: u64, status: Status, since: Time) {
         let (start, end) = (number, number + 1);
-        self.marks.insert(place, Mark { start, end, since, status, open: false, reports: 0 });
+        self.marks.insert(position, Mark { start, end, since, status, open: false, reports: 0 });
     }
 
     pub fn is_new(&self, number: u64) -> bool {
@@ -159,13 +159,13 @@ impl AckTracker {
 
     /// Notes an authentic datagram that [`is_new`](Self::is_new).
     pub fn record(&mut self, number: u64, taken: Taken, urgency: Urgency, now: Time, rtt: &Rtt) {
-        let place = match self.gap_holding(number) {
+        let position = match self.gap_holding(number) {
             Some(index) => self.fill(index, number, now, rtt),
             None => self.advance(number, now, rtt),
         };
         if taken != Taken::All {
             let status = if taken == Taken::Partly { Status::Partly } else { Status::Lost };
-            self.mark(place, number, status, now);
+            self.mark(position, number, status, now);
         }
         self.forget(now);
         self.unacknowledged += 1;
@@ -184,7 +184,7 @@ impl AckTracker {
         if number > self.next {
             let (start, end, status) = (self.next, number, Status::Missing);
             self.marks.push_back(Mark { start, end, since: now, status, open: true, reports: 0 });
-            self.nak_due = self.nak_due.min(now + self.wait(rtt));
+            self.nak_due = self.nak_due.min(now + self.reorder_window(rtt));
         }
         // Each missing datagram moves the average toward all, and the one that came toward none.
         let missing = (number - self.next).min(LOSS_WINDOW);
@@ -201,9 +201,9 @@ impl AckTracker {
         self.loss = self.loss.saturating_sub((WHOLE / LOSS_WINDOW) as u16);
         if self.marks[index].status == Status::Lost {
             self.recovered = self.recovered.saturating_add(1);
-            if now - self.patience_raised >= rtt.smoothed() {
-                self.patience = (self.patience + 1).min(MAX_PATIENCE);
-                self.patience_raised = now;
+            if now - self.reorder_raised >= rtt.smoothed() {
+                self.reorder_steps = (self.reorder_steps + 1).min(MAX_REORDER_STEPS);
+                self.reorder_raised = now;
             }
         }
         self.take_out(index, number)
@@ -222,9 +222,9 @@ impl AckTracker {
     }
 
     /// How long a gap may be mere reordering.
-    fn wait(&self, rtt: &Rtt) -> Duration {
+    fn reorder_window(&self, rtt: &Rtt) -> Duration {
         let step = (rtt.least() / 4).max(Duration::from_millis(1));
-        (step * self.patience).min(rtt.smoothed().max(Duration::from_millis(10)))
+        (step * self.reorder_steps).min(rtt.smoothed().max(Duration::from_millis(10)))
     }
 
     pub fn forget(&mut self, now: Time) {
@@ -241,7 +241,7 @@ impl AckTracker {
         if now < self.nak_due {
             return;
         }
-        let wait = self.wait(rtt);
+        let wait = self.reorder_window(rtt);
         self.nak_due = Time::NEVER;
         for mark in self.marks.iter_mut().filter(|mark| mark.open && mark.status == Status::Missing)
         {
@@ -254,7 +254,7 @@ impl AckTracker {
             self.losses_in_a_row += 1;
         }
         if self.losses_in_a_row > LOSSES_TO_FORGET {
-            (self.patience, self.losses_in_a_row) = (0, 0);
+            (self.reorder_steps, self.losses_in_a_row) = (0, 0);
         }
     }
 

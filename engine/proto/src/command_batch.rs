@@ -4,7 +4,7 @@
 use bytes::Bytes;
 
 use crate::channel::Channel;
-use crate::event_batch::Place;
+use crate::event_batch::Location;
 use crate::message::{MessageParts, SendCost};
 use crate::outgoing::MessageRef;
 use crate::player::PlayerId;
@@ -32,8 +32,8 @@ pub struct SendCommand {
     channel: Channel,
     key: u32,
     receipt: Option<u64>,
-    place: Place,
-    /// How many messages, if the place is [`Place::Packed`].
+    location: Location,
+    /// How many messages, if the location is [`Location::Packed`].
     packed: u32,
 }
 
@@ -68,8 +68,8 @@ impl<C> CommandBatch<C> {
         let continues = matches!(self.list.last(), Some((last, Command::Send(send)))
             if (*last, send.channel) == (player, channel) && send.packed > 0);
         if !continues {
-            let place = Place::Packed(self.slab.push(&[]));
-            let send = SendCommand { channel, key: 0, receipt: None, place, packed: 0 };
+            let location = Location::Packed(self.slab.push(&[]));
+            let send = SendCommand { channel, key: 0, receipt: None, location, packed: 0 };
             self.list.push((player, Command::Send(send)));
         }
         self.slab.push_sized(message.data);
@@ -81,7 +81,7 @@ impl<C> CommandBatch<C> {
     /// their sizes.
     #[inline]
     pub fn extend_run(&mut self, count: u32) {
-        let Some((_, Command::Send(SendCommand { place: Place::Packed(span), packed, .. }))) =
+        let Some((_, Command::Send(SendCommand { location: Location::Packed(span), packed, .. }))) =
             self.list.last_mut()
         else {
             unreachable!("the caller began a run");
@@ -94,18 +94,18 @@ impl<C> CommandBatch<C> {
     /// allocation, which a message over the inline limit must have.
     #[inline]
     pub fn store(&mut self, message: &MessageParts<'_>, large: Option<&Bytes>) -> SendCommand {
-        let place = match large {
-            None => Place::Slab(self.slab.push(message.data)),
+        let location = match large {
+            None => Location::Slab(self.slab.push(message.data)),
             Some(bytes) => {
                 self.large.push(bytes.clone());
-                Place::Large(self.large.len() as u32 - 1)
+                Location::Large(self.large.len() as u32 - 1)
             }
         };
         SendCommand {
             channel: message.channel,
             key: message.key,
             receipt: message.receipt,
-            place,
+            location,
             packed: 0,
         }
     }
@@ -113,9 +113,9 @@ impl<C> CommandBatch<C> {
     /// The slab must have been sealed.
     #[inline]
     pub fn message(&self, send: &SendCommand) -> MessageRef<'_> {
-        let (buffer, range) = match send.place {
-            Place::Slab(span) | Place::Packed(span) => (self.slab.sealed(), span.range()),
-            Place::Large(index) => {
+        let (buffer, range) = match send.location {
+            Location::Slab(span) | Location::Packed(span) => (self.slab.sealed(), span.range()),
+            Location::Large(index) => {
                 (&self.large[index as usize], 0..self.large[index as usize].len())
             }
         };

@@ -8,7 +8,7 @@ use super::counters::{Counter, Counters};
 use super::entropy::Entropy;
 use super::event_batch::EventBatch;
 use super::keys::Cipher;
-use super::memory::Memory;
+use super::memory::ReceiveMemory;
 use super::reason::Reason;
 use super::spares::Spares;
 use super::time::Time;
@@ -47,7 +47,7 @@ pub struct Refund {
 #[derive(Debug)]
 pub struct ThreadState {
     pub counters: Counters,
-    pub memory: Memory,
+    pub memory: ReceiveMemory,
     /// While the thread is overloaded, how long a datagram and its answer wait for it. That is part
     /// of the round trip, or both ends would resend what is only waiting, and add to the load.
     pub lag: Duration,
@@ -73,7 +73,7 @@ impl ThreadState {
     pub fn new(limit: usize, fragment_limit: usize, entropy: Entropy) -> ThreadState {
         ThreadState {
             counters: Counters::default(),
-            memory: Memory::new(limit, fragment_limit),
+            memory: ReceiveMemory::new(limit, fragment_limit),
             lag: Duration::ZERO,
             entropy,
             spares: Spares::default(),

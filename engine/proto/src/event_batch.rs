@@ -37,7 +37,7 @@ pub struct EventBatch {
 
 #[derive(Debug)]
 pub enum Entry {
-    Message(MessageInfo, Place),
+    Message(MessageInfo, Location),
     Notice(PlayerId, Notice),
 }
 
@@ -53,7 +53,7 @@ impl Entry {
 pub struct MessageInfo {
     pub player: PlayerId,
     pub arrived: Time,
-    /// Its place in the order of sending: the datagram's number, then the place within it.
+    /// Its position in the order of sending: the datagram's number, then the item's index in it.
     pub order: u64,
     /// For a sequenced message, the newest order that its key had before it.
     pub previous: u64,
@@ -62,8 +62,9 @@ pub struct MessageInfo {
     pub sequenced: bool,
 }
 
+/// Where in its batch a message's bytes are.
 #[derive(Clone, Copy, Debug)]
-pub enum Place {
+pub enum Location {
     Slab(Span),
     /// One or more small reliable messages in the slab, each after its size as on the wire.
     Packed(Span),
@@ -112,19 +113,19 @@ impl EventBatch {
     #[inline]
     pub fn message(&mut self, info: MessageInfo, data: &[u8]) {
         self.weight += size_of::<Entry>() + data.len();
-        self.entries.push(Entry::Message(info, Place::Slab(self.slab.push(data))));
+        self.entries.push(Entry::Message(info, Location::Slab(self.slab.push(data))));
     }
 
     /// Adds a segment's whole messages as one entry, so that the shard's work is per segment.
     pub(crate) fn packed_messages(&mut self, info: MessageInfo, data: &[u8]) {
         self.weight += size_of::<Entry>() + data.len();
-        self.entries.push(Entry::Message(info, Place::Packed(self.slab.push(data))));
+        self.entries.push(Entry::Message(info, Location::Packed(self.slab.push(data))));
     }
 
     /// Adds a message that already has an allocation of its own.
     pub(crate) fn large_message(&mut self, info: MessageInfo, data: Bytes) {
         self.weight += size_of::<Entry>() + data.len();
-        self.entries.push(Entry::Message(info, Place::Large(self.large.len() as u32)));
+        self.entries.push(Entry::Message(info, Location::Large(self.large.len() as u32)));
         self.large.push(data);
     }
 
@@ -150,11 +151,13 @@ impl EventBatch {
     /// are kept.
     pub fn adopt(&mut self, from: &EventBatch, entry: &Entry) {
         match *entry {
-            Entry::Message(info, place @ Place::Slab(_)) => self.message(info, from.data(place)),
-            Entry::Message(info, place @ Place::Packed(_)) => {
-                self.packed_messages(info, from.data(place))
+            Entry::Message(info, location @ Location::Slab(_)) => {
+                self.message(info, from.data(location))
             }
-            Entry::Message(info, Place::Large(index)) => {
+            Entry::Message(info, location @ Location::Packed(_)) => {
+                self.packed_messages(info, from.data(location))
+            }
+            Entry::Message(info, Location::Large(index)) => {
                 self.large_message(info, from.large[index as usize].clone())
             }
             Entry::Notice(player, Notice::Receipt { tag, delivered }) => {
@@ -220,16 +223,16 @@ impl EventBatch {
     }
 
     #[inline]
-    pub fn data(&self, place: Place) -> &[u8] {
-        match place {
-            Place::Slab(span) | Place::Packed(span) => &self.slab.sealed()[span.range()],
-            Place::Large(index) => &self.large[index as usize],
+    pub fn data(&self, location: Location) -> &[u8] {
+        match location {
+            Location::Slab(span) | Location::Packed(span) => &self.slab.sealed()[span.range()],
+            Location::Large(index) => &self.large[index as usize],
         }
     }
 
     /// Each message of an entry.
-    pub fn messages(&self, place: Place) -> impl Iterator<Item = &[u8]> {
-        let (data, packed) = (self.data(place), matches!(place, Place::Packed(_)));
+    pub fn messages(&self, location: Location) -> impl Iterator<Item = &[u8]> {
+        let (data, packed) = (self.data(location), matches!(location, Location::Packed(_)));
         let mut reader = super::wire::bytes::Reader(if packed { data } else { &[] });
         std::iter::from_fn(move || reader.sized()).chain((!packed).then_some(data))
     }

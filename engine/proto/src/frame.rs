@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::event_batch::{Entry, EventBatch, Notice, Place};
+use crate::event_batch::{Entry, EventBatch, Location, Notice};
 use crate::sorting::{Position, Sorter};
 use crate::time::{Instant, Time};
 use crate::wire::bytes::Reader;
@@ -275,13 +275,13 @@ impl<'a> Events<'a> {
 
     fn next_from_entry(&mut self) -> Option<Event<'a>> {
         Some(match self.next_entry()? {
-            (events, Entry::Message(info, place)) => {
+            (events, Entry::Message(info, location)) => {
                 if std::mem::replace(&mut self.arrived, info.arrived) != info.arrived {
                     self.header.arrived = self.origin + (info.arrived - Time::ZERO);
                 }
                 (self.header.player, self.header.channel) = (info.player, info.channel);
-                let mut data = events.data(*place);
-                if let Place::Packed(_) = place {
+                let mut data = events.data(*location);
+                if let Location::Packed(_) = location {
                     self.packed = Reader(data);
                     data = self.packed.sized().expect("the connection checked the sizes");
                 }

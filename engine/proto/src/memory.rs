@@ -6,9 +6,9 @@ const LITTLE_BYTES: usize = 4 << 10;
 /// A peer with less than this waiting for the game may use the last quarter of the memory.
 const MODEST_BYTES: usize = 64 << 10;
 
-/// All sizes are in bytes.
+/// The account of what has been received and is still held. All sizes are in bytes.
 #[derive(Debug)]
-pub struct Memory {
+pub struct ReceiveMemory {
     /// Reliable data that is out of order, paused, or part of an unfinished message.
     pub streams: usize,
     /// Unfinished unreliable messages, and sequenced ones on hold.
@@ -35,9 +35,9 @@ pub struct Holding {
     pub waiting: usize,
 }
 
-impl Memory {
-    pub fn new(limit: usize, fragment_limit: usize) -> Memory {
-        Memory {
+impl ReceiveMemory {
+    pub fn new(limit: usize, fragment_limit: usize) -> ReceiveMemory {
+        ReceiveMemory {
             streams: 0,
             fragments: 0,
             unpolled: 0,

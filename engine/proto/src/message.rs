@@ -77,7 +77,7 @@ impl<'a> MessageParts<'a> {
 pub struct SendCost {
     pub size: usize,
     pub reliable: bool,
-    /// Whether it needs nothing but its place in a stream.
+    /// Whether it can be packed into a stream with its neighbours: small, and with no receipt.
     pub packs: bool,
     pub delivery: Delivery,
     pub cost: usize,

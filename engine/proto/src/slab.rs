@@ -12,7 +12,7 @@ pub struct Slab {
     sealed: Bytes,
 }
 
-/// A place in a [`Slab`].
+/// A range of bytes in a [`Slab`].
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
     start: u32,

@@ -17,8 +17,8 @@ pub struct Sorter {
     sequence: Vec<Option<Position>>,
     players: Vec<PlayerId>,
     picks: Vec<Pick>,
-    /// The places in `sequence` that the picked messages came from, by player.
-    places: Vec<(PlayerId, usize)>,
+    /// The indices in `sequence` that the picked messages came from, by player.
+    indices: Vec<(PlayerId, usize)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,9 +48,9 @@ impl Sorter {
         let outcome = self.mark_stale();
         // Each player's messages trade places among themselves; everything else stays put.
         self.picks.sort_unstable_by_key(|it| (it.info.player, it.info.order, it.position));
-        self.places.sort_unstable();
-        for (pick, (_, place)) in self.picks.iter().zip(&self.places) {
-            self.sequence[*place] = (!pick.stale).then_some(pick.position);
+        self.indices.sort_unstable();
+        for (pick, (_, index)) in self.picks.iter().zip(&self.indices) {
+            self.sequence[*index] = (!pick.stale).then_some(pick.position);
         }
         outcome
     }
@@ -62,7 +62,7 @@ impl Sorter {
 
     fn pick(&mut self, batches: &[Box<EventBatch>]) {
         self.picks.clear();
-        self.places.clear();
+        self.indices.clear();
         for (events, index) in batches.iter().zip(0..) {
             for (entry, offset) in events.entries.iter().zip(0..) {
                 let position = (index, offset);
@@ -70,7 +70,7 @@ impl Sorter {
                     && self.players.binary_search(&info.player).is_ok()
                 {
                     self.picks.push(Pick { info: *info, position, stale: false });
-                    self.places.push((info.player, self.sequence.len()));
+                    self.indices.push((info.player, self.sequence.len()));
                 }
                 self.sequence.push(Some(position));
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 const MAX_SPARES: usize = 64;
 
-/// Each fragment's distance from its message's first, and its place in the message's buffer.
+/// Each fragment's distance from its message's first, and its range in the message's buffer.
 pub type Pieces = Vec<(u16, Range<u32>)>;
 
 /// Buffers that a thread's connections share, so that steady reassembly does not allocate.

@@ -90,7 +90,8 @@ impl Connection {
         self.end(Ending { reason: Reason::TimedOut, has_quit }, false, cx);
     }
 
-    /// A real timeout is never announced. A page that is left announces one, to keep its place in a room.
+    /// A real timeout sends no close. So a close that says `TimedOut` is from a browser page that is
+    /// being left, and wants its room to hold its slot.
     pub(super) fn take_close(&mut self, close: &Close<'_>, cx: &mut Context<'_>) {
         let reason = Reason::from_wire(close);
         let has_quit = matches!(reason, Reason::Shutdown | Reason::TimedOut) && !self.is_closing();

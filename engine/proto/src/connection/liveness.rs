@@ -115,8 +115,8 @@ impl Connection {
     }
 
     fn check_progress(&mut self, cx: &mut Context<'_>) {
-        let patience = cx.protocol.parameters.timeout + 4 * self.timers.keepalive;
-        if cx.now - self.timers.last_progress >= patience {
+        let stall_timeout = cx.protocol.parameters.timeout + 4 * self.timers.keepalive;
+        if cx.now - self.timers.last_progress >= stall_timeout {
             self.abort(Reason::Stalled, cx);
         }
         // The server decides how long vetting may take.

@@ -1,7 +1,8 @@
 //! How large a datagram the path carries in this end's direction, found as in RFC 8899.
 //!
-//! A size is tried with a probe, a datagram of padding, and a small witness right behind it. Only a
-//! probe that is lost while its witness arrives counts against the size, so an outage does not.
+//! A size is tried with a probe, a datagram of padding, and a small follow-up ping right behind it.
+//! Only a probe that is lost while its follow-up arrives counts against the size, so an outage
+//! does not.
 //!
 //! The two also try segmentation offload, since they leave as one run. Some devices lose such runs
 //! without a word, so data goes in runs only once a probe has passed.
@@ -54,10 +55,10 @@ pub struct PathSize {
     /// Whether a probe of this size has passed. Until then the size is only a guess, and the host may
     /// be hiding a narrow route by fragmenting.
     is_confirmed: bool,
-    /// Set once probes and their witnesses have kept vanishing together.
+    /// Set once probes and their follow-ups have kept vanishing together.
     runs_vanish: bool,
     /// The next datagram is a small one that asks for an acknowledgement at once.
-    witness_due: bool,
+    follow_up_due: bool,
     search: Option<Box<Search>>,
 }
 
@@ -72,7 +73,7 @@ struct Search {
     /// The size of the latest probe, and how often it has failed.
     tried: u16,
     failures: u8,
-    /// Probes in a row that were lost along with their witnesses.
+    /// Probes in a row that were lost along with their follow-ups.
     unanswered: u8,
     next_probe: Time,
     /// The largest of the `losses` since a datagram as large last arrived.
@@ -92,7 +93,7 @@ impl PathSize {
             negotiated,
             is_confirmed: false,
             runs_vanish: false,
-            witness_due: false,
+            follow_up_due: false,
             search: None,
         }
     }
@@ -151,11 +152,11 @@ impl PathSize {
     /// Notes that so many bytes have gone unanswered. If they vanished for their size, only the
     /// acknowledgement of something small can say so.
     pub fn unanswered(&mut self, bytes: usize) {
-        self.witness_due |= self.negotiated && bytes.min(self.size()) > MIN_DATAGRAM;
+        self.follow_up_due |= self.negotiated && bytes.min(self.size()) > MIN_DATAGRAM;
     }
 
-    pub fn take_witness(&mut self) -> bool {
-        std::mem::take(&mut self.witness_due)
+    pub fn take_follow_up(&mut self) -> bool {
+        std::mem::take(&mut self.follow_up_due)
     }
 
     /// When a probe is due even though nothing else is sent.
@@ -192,7 +193,7 @@ impl PathSize {
             search.failures = 0;
         }
         (search.in_flight, search.next_probe) = (Some(number), now + PROBE_GAP);
-        self.witness_due = true;
+        self.follow_up_due = true;
         Some(size.into())
     }
 

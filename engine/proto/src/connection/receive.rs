@@ -110,9 +110,9 @@ impl Connection {
         cx: &mut Context<'_>,
     ) -> Result<Taken, Violation> {
         let (mut reader, mut taken) = (Reader(items), Taken::All);
-        let mut origin = Origin { number, place: 0, arrived };
+        let mut origin = Origin { number, item: 0, arrived };
         while !reader.is_empty() {
-            origin.place += 1;
+            origin.item += 1;
             let item = match Item::read(&mut reader).ok_or(Violation)? {
                 Item::WideFragment(..) if !self.path_size.is_negotiated() => Item::Skipped,
                 Item::Parity(_) if !self.parity => Item::Skipped,

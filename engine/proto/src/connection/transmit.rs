@@ -25,8 +25,8 @@ impl Connection {
     /// Appends one datagram to `out` and says where it goes, if there is anything to send now.
     pub fn transmit(&mut self, out: &mut Vec<u8>, cx: &mut Context<'_>) -> Option<Route> {
         let start = out.len();
-        if self.path_size.take_witness() && !self.finished {
-            return Some(self.transmit_witness(out, cx));
+        if self.path_size.take_follow_up() && !self.finished {
+            return Some(self.transmit_follow_up(out, cx));
         }
         if let Some((route, token)) = self.path.take_challenge(cx.now) {
             Header::begin(out, self.id, self.sent_packets.next_number());
@@ -107,7 +107,7 @@ impl Connection {
 
     /// It repeats the acknowledgement, since the last may have ridden in a datagram that vanished.
     #[cold]
-    fn transmit_witness(&mut self, out: &mut Vec<u8>, cx: &mut Context<'_>) -> Route {
+    fn transmit_follow_up(&mut self, out: &mut Vec<u8>, cx: &mut Context<'_>) -> Route {
         let start = out.len();
         let mut packet = Packet::begin(out, &mut self.sent_packets, self.id, MIN_DATAGRAM);
         acknowledge(&mut packet, &mut self.ack_tracker, &mut self.estimator, cx);

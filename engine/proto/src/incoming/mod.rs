@@ -1,5 +1,5 @@
 //! What a connection does with the messages that arrive: reliable streams are put in order,
-//! fragments are joined, and sequenced messages are given their place for the frame's sorting.
+//! fragments are joined, and sequenced messages are given their order for the frame's sorting.
 
 pub mod reassembly;
 mod reliable;
@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use self::reassembly::{Progress, Reassembly};
-use self::reliable::Stream;
+use self::reliable::ReceiveStream;
 use self::sequence::Sequence;
 use super::ack_tracker::{AckTracker, Taken};
 use super::channel::{Channel, Delivery};
@@ -27,8 +27,8 @@ use super::time::Time;
 use super::wire::item::{Item, Piece, Segment};
 use super::wire::parity::Parity;
 
-/// A datagram has fewer items than this many bits count.
-const PLACE_BITS: u32 = 11;
+/// The low bits of a message's order, which number the items of one datagram.
+const ITEM_BITS: u32 = 11;
 /// What a message on hold takes besides its bytes.
 const HELD_ENTRY: usize = size_of::<Held>();
 
@@ -40,14 +40,14 @@ const TRICKLE: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug)]
 pub struct Origin {
     pub number: u64,
-    /// The item's place in its datagram, from 1.
-    pub place: u16,
+    /// Which item of its datagram it is, from 1.
+    pub item: u16,
     pub arrived: Time,
 }
 
 impl Origin {
     fn order(&self) -> u64 {
-        self.number << PLACE_BITS | u64::from(self.place)
+        self.number << ITEM_BITS | u64::from(self.item)
     }
 
     fn info(&self, player: PlayerId, channel: Channel, key: u32) -> MessageInfo {
@@ -61,7 +61,7 @@ pub struct Incoming {
     player: PlayerId,
     /// The highest order of any message handed on.
     newest: u64,
-    streams: Vec<Stream>,
+    streams: Vec<ReceiveStream>,
     /// Whether any stream owes the peer credit, so that most datagrams never look at the streams.
     owes_credit: bool,
     /// Whether the game has asked for no reliable messages for now.
@@ -126,8 +126,11 @@ impl Incoming {
                     .map(|spec| spec.delivery)
                     .filter(|it| it.is_reliable())
                     .ok_or(Violation)?;
-                let mut stream =
-                    Stream::new(segment.channel, delivery == Delivery::Reliable, cx.protocol);
+                let mut stream = ReceiveStream::new(
+                    segment.channel,
+                    delivery == Delivery::Reliable,
+                    cx.protocol,
+                );
                 stream.paused = self.paused;
                 self.streams.reserve_exact(1);
                 self.streams.push(stream);
@@ -304,8 +307,8 @@ impl Incoming {
         }
         let mut buffer = cx.thread.spares.buffer();
         buffer.extend_from_slice(data);
-        let place = held.partition_point(|held| held.info.order < info.order);
-        held.insert(place, Held { info, data: buffer });
+        let index = held.partition_point(|held| held.info.order < info.order);
+        held.insert(index, Held { info, data: buffer });
         true
     }
 
@@ -318,7 +321,7 @@ impl Incoming {
             && waiting.held.front().is_some_and(|first| first.info.order <= order)
             && let Some(Held { info, data }) = waiting.held.pop_front()
         {
-            waiting.held_from = waiting.held_from.max(info.order >> PLACE_BITS);
+            waiting.held_from = waiting.held_from.max(info.order >> ITEM_BITS);
             waiting.reassembly.refund(HELD_ENTRY + data.len(), cx);
             self.hand_over(info, &data, cx);
             cx.thread.spares.keep_buffer(data);
@@ -348,7 +351,7 @@ impl Incoming {
         if let Some(order) = due.map(|held| held.info.order) {
             self.release_to(order, cx);
         }
-        self.release_to(self.first_gap(ack_tracker) << PLACE_BITS, cx);
+        self.release_to(self.first_gap(ack_tracker) << ITEM_BITS, cx);
     }
 
     pub fn deadline(&self, hold: Duration) -> Time {
@@ -399,7 +402,7 @@ impl Incoming {
 
     /// Whether any reliable message that could go to the game waits here instead.
     pub fn is_held_back(&self) -> bool {
-        self.streams.iter().any(Stream::is_held_back)
+        self.streams.iter().any(ReceiveStream::is_held_back)
     }
 
     /// Whether every message that is complete and in its turn has been written to the event batch.
@@ -409,7 +412,7 @@ impl Incoming {
 
     /// Whether any reliable message has arrived that the game has not finished with.
     pub fn has_unseen(&self) -> bool {
-        self.streams.iter().any(Stream::has_unseen)
+        self.streams.iter().any(ReceiveStream::has_unseen)
     }
 
     /// Whether a segment brings anything that has not come before.
@@ -444,19 +447,21 @@ impl Incoming {
 
     /// The bytes of unfinished reliable data that the peer makes us hold.
     pub fn stream_bytes(&self) -> usize {
-        self.streams.iter().map(Stream::bytes).sum()
+        self.streams.iter().map(ReceiveStream::bytes).sum()
     }
 
     /// Those of them that wait for the peer, and not for the game.
     pub fn incomplete_bytes(&self) -> usize {
-        let waiting = |stream: &&Stream| !stream.is_held_back();
-        self.streams.iter().filter(waiting).map(Stream::bytes).sum()
+        let waiting = |stream: &&ReceiveStream| !stream.is_held_back();
+        self.streams.iter().filter(waiting).map(ReceiveStream::bytes).sum()
     }
 
     fn holding(&self) -> Holding {
-        self.streams.iter().map(Stream::holding).fold(Holding::default(), |sum, it| Holding {
-            unfinished: sum.unfinished + it.unfinished,
-            waiting: sum.waiting + it.waiting,
+        self.streams.iter().map(ReceiveStream::holding).fold(Holding::default(), |sum, it| {
+            Holding {
+                unfinished: sum.unfinished + it.unfinished,
+                waiting: sum.waiting + it.waiting,
+            }
         })
     }
 

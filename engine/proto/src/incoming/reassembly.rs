@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Origin, PLACE_BITS};
+use super::{ITEM_BITS, Origin};
 use crate::ack_tracker::Taken;
 use crate::channel::Channel;
 use crate::context::Context;
@@ -18,7 +18,7 @@ use crate::wire::parity::{Parity, xor_into};
 
 /// What an incomplete message is charged besides its bytes, so that tiny ones are bounded too.
 const PARTIAL_ENTRY: usize = 512;
-/// That covers the places of [`MAX_FRAGMENTS`] pieces. Each further one is charged this.
+/// That covers the entries of [`MAX_FRAGMENTS`] pieces. Each further one is charged this.
 const PIECE_ENTRY: usize = 24;
 /// Each fragment is looked for among a player's incomplete messages, so their number bounds what a
 /// datagram of hundreds of tiny fragments costs.
@@ -48,7 +48,7 @@ struct Partial {
     anchor: u64,
     deadline: Time,
     head: Option<Head>,
-    /// Each piece's distance from the anchor, and its place in `data`.
+    /// Each piece's distance from the anchor, and its range in `data`.
     pieces: Pieces,
     data: Vec<u8>,
     /// A bit for the distance of each piece that was rebuilt from parity.
@@ -115,7 +115,7 @@ impl Reassembly {
             return Progress::Incomplete(Taken::All);
         };
         // A first fragment is the last of its channel in its datagram.
-        let first = Origin { number: anchor, place: (1 << PLACE_BITS) - 1, ..origin };
+        let first = Origin { number: anchor, item: (1 << ITEM_BITS) - 1, ..origin };
         let (count, channel, key) = (parity.count.into(), parity.channel, parity.key);
         let head = (distance == 0).then_some(Head { count, channel, key, origin: first });
         let stored = self.store(anchor, distance, head, data, origin, cx);
@@ -290,8 +290,8 @@ impl Partial {
         if !self.pieces.is_sorted_by_key(|piece| piece.0) {
             self.pieces.sort_unstable_by_key(|piece| piece.0);
             let mut ordered = spares.buffer();
-            for (_, place) in &self.pieces {
-                ordered.extend_from_slice(&self.data[place.start as usize..place.end as usize]);
+            for (_, range) in &self.pieces {
+                ordered.extend_from_slice(&self.data[range.start as usize..range.end as usize]);
             }
             spares.keep_buffer(std::mem::replace(&mut self.data, ordered));
         }
@@ -330,7 +330,7 @@ mod tests {
             (Reassembly::default(), fastrand::Rng::with_seed(1), 0);
         for step in 0..100_000u64 {
             let origin =
-                Origin { number: step / 3 + rng.u64(..4), place: 1, arrived: Time(step * 100_000) };
+                Origin { number: step / 3 + rng.u64(..4), item: 1, arrived: Time(step * 100_000) };
             let small = if rng.bool() { rng.u8(1..4) } else { rng.u8(1..128) };
             let (piece, distance) = match rng.u8(..3) {
                 0 => (

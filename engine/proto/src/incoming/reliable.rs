@@ -21,7 +21,7 @@ use crate::wire::item::Segment;
 const EARLY_ENTRY: usize = 96;
 
 #[derive(Debug)]
-pub struct Stream {
+pub struct ReceiveStream {
     pub channel: Channel,
     /// Whether small messages go to the game as they come, ahead of gaps.
     unordered: bool,
@@ -54,9 +54,9 @@ struct Early {
     data: Vec<u8>,
 }
 
-impl Stream {
-    pub fn new(channel: Channel, unordered: bool, protocol: &ProtocolConfig) -> Stream {
-        Stream {
+impl ReceiveStream {
+    pub fn new(channel: Channel, unordered: bool, protocol: &ProtocolConfig) -> ReceiveStream {
+        ReceiveStream {
             channel,
             unordered,
             paused: false,
@@ -165,7 +165,7 @@ impl Stream {
     fn accounted<T>(
         &mut self,
         cx: &mut Context<'_>,
-        change: impl FnOnce(&mut Stream, &mut Context<'_>) -> T,
+        change: impl FnOnce(&mut ReceiveStream, &mut Context<'_>) -> T,
     ) -> T {
         let before = self.bytes();
         let result = change(self, cx);

@@ -18,7 +18,7 @@ fn with_context(test: impl FnOnce(&mut Incoming, &mut Context<'_>)) {
 }
 
 fn origin(number: u64) -> Origin {
-    Origin { number, place: 1, arrived: Time::ZERO }
+    Origin { number, item: 1, arrived: Time::ZERO }
 }
 
 #[test]

@@ -24,10 +24,10 @@ pub enum News {
 
 /// It takes a pointer's room while nothing waits.
 #[derive(Debug, Default)]
-pub struct Announcements(Option<Box<Waiting>>);
+pub struct Announcements(Option<Box<Unacknowledged>>);
 
 #[derive(Debug, Default)]
-struct Waiting {
+struct Unacknowledged {
     list: VecDeque<(u32, News)>,
     /// The newest number in flight, or zero if the next datagram is to carry the list.
     in_flight: u32,

@@ -17,7 +17,7 @@ const MAX_IDLE_SWEEPS: u8 = 16;
 #[derive(Debug, Default)]
 pub struct Backlog {
     /// By turn. `messages[1]` has those of the keys that were passed over, which are shed last.
-    messages: [BTreeMap<u64, Waiting>; 2],
+    messages: [BTreeMap<u64, QueuedMessage>; 2],
     keys: HashMap<u32, Turn>,
     next_turn: u64,
 }
@@ -42,7 +42,7 @@ impl Backlog {
     }
 
     /// Returns the message that this one supersedes.
-    pub fn put(&mut self, message: Waiting) -> Option<Waiting> {
+    pub fn put(&mut self, message: QueuedMessage) -> Option<QueuedMessage> {
         let turn = self.keys.entry(message.key).or_insert_with(|| {
             self.next_turn += 1;
             Turn { number: self.next_turn, passed_over: false, idle_sweeps: 0 }
@@ -58,31 +58,31 @@ impl Backlog {
     }
 
     /// The message whose turn it is.
-    pub fn first(&self) -> Option<&Waiting> {
+    pub fn first(&self) -> Option<&QueuedMessage> {
         self.messages[self.leading()].values().next()
     }
 
     /// Takes the first message to send it, which ends its key's turn.
-    pub fn take_first(&mut self) -> Option<Waiting> {
+    pub fn take_first(&mut self) -> Option<QueuedMessage> {
         let (_, message) = self.messages[self.leading()].pop_first()?;
         self.keys.remove(&message.key);
         Some(message)
     }
 
     /// Takes the first message to drop it. Up to `max_idle` keys without a message keep their turns.
-    pub fn skip_first(&mut self, max_idle: usize) -> Option<Waiting> {
+    pub fn skip_first(&mut self, max_idle: usize) -> Option<QueuedMessage> {
         let (_, message) = self.messages[self.leading()].pop_first()?;
         Some(self.pass_over(message, max_idle))
     }
 
     /// Takes a message to make room: the one that has waited longest of those whose keys were not
     /// passed over yet, or else the one that would be sent last.
-    pub fn shed(&mut self, max_idle: usize) -> Option<Waiting> {
+    pub fn shed(&mut self, max_idle: usize) -> Option<QueuedMessage> {
         let (_, message) = self.messages[0].pop_first().or_else(|| self.messages[1].pop_last())?;
         Some(self.pass_over(message, max_idle))
     }
 
-    fn pass_over(&mut self, message: Waiting, max_idle: usize) -> Waiting {
+    fn pass_over(&mut self, message: QueuedMessage, max_idle: usize) -> QueuedMessage {
         if self.keys.len() - self.len() > max_idle {
             self.keys.remove(&message.key);
         } else if let Some(turn) = self.keys.get_mut(&message.key) {
@@ -105,7 +105,7 @@ impl Backlog {
 
 /// An unreliable message that waits to be sent.
 #[derive(Debug)]
-pub struct Waiting {
+pub struct QueuedMessage {
     pub data: Bytes,
     pub key: u32,
     pub receipt: Option<u64>,
@@ -123,7 +123,7 @@ mod tests {
     fn the_turns_of_keys_that_never_return_are_bounded_and_then_forgotten() {
         let mut backlog = Backlog::default();
         for key in 0..=1000 {
-            backlog.put(Waiting::new(Bytes::new(), key, None, Time::NEVER));
+            backlog.put(QueuedMessage::new(Bytes::new(), key, None, Time::NEVER));
             if key < 1000 {
                 backlog.shed(100);
             }

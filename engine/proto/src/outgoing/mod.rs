@@ -16,8 +16,8 @@ use bytes::Bytes;
 
 use self::announcements::Announcements;
 use self::packet::Packet;
-use self::reliable::Stream;
-use self::unreliable::Queue;
+use self::reliable::SendStream;
+use self::unreliable::UnreliableQueue;
 use self::watches::Watches;
 use super::channel::{Channel, Delivery};
 use super::congestion::pacer::Permit;
@@ -34,9 +34,9 @@ use super::wire::bytes::sized_len;
 pub const INLINE_LIMIT: usize = 1024;
 /// A lane with no more than this queued may pass a pacer that is closed to bulk data.
 const LIGHT_BYTES: usize = 8 << 10;
-/// What an unreliable message's place in its queue takes.
+/// The size of an unreliable message's entry in its queue.
 const QUEUE_ENTRY: usize = 80;
-/// What a reliable-latest message's place takes, for as long as a newer one can replace it.
+/// The size of a reliable-latest message's entry, for as long as a newer one can replace it.
 const STAGING_ENTRY: usize = 128;
 /// The counts that the game and the shard share have 31 bits.
 const MAX_CEILING: usize = 1 << 30;
@@ -138,8 +138,8 @@ struct Lane {
 
 #[derive(Debug)]
 enum Kind {
-    Unreliable(Queue),
-    Reliable(Box<Stream>),
+    Unreliable(UnreliableQueue),
+    Reliable(Box<SendStream>),
 }
 
 impl Lane {
@@ -196,9 +196,9 @@ impl Outgoing {
         let owner = Owner { player: self.player, channel };
         let kind = if spec.delivery.is_reliable() {
             let latest = spec.delivery == Delivery::ReliableLatest;
-            Kind::Reliable(Box::new(Stream::new(owner, self.peer_window, latest)))
+            Kind::Reliable(Box::new(SendStream::new(owner, self.peer_window, latest)))
         } else {
-            Kind::Unreliable(Queue::new(owner))
+            Kind::Unreliable(UnreliableQueue::new(owner))
         };
         self.lanes.reserve_exact(1);
         self.lanes.push(Lane {
@@ -315,14 +315,14 @@ impl Outgoing {
         self.streams().for_each(|stream| stream.probe(packet, cx));
     }
 
-    fn streams(&mut self) -> impl Iterator<Item = &mut Stream> {
+    fn streams(&mut self) -> impl Iterator<Item = &mut SendStream> {
         self.lanes.iter_mut().filter_map(|lane| match &mut lane.kind {
             Kind::Reliable(stream) => Some(&mut **stream),
             Kind::Unreliable(_) => None,
         })
     }
 
-    fn with_stream(&mut self, channel: Channel, act: impl FnOnce(&mut Stream)) {
+    fn with_stream(&mut self, channel: Channel, act: impl FnOnce(&mut SendStream)) {
         if let Some(lane) = self.lanes.iter_mut().find(|lane| lane.channel == channel)
             && let Kind::Reliable(stream) = &mut lane.kind
         {

@@ -31,7 +31,7 @@ const REPEAT_DEPTH: usize = 8;
 const REPEAT_GAP: Duration = Duration::from_millis(2);
 
 #[derive(Debug)]
-pub struct Stream {
+pub struct SendStream {
     owner: Owner,
     /// Offsets: all before `acknowledged` has arrived, all before `cut` is in segments, `end` is
     /// the end of what was queued, and the peer allows up to `limit`.
@@ -84,9 +84,9 @@ enum SegmentData {
     Part { data: Bytes, len: u32, first: bool },
 }
 
-impl Stream {
-    pub fn new(owner: Owner, window: u32, latest: bool) -> Stream {
-        Stream {
+impl SendStream {
+    pub fn new(owner: Owner, window: u32, latest: bool) -> SendStream {
+        SendStream {
             owner,
             acknowledged: 0,
             cut: 0,
@@ -313,8 +313,8 @@ impl Stream {
         segment.acknowledged |= arrived;
         let wanted = segment.copies == 0 && !segment.acknowledged;
         match self.lost.binary_search(&serial) {
-            Err(place) if wanted => self.lost.insert(place, serial),
-            Ok(place) if arrived => _ = self.lost.remove(place),
+            Err(position) if wanted => self.lost.insert(position, serial),
+            Ok(position) if arrived => _ = self.lost.remove(position),
             _ => {}
         }
         while self.segments.front().is_some_and(|oldest| oldest.acknowledged) {

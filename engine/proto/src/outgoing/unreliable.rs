@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::backlog::{Backlog, Waiting};
+use super::backlog::{Backlog, QueuedMessage};
 use super::packet::Packet;
 use super::split::Split;
 use super::watches::Watches;
@@ -26,15 +26,15 @@ use crate::wire::item::{FRAGMENT_EXPIRY, Item, message_len};
 
 /// A queue that congestion control holds back is behind once it has not been empty for this long.
 /// A burst that the pacer only spreads out is gone sooner.
-const BLOCKED_PATIENCE: Duration = Duration::from_millis(10);
+const BLOCKED_BEHIND_AFTER: Duration = Duration::from_millis(10);
 /// Any other waits for its thread or its socket, and may well leave in one go when they are ready.
-const PATIENCE: Duration = Duration::from_millis(100);
+const BEHIND_AFTER: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
-pub struct Queue {
+pub struct UnreliableQueue {
     owner: Owner,
     /// These go before the backlog. While that has messages, only a half-sent one is here.
-    messages: VecDeque<Waiting>,
+    messages: VecDeque<QueuedMessage>,
     bytes: usize,
     /// How `messages[0]` is cut, if its first fragment has left. The box is kept for the next.
     split: Option<Box<Option<Split>>>,
@@ -44,9 +44,9 @@ pub struct Queue {
     blocked: bool,
 }
 
-impl Queue {
-    pub fn new(owner: Owner) -> Queue {
-        Queue {
+impl UnreliableQueue {
+    pub fn new(owner: Owner) -> UnreliableQueue {
+        UnreliableQueue {
             owner,
             messages: VecDeque::with_capacity(1),
             bytes: 0,
@@ -75,7 +75,7 @@ impl Queue {
     }
 
     #[inline]
-    fn first(&self) -> Option<&Waiting> {
+    fn first(&self) -> Option<&QueuedMessage> {
         self.messages.front().or_else(|| self.backlog.as_ref()?.first())
     }
 
@@ -93,7 +93,7 @@ impl Queue {
 
     pub fn push(&mut self, message_ref: &MessageRef<'_>, cx: &mut Context<'_>) {
         let spec = self.spec(cx);
-        let message = Waiting::new(
+        let message = QueuedMessage::new(
             message_ref.share(),
             message_ref.key,
             message_ref.receipt,
@@ -103,7 +103,8 @@ impl Queue {
             (self.busy_since, self.blocked) = (cx.now, false);
             false
         } else {
-            cx.now >= self.busy_since + if self.blocked { BLOCKED_PATIENCE } else { PATIENCE }
+            cx.now
+                >= self.busy_since + if self.blocked { BLOCKED_BEHIND_AFTER } else { BEHIND_AFTER }
         };
         self.bytes += cost(false, message.data.len());
         self.messages.push_back(message);
@@ -227,7 +228,7 @@ impl Queue {
     }
 
     #[inline]
-    fn take_first(&mut self) -> Option<Waiting> {
+    fn take_first(&mut self) -> Option<QueuedMessage> {
         self.messages.pop_front().or_else(|| self.backlog.as_mut()?.take_first())
     }
 
@@ -238,14 +239,14 @@ impl Queue {
     }
 
     #[inline]
-    fn refund(&mut self, message: &Waiting, cx: &mut Context<'_>) {
+    fn refund(&mut self, message: &QueuedMessage, cx: &mut Context<'_>) {
         let (len, cost) = (message.data.len(), cost(false, message.data.len()));
         self.bytes -= cost;
         cx.refund(self.owner.channel, cost, len > INLINE_LIMIT);
     }
 
     /// For a message of which nothing was sent.
-    fn give_up(&mut self, message: Waiting, cause: Counter, cx: &mut Context<'_>) {
+    fn give_up(&mut self, message: QueuedMessage, cause: Counter, cx: &mut Context<'_>) {
         self.refund(&message, cx);
         cx.events.receipt(self.owner.player, message.receipt, false);
         cx.count(cause);
@@ -284,9 +285,9 @@ impl Queue {
     }
 }
 
-impl Waiting {
+impl QueuedMessage {
     #[inline]
-    pub fn new(data: Bytes, key: u32, receipt: Option<u64>, deadline: Time) -> Waiting {
-        Waiting { data, key, receipt, deadline }
+    pub fn new(data: Bytes, key: u32, receipt: Option<u64>, deadline: Time) -> QueuedMessage {
+        QueuedMessage { data, key, receipt, deadline }
     }
 }

@@ -32,7 +32,7 @@ pub const POLL_INTERVAL: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub struct Session {
     pub connection: ClientConnection,
-    /// With `link.simulate`: the way to the server, and the way back.
+    /// With `link.simulate`: the uplink and the downlink.
     links: Option<Box<[Link<()>; 2]>>,
     spare: Arc<Spare>,
     /// Set while the game cannot be played, as in a hidden tab. Its polls then show nothing.
@@ -78,7 +78,7 @@ impl Session {
     #[inline]
     pub fn receive(&mut self, datagram: &mut [u8], arrived: Time) {
         match self.links.as_deref_mut() {
-            Some([_, back]) => back.send(arrived, datagram, ()),
+            Some([_, down]) => down.send(arrived, datagram, ()),
             None => self.connection.receive(datagram, arrived),
         }
     }
@@ -90,18 +90,18 @@ impl Session {
             self.last_poll = now;
         }
         self.connection.set_idle(now - self.last_poll >= IDLE_AFTER);
-        let Some([forth, back]) = self.links.as_deref_mut() else {
+        let Some([up, down]) = self.links.as_deref_mut() else {
             return self.connection.transmit(now, out);
         };
-        while let Some((arrived, mut datagram, ())) = back.receive(now) {
+        while let Some((arrived, mut datagram, ())) = down.receive(now) {
             self.connection.receive(&mut datagram, arrived);
         }
         let start = out.len();
         while self.connection.transmit(now, out) {
-            forth.send(now, &out[start..], ());
+            up.send(now, &out[start..], ());
             out.truncate(start);
         }
-        forth.receive(now).map(|(_, datagram, ())| out.extend(datagram)).is_some()
+        up.receive(now).map(|(_, datagram, ())| out.extend(datagram)).is_some()
     }
 
     /// For the datagram that [`transmit`](Self::transmit) has just written.
@@ -168,8 +168,8 @@ impl Session {
 
     pub fn arrival_tick(&self, rate: u32, now: Time) -> Option<u64> {
         let link = self.link(now)?;
-        let way = link.rtt() / 2 + link.jitter() * 4 + HANDLING;
-        let arrival = self.connection.server_time(now)? + way;
+        let delay = link.rtt() / 2 + link.jitter() * 4 + HANDLING;
+        let arrival = self.connection.server_time(now)? + delay;
         Some(arrival.div_duration_f64(period(rate)).ceil() as u64)
     }
 

@@ -339,8 +339,8 @@ fn talk(page: &mut Vectors, established: &Established, order: &[u64]) {
     events.seal();
     let mut messages = Vec::new();
     for entry in &events.entries {
-        if let Entry::Message(info, place) = entry {
-            let texts = events.messages(*place).map(|data| str::from_utf8(data).unwrap());
+        if let Entry::Message(info, location) = entry {
+            let texts = events.messages(*location).map(|data| str::from_utf8(data).unwrap());
             messages.extend(texts.map(|text| (info.channel.id(), text)));
         }
     }

@@ -2,11 +2,11 @@
 
 use bytes::{Buf, Bytes};
 
-use super::{Segment, SegmentData, Stream, whole_messages};
+use super::{Segment, SegmentData, SendStream, whole_messages};
 use crate::wire::bytes::{Reader, sized_len, varint_len};
 use crate::wire::item;
 
-impl Stream {
+impl SendStream {
     /// Replaces each segment that is too long for `room` with pieces that lie within it, and queues
     /// all that is unacknowledged. Every segment gets a new serial, so that news of the datagrams in
     /// flight is ignored: the peer may have dropped an old segment for overlapping a piece.

@@ -31,7 +31,7 @@ pub use self::frame::check_frame;
 use self::netlink::Netlink;
 use self::next_hops::NextHops;
 pub use self::receiver::Receiver;
-use self::rings::{FRAME, Queue, QueueOptions};
+use self::rings::{FRAME, XdpSocket, XdpSocketOptions};
 pub use self::transmitter::Transmitter;
 use crate::{SocketOptions, Thinning, XdpMode, XdpOptions};
 
@@ -42,7 +42,7 @@ const SPARE_FRAMES: u32 = 1024;
 #[derive(Debug)]
 pub struct Queues {
     attachment: Arc<Attachment>,
-    queues: Vec<Arc<Queue>>,
+    queues: Vec<Arc<XdpSocket>>,
     /// An `epoll` over the queues, if there are several.
     any: Option<OwnedFd>,
     /// Whether the program's own drops count as this socket's.
@@ -94,7 +94,7 @@ pub fn attach(
     for index in 0..receiving {
         let sends = index < sending && tx.len() < writers;
         let open = |card_frames| {
-            Queue::open(&QueueOptions {
+            XdpSocket::open(&XdpSocketOptions {
                 device: device.index,
                 index,
                 // Linux gives a socket twice the buffer that it asks for, too.
@@ -139,7 +139,7 @@ fn frames(bytes: usize, most: usize) -> u32 {
     (bytes / FRAME).clamp(64, most).next_power_of_two() as u32
 }
 
-fn watch_all(queues: &[Arc<Queue>]) -> io::Result<OwnedFd> {
+fn watch_all(queues: &[Arc<XdpSocket>]) -> io::Result<OwnedFd> {
     let any = epoll::create(epoll::CreateFlags::CLOEXEC)?;
     for queue in queues {
         epoll::add(&any, &queue.socket, epoll::EventData::new_u64(0), epoll::EventFlags::IN)?;

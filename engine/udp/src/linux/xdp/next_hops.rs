@@ -36,7 +36,7 @@ pub struct NextHops {
     hop_indices: HashMap<IpAddr, usize>,
     now: Instant,
     news_due: Instant,
-    /// The time up to which the allowance of lookups is spent.
+    /// The rate limit on lookups: the time by which those made so far are paid for.
     lookups_until: Instant,
 }
 

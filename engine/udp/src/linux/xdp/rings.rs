@@ -24,7 +24,7 @@ pub const MAX_FRAME: usize = FRAME - 256;
 /// From Linux 6.17 on, this lifts the limit of 32 frames for each call in copy mode.
 const XDP_MAX_TX_SKB_BUDGET: libc::c_int = 9;
 /// The kernel frees a queue some time after its last socket has closed.
-const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 struct Mapping {
@@ -121,16 +121,16 @@ impl<T: Copy> Ring<T> {
     }
 }
 
-/// The socket and its frames.
+/// The AF_XDP socket of one of the device's queues, and its frames (the UMEM).
 #[derive(Debug)]
-pub struct Queue {
+pub struct XdpSocket {
     pub socket: Socket,
     frames: Mapping,
     frame_size: usize,
 }
 
 /// How to set up a queue. The counts of frames to receive and to send are powers of two.
-pub struct QueueOptions {
+pub struct XdpSocketOptions {
     pub device: u32,
     pub index: u32,
     pub receive_frames: u32,
@@ -140,8 +140,8 @@ pub struct QueueOptions {
     pub card_frames: Option<u32>,
 }
 
-impl Queue {
-    pub fn open(options: &QueueOptions) -> io::Result<(RxRings, Option<TxRings>)> {
+impl XdpSocket {
+    pub fn open(options: &XdpSocketOptions) -> io::Result<(RxRings, Option<TxRings>)> {
         let (waiting, sending) = (options.receive_frames, options.send_frames.unwrap_or(0));
         // However many frames wait for us, the card must have others for the rest of the host.
         let receiving = waiting + options.card_frames.unwrap_or(0);
@@ -169,7 +169,7 @@ impl Queue {
         // SAFETY: the sizes are equal, and it holds only numbers.
         let at: libc::xdp_mmap_offsets = unsafe { std::mem::transmute(words) };
 
-        let queue = Arc::new(Queue { socket, frames, frame_size });
+        let queue = Arc::new(XdpSocket { socket, frames, frame_size });
         let socket = &queue.socket;
         let mut rx = RxRings {
             received: Ring::map(socket, libc::XDP_PGOFF_RX_RING as _, at.rx, waiting)?,
@@ -200,7 +200,7 @@ impl Queue {
 
     /// It does not ask for `XDP_USE_NEED_WAKEUP`. With that, Intel's drivers stop the whole queue while
     /// our ring is full, and without it they drop just our datagram.
-    fn bind(&self, options: &QueueOptions) -> io::Result<()> {
+    fn bind(&self, options: &XdpSocketOptions) -> io::Result<()> {
         let address = libc::sockaddr_xdp {
             sxdp_family: libc::AF_XDP as _,
             sxdp_flags: options.card_frames.map_or(libc::XDP_COPY, |_| libc::XDP_ZEROCOPY),
@@ -213,7 +213,7 @@ impl Queue {
             match crate::linux::bind(&self.socket, &address) {
                 Err(error)
                     if error.raw_os_error() == Some(libc::EBUSY)
-                        && began.elapsed() < RELEASE_PATIENCE => {}
+                        && began.elapsed() < RELEASE_TIMEOUT => {}
                 result => return result,
             }
             std::thread::sleep(Duration::from_millis(10));
@@ -240,7 +240,7 @@ impl Queue {
 pub struct RxRings {
     received: Ring<xdp_desc>,
     fill: Ring<u64>,
-    pub queue: Arc<Queue>,
+    pub queue: Arc<XdpSocket>,
 }
 
 impl RxRings {
@@ -295,7 +295,7 @@ pub struct TxRings {
     completed: Ring<u64>,
     /// The frame that came back last goes first, while it is still in cache.
     free: Vec<u64>,
-    queue: Arc<Queue>,
+    queue: Arc<XdpSocket>,
     zero_copy: bool,
 }
 
