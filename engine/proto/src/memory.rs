@@ -19,7 +19,7 @@ pub struct ReceiveMemory {
     pub limit: usize,
     pub fragment_limit: usize,
     /// The unreliable messages that the present peer may still add to the game's next frame.
-    pub unreliable_allowance: usize,
+    pub unreliable_quota: usize,
     /// How many messages of one reliable channel may wait for the game. The rest wait as bytes.
     pub max_unpolled_messages: u32,
     /// The most credit to give a reliable channel, if that is less than `limits.receive_window`.
@@ -43,7 +43,7 @@ impl ReceiveMemory {
             unpolled: 0,
             limit,
             fragment_limit,
-            unreliable_allowance: usize::MAX,
+            unreliable_quota: usize::MAX,
             max_unpolled_messages: u32::MAX,
             max_credit: u32::MAX,
         }

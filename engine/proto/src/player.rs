@@ -85,23 +85,23 @@ pub struct Join {
     pub(crate) address: SocketAddr,
     pub(crate) data: Vec<u8>,
     pub(crate) ticket: Option<Ticket>,
-    pub(crate) standing: Standing,
+    pub(crate) slot_status: SlotStatus,
 }
 
 /// Whether the server has a slot for a player who asks to join.
 #[derive(Clone, Debug, Default)]
-pub struct Standing {
+pub struct SlotStatus {
     pub slot: Weak<PlayerSlot>,
     pub refusal: Option<Refusal>,
 }
 
-impl PartialEq for Standing {
-    fn eq(&self, other: &Standing) -> bool {
+impl PartialEq for SlotStatus {
+    fn eq(&self, other: &SlotStatus) -> bool {
         self.refusal == other.refusal
     }
 }
 
-impl Eq for Standing {}
+impl Eq for SlotStatus {}
 
 impl Join {
     pub(crate) const MAX_DATA: usize = 512;
@@ -124,13 +124,13 @@ impl Join {
     /// Keeps this player's slot on the server after they have gone, for them to come back to.
     /// `None` if they have no slot: the server is full, or they have gone already.
     pub fn keep_slot(&self) -> Option<KeptSlot> {
-        self.standing.slot.upgrade().map(KeptSlot::new)
+        self.slot_status.slot.upgrade().map(KeptSlot::new)
     }
 
     /// Why the server takes no newcomers: it is full, or draining. Only a game that
     /// [keeps slots](Self::keep_slot) is asked about such joins, and `accept` refuses them.
     pub fn refusal(&self) -> Option<Refusal> {
-        self.standing.refusal
+        self.slot_status.refusal
     }
 }
 

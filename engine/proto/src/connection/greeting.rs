@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::credentials::ticket::Ticket;
 use crate::event_batch::{Entry, EventBatch, Notice};
 use crate::outgoing::{MessageRef, Outgoing};
-use crate::player::{Join, Standing};
+use crate::player::{Join, SlotStatus};
 use crate::reason::{Reason, Refusal, Violation};
 use crate::time::Time;
 use crate::wire::bytes::{Reader, sized_len};
@@ -23,7 +23,7 @@ use crate::wire::item::Segment;
 #[derive(Debug)]
 pub struct Greeting {
     ticket: Option<Ticket>,
-    standing: Standing,
+    slot_status: SlotStatus,
     received: Vec<u8>,
     /// Set while the game is vetting.
     join: Option<Arc<Join>>,
@@ -35,7 +35,7 @@ impl Greeting {
     pub fn new(ticket: Option<Ticket>, deadline: Time) -> Greeting {
         Greeting {
             ticket,
-            standing: Standing::default(),
+            slot_status: SlotStatus::default(),
             received: Vec::new(),
             join: None,
             deadline,
@@ -68,8 +68,8 @@ impl Connection {
     }
 
     /// For a server, before the greeting is read.
-    pub fn set_standing(&mut self, standing: Standing) {
-        self.greeting.iter_mut().for_each(|greeting| greeting.standing = standing.clone());
+    pub fn set_slot_status(&mut self, slot_status: SlotStatus) {
+        self.greeting.iter_mut().for_each(|greeting| greeting.slot_status = slot_status.clone());
     }
 
     /// Whether the game has been told of the join, and may still answer.
@@ -79,7 +79,7 @@ impl Connection {
 
     /// Why the server takes no newcomer in place of a player who is being vetted.
     pub fn refusal(&self) -> Option<Refusal> {
-        self.greeting.as_ref()?.standing.refusal
+        self.greeting.as_ref()?.slot_status.refusal
     }
 
     /// Lets in a player whom the game has vetted. Does nothing for any other.
@@ -119,8 +119,8 @@ impl Connection {
     #[inline]
     pub(super) fn expects_data(&mut self, cx: &mut Context<'_>) -> bool {
         if self.greeting.is_some() && self.side == Side::Client && !self.is_closing() {
-            let (address, standing) = (self.path.route.address(), Standing::default());
-            let join = Join { address, data: Vec::new(), ticket: None, standing };
+            let (address, slot_status) = (self.path.route.address(), SlotStatus::default());
+            let join = Join { address, data: Vec::new(), ticket: None, slot_status };
             self.welcome(Arc::new(join), cx);
         }
         self.greeting.is_none() && self.listens
@@ -149,8 +149,8 @@ impl Connection {
         }
         if let Some(data) = Reader(&greeting.received).sized() {
             let (address, ticket) = (self.path.route.address(), greeting.ticket.take());
-            let standing = greeting.standing.clone();
-            let join = Arc::new(Join { address, data: data.to_vec(), ticket, standing });
+            let slot_status = greeting.slot_status.clone();
+            let join = Arc::new(Join { address, data: data.to_vec(), ticket, slot_status });
             if cx.protocol.vet_joins {
                 cx.events.notice(self.player, Notice::Joining(join.clone()));
                 greeting.join = Some(join);

@@ -50,11 +50,11 @@ impl Connection {
         if self.side == Side::Client || !self.expects_data(cx) || changes <= self.idleness.changes {
             return Taken::All;
         }
-        if cx.inbox_is_full() || cx.thread.memory.unreliable_allowance == 0 {
+        if cx.inbox_is_full() || cx.thread.memory.unreliable_quota == 0 {
             return Taken::Refused;
         }
-        let allowance = &mut cx.thread.memory.unreliable_allowance;
-        *allowance = allowance.saturating_sub(size_of::<Entry>());
+        let quota = &mut cx.thread.memory.unreliable_quota;
+        *quota = quota.saturating_sub(size_of::<Entry>());
         let was_idle = self.idleness.is_idle();
         self.idleness.changes = changes;
         if self.idleness.is_idle() != was_idle {

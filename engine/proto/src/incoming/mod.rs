@@ -196,12 +196,12 @@ impl Incoming {
             Some(Delivery::Sequenced) => true,
             _ => return Err(Violation),
         };
-        let (full, allowance) = (cx.inbox_is_full(), &mut cx.thread.memory.unreliable_allowance);
-        if full || *allowance == 0 {
+        let (full, quota) = (cx.inbox_is_full(), &mut cx.thread.memory.unreliable_quota);
+        if full || *quota == 0 {
             cx.count(Counter::InboxOverflows);
             return Ok(Taken::Partly);
         }
-        *allowance = allowance.saturating_sub(size_of::<Entry>() + data.len());
+        *quota = quota.saturating_sub(size_of::<Entry>() + data.len());
         let may_hold = info.sequenced && cx.protocol.sorting && !cx.protocol.hold.is_zero();
         if may_hold && (!gapless || self.holds_messages()) && self.hold(info, data, cx) {
             return Ok(Taken::All);

@@ -109,7 +109,7 @@ impl Room {
     fn take_notice(&mut self, notice: Notice) {
         match notice {
             Notice::Welcome(welcome) => {
-                let entries = welcome.standing.as_ref().map_or(0, |it| it.entries);
+                let entries = welcome.details.as_ref().map_or(0, |it| it.entries);
                 self.arriving = Some((welcome, entries));
             }
             Notice::Joined(member) => self.add(member),
@@ -144,16 +144,16 @@ impl Room {
     }
 
     fn enter(&mut self, welcome: Welcome) {
-        let Welcome { room, capacity, you, host, members, max_unreliable, standing } = welcome;
+        let Welcome { room, capacity, you, host, members, max_unreliable, details } = welcome;
         (self.name, self.capacity, self.max_unreliable) = (room, capacity, max_unreliable);
         (self.me, self.host) = (Some(you), Some(host));
         self.events.push(RoomEvent::Welcomed { me: you, host });
         members.into_iter().for_each(|member| self.add(member));
-        if let Some(standing) = standing {
-            (self.secret, self.code) = (Some(standing.secret), standing.code);
-            standing.away.into_iter().for_each(|member| self.mark_away(member));
-            self.lock(standing.locked);
-            self.listed = standing.listed;
+        if let Some(details) = details {
+            (self.secret, self.code) = (Some(details.secret), details.code);
+            details.away.into_iter().for_each(|member| self.mark_away(member));
+            self.lock(details.locked);
+            self.listed = details.listed;
         }
         let mut entries: Vec<_> = self.state.iter().collect();
         entries.sort_by_key(|(_, _, entry)| entry.version);

@@ -7,8 +7,8 @@ use proptest::prelude::*;
 
 use super::early::MAX_EARLY_BYTES;
 use super::format::{
-    Application, Audience, Change, Ids, Notice, Numbered, Options, Relayed, Standing, Submission,
-    Via, Welcome, code_text, member, parse_code,
+    Application, Audience, Change, Ids, Notice, Numbered, Options, Relayed, Submission, Via,
+    Welcome, WelcomeDetails, code_text, member, parse_code,
 };
 use super::room::USUAL_MAX_UNRELIABLE;
 use super::*;
@@ -52,7 +52,7 @@ fn welcome() -> Notice {
         host: MemberId(1),
         members,
         max_unreliable: None,
-        standing: None,
+        details: None,
     }))
 }
 
@@ -214,8 +214,14 @@ fn a_request_over_its_limits_names_the_part() {
 fn the_welcome_waits_for_the_whole_state_which_leaves_with_its_owner() {
     let (mut room, Notice::Welcome(mut it)) = (Room::new(), welcome()) else { unreachable!() };
     let (secret, code) = (Secret::from_bytes([7; 16]), String::new());
-    it.standing =
-        Some(Standing { secret, code, locked: false, away: Vec::new(), entries: 2, listed: false });
+    it.details = Some(WelcomeDetails {
+        secret,
+        code,
+        locked: false,
+        away: Vec::new(),
+        entries: 2,
+        listed: false,
+    });
     it.max_unreliable = Some(1000);
     assert!(notify(&mut room, &Notice::Welcome(it)).is_empty() && room.is_catching_up());
     assert!(notify(&mut room, &changed(1, 9)).is_empty());
@@ -254,7 +260,7 @@ fn samples() -> Vec<Vec<u8>> {
     let (id, secret) = (MemberId(1), Secret::from_bytes([7; 16]));
     let Notice::Welcome(mut full) = welcome() else { unreachable!() };
     full.max_unreliable = Some(1000);
-    full.standing = Some(Standing {
+    full.details = Some(WelcomeDetails {
         secret,
         code: "A".into(),
         locked: true,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use drumfire_core::{Channel, KeptSlot, MemoryAccount, Message, PlayerId};
-use drumfire_proto::rooms::format::{self, Audience, Notice, Standing, Submission, Welcome};
+use drumfire_proto::rooms::format::{self, Audience, Notice, Submission, Welcome, WelcomeDetails};
 use drumfire_proto::time::Time;
 
 use super::admission::{Identity, RoomId};
@@ -240,7 +240,7 @@ impl Room {
             host: self.host,
             members: self.slots.values().map(|slot| Member::clone(&slot.member)).collect(),
             max_unreliable: Some(max_unreliable),
-            standing: Some(Standing {
+            details: Some(WelcomeDetails {
                 secret: self.slots[&you].secret,
                 code: self.blueprint.code.clone(),
                 locked: self.locked,

@@ -13,7 +13,7 @@ use drumfire_proto::counters::Counter;
 use drumfire_proto::handshake::listener::{
     Conditions, Listener, ListenerConfig, Reaction, SpentTicket,
 };
-use drumfire_proto::player::{PlayerId, Route, Standing};
+use drumfire_proto::player::{PlayerId, Route, SlotStatus};
 use drumfire_proto::reason::{Reason, Refusal};
 use drumfire_proto::slots::PlayerSlot;
 use drumfire_proto::time::Time;
@@ -302,7 +302,7 @@ impl Shard {
         };
         let player_slot = player_slot.filter(|_| admission.is_ok());
         let standing = player_slot.as_ref().map(Arc::downgrade).unwrap_or_default();
-        connection.set_standing(Standing { slot: standing, refusal });
+        connection.set_slot_status(SlotStatus { slot: standing, refusal });
         let mut player = Box::new(Player {
             ready: false,
             reporting: false,

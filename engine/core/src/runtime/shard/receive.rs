@@ -106,9 +106,9 @@ impl ShardContext {
         let room = self.inbox_limit.saturating_sub(writer.weight + writer.events.weight());
         let share = self.thread.memory.frame_share(room);
         let unused = share.saturating_sub(inflow.weight as usize);
-        self.thread.memory.unreliable_allowance = unused;
+        self.thread.memory.unreliable_quota = unused;
         take(self, player);
-        let left = std::mem::replace(&mut self.thread.memory.unreliable_allowance, usize::MAX);
+        let left = std::mem::replace(&mut self.thread.memory.unreliable_quota, usize::MAX);
         player.inflow.weight += (unused - left) as u32;
     }
 }

@@ -13,5 +13,5 @@ pub(super) use self::fields::{MAX_NAME, MAX_PROFILE};
 pub use self::message::{
     Audience, Ids, MAX_TARGETS, Relayed, Submission, TAGS, Via, list_route, tag, transport_key,
 };
-pub use self::notice::{Notice, Standing, Welcome, member};
+pub use self::notice::{Notice, Welcome, WelcomeDetails, member};
 pub use super::state::{Change, State};

@@ -61,12 +61,12 @@ pub struct Welcome {
     /// The largest unreliable message that the relay passes on, with its header.
     pub max_unreliable: Option<u32>,
     /// It is sent only after `max_unreliable`.
-    pub standing: Option<Standing>,
+    pub details: Option<WelcomeDetails>,
 }
 
-/// The end of a welcome.
+/// The optional end of a welcome, which a relay of 0.1.0 does not send.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct WelcomeDetails {
     pub secret: Secret,
     /// Empty unless the room is private.
     pub code: String,
@@ -174,7 +174,7 @@ fn several<T>(reader: &mut Reader<'_>, one: fn(&mut Reader<'_>) -> Option<T>) ->
 }
 
 fn put_welcome(out: &mut Vec<u8>, welcome: &Welcome) {
-    let Welcome { room, capacity, you, host, members, max_unreliable, standing } = welcome;
+    let Welcome { room, capacity, you, host, members, max_unreliable, details } = welcome;
     out.push(WELCOME);
     out.put_sized(room.as_bytes());
     for number in [u32::from(*capacity), you.0, host.0, members.len() as u32] {
@@ -183,7 +183,9 @@ fn put_welcome(out: &mut Vec<u8>, welcome: &Welcome) {
     members.iter().for_each(|member| put_member(out, member));
     let Some(limit) = max_unreliable else { return };
     out.put_varint((*limit).into());
-    let Some(Standing { secret, code, locked, away, entries, listed }) = standing else { return };
+    let Some(WelcomeDetails { secret, code, locked, away, entries, listed }) = details else {
+        return;
+    };
     out.extend(secret.to_bytes());
     out.put_sized(code.as_bytes());
     out.push((*locked).into());
@@ -196,8 +198,8 @@ fn put_welcome(out: &mut Vec<u8>, welcome: &Welcome) {
 fn welcome(reader: &mut Reader<'_>) -> Option<Welcome> {
     let (room, capacity, you, host) = (name(reader)?, varint16(reader)?, id(reader)?, id(reader)?);
     let (members, max_unreliable) = (several(reader, read_member)?, reader.varint32());
-    let standing = max_unreliable.and_then(|_| {
-        Some(Standing {
+    let details = max_unreliable.and_then(|_| {
+        Some(WelcomeDetails {
             secret: Secret::from_bytes(reader.array()?),
             code: name(reader)?,
             locked: flag(reader)?,
@@ -206,7 +208,7 @@ fn welcome(reader: &mut Reader<'_>) -> Option<Welcome> {
             listed: flag(reader).unwrap_or(false),
         })
     });
-    Some(Welcome { room, capacity, you, host, members, max_unreliable, standing })
+    Some(Welcome { room, capacity, you, host, members, max_unreliable, details })
 }
 
 fn put_member(out: &mut Vec<u8>, member: &Member) {
