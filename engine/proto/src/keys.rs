@@ -1,7 +1,5 @@
 //! Sealing and opening datagrams: AES-128-GCM, with a new key every four million datagrams.
 
-use std::fmt;
-
 use ring::aead::{AES_128_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use ring::hkdf;
 use zeroize::Zeroizing;
@@ -114,17 +112,9 @@ impl Key {
 
 const _: () = assert!(TAG == ring::aead::MAX_TAG_LEN);
 
-impl fmt::Debug for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Key").field("epoch", &self.epoch).finish_non_exhaustive()
-    }
-}
+redacted_debug!(Key, epoch);
 
-impl fmt::Debug for Cipher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cipher").finish_non_exhaustive()
-    }
-}
+redacted_debug!(Cipher);
 
 fn expand(key: &KeyBytes) -> LessSafeKey {
     LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &**key).expect("AES-128 takes 16 bytes"))

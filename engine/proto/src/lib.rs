@@ -7,6 +7,8 @@
 
 #[macro_use]
 pub mod config;
+#[macro_use]
+mod redact;
 
 pub mod channel;
 pub mod command_batch;

@@ -134,10 +134,5 @@ impl Join {
     }
 }
 
-/// Leaves out the data, which may be a password.
-impl fmt::Debug for Join {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut join = f.debug_struct("Join");
-        join.field("address", &self.address).field("ticket", &self.ticket).finish_non_exhaustive()
-    }
-}
+// Leaves out the data, which may be a password.
+redacted_debug!(Join, address, ticket);

@@ -79,11 +79,7 @@ impl FromStr for ServerKey {
     }
 }
 
-impl fmt::Debug for ServerKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerKey").finish_non_exhaustive()
-    }
-}
+redacted_debug!(ServerKey);
 
 /// The public half of a [`ServerKey`]. It displays as text that `parse` reads back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

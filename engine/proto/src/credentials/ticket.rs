@@ -1,7 +1,6 @@
 //! Tickets: what a backend vouches to a server about a player, sealed with a key that those two
 //! share.
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -181,11 +180,7 @@ impl FromStr for TicketKey {
     }
 }
 
-impl fmt::Debug for TicketKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TicketKey").finish_non_exhaustive()
-    }
-}
+redacted_debug!(TicketKey);
 
 /// What the player is given: the sealed ticket, and the secret that proves it theirs.
 #[derive(Clone)]
@@ -215,8 +210,4 @@ impl FromStr for Pass {
     }
 }
 
-impl fmt::Debug for Pass {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pass").finish_non_exhaustive()
-    }
-}
+redacted_debug!(Pass);

@@ -85,11 +85,7 @@ struct Candidate {
     request: Option<RequestHash>,
 }
 
-impl std::fmt::Debug for Candidate {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Candidate").field("route", &self.route).finish_non_exhaustive()
-    }
-}
+redacted_debug!(Candidate, route);
 
 /// A finished key exchange that no data has confirmed yet.
 #[derive(Debug)]

@@ -7,8 +7,6 @@ mod noise;
 mod queue;
 pub mod reset;
 
-use std::fmt;
-
 use super::credentials::ticket::Ticket;
 use super::keys::Secret;
 use super::wire::handshake::TransportParameters;
@@ -24,8 +22,4 @@ pub struct Established {
     pub ticket: Option<Ticket>,
 }
 
-impl fmt::Debug for Established {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Established").field("connection", &self.connection).finish_non_exhaustive()
-    }
-}
+redacted_debug!(Established, connection);

@@ -3,8 +3,6 @@
 //! It follows RFC 9000, section 10.3, but proves the token instead of revealing it. A connection id
 //! has few random bits and is used again, so a revealed token would end later connections too.
 
-use std::fmt;
-
 use ring::hmac;
 
 use super::header::OVERHEAD;
@@ -47,8 +45,4 @@ impl ResetToken {
     }
 }
 
-impl fmt::Debug for ResetToken {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResetToken").finish_non_exhaustive()
-    }
-}
+redacted_debug!(ResetToken);

@@ -142,9 +142,6 @@ pub struct Relayed<'a> {
 }
 
 impl<'a> Relayed<'a> {
-    /// The most bytes before the data.
-    pub const MAX_HEADER: usize = 10;
-
     /// The bytes before the data.
     pub fn header_len(from: MemberId, via: Via, key: u16) -> usize {
         let group = usize::from(matches!(via, Via::Group(_)));
