@@ -5,7 +5,6 @@ mod packing;
 mod reassembly;
 mod sealing;
 mod sorting;
-mod surroundings;
 
 use std::time::Duration;
 

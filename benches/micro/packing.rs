@@ -5,10 +5,9 @@ use std::hint::black_box;
 use bytes::Bytes;
 use criterion::{Criterion, Throughput};
 use drumfire::{Channel, PlayerId};
-use drumfire_proto::internals::{Packet, Permit, SentPackets};
+use drumfire_proto::Config;
+use drumfire_proto::internals::{Packet, Permit, SentPackets, Surroundings};
 use drumfire_proto::outgoing::{MessageRef, Outgoing};
-
-use crate::surroundings::Surroundings;
 
 const DATAGRAM_BYTES: usize = 1200;
 
@@ -21,7 +20,8 @@ pub fn bench(criterion: &mut Criterion) {
         ("4 fragments", Channel::UNRELIABLE, 1, 4000),
     ];
     for (name, channel, count, len) in cases {
-        let (mut surroundings, buffer) = (Surroundings::new(), Bytes::from(vec![7; len]));
+        let (mut surroundings, buffer) =
+            (Surroundings::new(&Config::default()), Bytes::from(vec![7; len]));
         let (mut outgoing, mut sent_packets) =
             (Outgoing::new(PlayerId::SERVER, 0), SentPackets::new(0));
         let mut out = Vec::new();

@@ -2,17 +2,17 @@
 
 use criterion::{Criterion, Throughput};
 use drumfire::Channel;
-use drumfire_proto::internals::{Origin, Progress, Reassembly};
+use drumfire_proto::Config;
+use drumfire_proto::internals::{Origin, Progress, Reassembly, Surroundings};
 use drumfire_proto::wire::item::Piece;
-
-use crate::surroundings::Surroundings;
 
 const PIECE: [u8; 1150] = [7; 1150];
 
 pub fn bench(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("reassemble");
     for (count, reversed) in [(4, false), (4, true), (64, false), (64, true)] {
-        let (mut surroundings, mut reassembly) = (Surroundings::new(), Reassembly::default());
+        let (mut surroundings, mut reassembly) =
+            (Surroundings::new(&Config::default()), Reassembly::default());
         let mut anchor = 0;
         let mut join = || {
             let context = &mut surroundings.context();

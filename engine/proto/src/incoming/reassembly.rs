@@ -304,28 +304,14 @@ impl Partial {
 mod tests {
     use super::*;
     use crate::Config;
-    use crate::connection::Side;
-    use crate::context::ThreadState;
-    use crate::entropy::Entropy;
-    use crate::event_batch::EventBatch;
+    use crate::internals::Surroundings;
 
     /// Field fault: fragments with absurd or conflicting counts, overlaps and duplicates.
     #[test]
     fn hostile_pieces_never_join_across_messages_or_pass_a_budget() {
-        let protocol = Config::default()
-            .with("limits.player_fragment_memory", "128KiB")
-            .unwrap()
-            .protocol(Side::Server)
-            .unwrap();
-        let (mut thread, mut events) =
-            (ThreadState::new(0, 1 << 20, Entropy::System), EventBatch::default());
-        let cx = &mut Context {
-            now: Time::ZERO,
-            protocol: &protocol,
-            thread: &mut thread,
-            events: &mut events,
-            events_limit: 0,
-        };
+        let config = Config::default().with("limits.player_fragment_memory", "128KiB").unwrap();
+        let mut surroundings = Surroundings::new(&config);
+        let cx = &mut surroundings.context();
         let (mut reassembly, mut rng, mut completed) =
             (Reassembly::default(), fastrand::Rng::with_seed(1), 0);
         for step in 0..100_000u64 {

@@ -2,19 +2,14 @@
 
 use super::*;
 use crate::Config;
-use crate::connection::Side;
-use crate::context::ThreadState;
-use crate::entropy::Entropy;
 use crate::event_batch::EventBatch;
+use crate::internals::Surroundings;
 
 const WINDOW: usize = 64 << 10;
 
 fn with_context(test: impl FnOnce(&mut Incoming, &mut Context<'_>)) {
     let config = Config::default().with("limits.receive_window", WINDOW).unwrap();
-    let (protocol, events) = (&config.protocol(Side::Server).unwrap(), &mut EventBatch::default());
-    let thread = &mut ThreadState::new(1 << 30, 1 << 30, Entropy::System);
-    let cx = &mut Context { now: Time::ZERO, protocol, thread, events, events_limit: usize::MAX };
-    test(&mut Incoming::new(PlayerId::SERVER), cx);
+    test(&mut Incoming::new(PlayerId::SERVER), &mut Surroundings::new(&config).context());
 }
 
 fn origin(number: u64) -> Origin {

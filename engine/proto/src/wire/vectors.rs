@@ -17,12 +17,13 @@ use super::item::{Item, max_unreliable};
 use crate::connection::{Connection, Side};
 use crate::context::{Context, ProtocolConfig, ThreadState};
 use crate::entropy::Entropy;
-use crate::event_batch::{Entry, EventBatch};
+use crate::event_batch::Entry;
 use crate::handshake::Established;
 use crate::handshake::cookie::CookieKey;
 use crate::handshake::dialer::{Credentials, Dialer};
 use crate::handshake::listener::{Conditions, Listener, ListenerConfig, Reaction};
 use crate::handshake::reset::Resets;
+use crate::internals::Surroundings;
 use crate::keys::{Cipher, Key, Secret};
 use crate::player::Route;
 use crate::time::Time;
@@ -307,22 +308,13 @@ fn sealing(page: &mut Vectors, server: &Established) {
 
 /// Gives a server the greeting and then the numbered plaintexts, in this order.
 fn talk(page: &mut Vectors, established: &Established, order: &[u64]) {
-    let (mut protocol, mut events, now) =
-        (protocol(Side::Server), EventBatch::default(), Time(1_000_000));
+    let (mut shard, now) = (Surroundings::new(&Config::default()), Time(1_000_000));
     let (sending, receiving) = (established.sending.clone(), established.receiving.clone());
     let established = &mut Established { sending, receiving, ticket: None, ..*established };
-    protocol.parameters.capabilities = Capabilities::SUPPORTED;
     established.peer.capabilities = Capabilities::SUPPORTED;
-    let thread = &mut ThreadState::new(1 << 20, 1 << 20, Entropy::System);
-    let cx = &mut Context {
-        now,
-        protocol: &protocol,
-        thread,
-        events: &mut events,
-        events_limit: 1 << 20,
-    };
+    let cx = &mut Context { now, ..shard.context() };
     let mut server =
-        Connection::new(Side::Server, PlayerId::SERVER, established, route(), now, &protocol);
+        Connection::new(Side::Server, PlayerId::SERVER, established, route(), now, cx.protocol);
     let give = |server: &mut Connection, mut datagram: Vec<u8>, cx: &mut Context<'_>| {
         let header = Header::read(&datagram).unwrap();
         let opened = server.open(header, &mut datagram, cx.thread).unwrap();
@@ -336,6 +328,7 @@ fn talk(page: &mut Vectors, established: &Established, order: &[u64]) {
             seal(&established.receiving, established.connection, number, Urgency::Soon, &items);
         give(&mut server, datagram, cx);
     }
+    let events = &mut shard.events;
     events.seal();
     let mut messages = Vec::new();
     for entry in &events.entries {
