@@ -24,7 +24,7 @@ pub enum Delivery {
 
 impl Delivery {
     /// Whether lost messages are sent again.
-    pub fn is_reliable(self) -> bool {
+    pub const fn is_reliable(self) -> bool {
         !matches!(self, Delivery::Unreliable | Delivery::Sequenced)
     }
 }
@@ -85,8 +85,7 @@ impl ChannelSpec {
     /// A channel of priority 0 and weight 1. A reliable one queues 4 MiB; an unreliable one queues
     /// 256 KiB for at most half a second.
     pub const fn new(delivery: Delivery) -> ChannelSpec {
-        let unreliable = matches!(delivery, Delivery::Unreliable | Delivery::Sequenced);
-        let budget = if unreliable { 256 << 10 } else { 4 << 20 };
+        let budget = if delivery.is_reliable() { 4 << 20 } else { 256 << 10 };
         ChannelSpec { delivery, priority: 0, weight: 1, budget, expiry: Duration::from_millis(500) }
     }
 

@@ -71,7 +71,7 @@ pub enum Location {
     Large(u32),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Notice {
     Joining(Arc<Join>),
     JoinFailed(Box<Reason>),
@@ -160,24 +160,14 @@ impl EventBatch {
             Entry::Message(info, Location::Large(index)) => {
                 self.large_message(info, from.large[index as usize].clone())
             }
-            Entry::Notice(player, Notice::Receipt { tag, delivered }) => {
-                self.receipt(player, Some(tag), delivered)
-            }
-            Entry::Notice(player, Notice::Writable(channel)) => {
-                self.notice(player, Notice::Writable(channel))
-            }
-            Entry::Notice(player, Notice::Idle(idle)) => self.notice(player, Notice::Idle(idle)),
-            Entry::Notice(player, Notice::ReceivingStopped) => {
-                self.notice(player, Notice::ReceivingStopped)
-            }
             Entry::Notice(player, Notice::Connected(ref join)) => {
                 self.weight += weight_of(join);
                 self.entries[0] = Entry::Notice(player, Notice::Connected(join.clone()));
             }
-            Entry::Notice(player, Notice::Disconnected { ref reason, data_left }) => {
-                self.notice(player, Notice::Disconnected { reason: reason.clone(), data_left })
-            }
-            Entry::Notice(..) => {}
+            Entry::Notice(_, Notice::Entered | Notice::Left) => {}
+            Entry::Notice(_, Notice::Joining(_) | Notice::JoinFailed(_)) => {}
+            Entry::Notice(_, Notice::Announcement(_) | Notice::Draining(_)) => {}
+            Entry::Notice(player, ref notice) => self.notice(player, notice.clone()),
         }
     }
 

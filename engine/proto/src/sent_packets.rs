@@ -38,7 +38,7 @@ pub enum SentItem {
     },
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct SentPackets {
     /// The number of `records[0]`.
     base: u64,
@@ -87,16 +87,9 @@ pub struct Settled {
 
 impl SentPackets {
     pub fn new(first_number: u64) -> SentPackets {
-        SentPackets {
-            base: first_number,
-            records: VecDeque::new(),
-            // Most players never have more in flight, and a queue left to grow starts at four.
-            items: VecDeque::with_capacity(2),
-            item_base: 0,
-            item_mark: 0,
-            bytes: 0,
-            urgent: 0,
-        }
+        // Most players never have more in flight, and a queue left to grow starts at four.
+        let items = VecDeque::with_capacity(2);
+        SentPackets { base: first_number, items, ..SentPackets::default() }
     }
 
     pub fn next_number(&self) -> u64 {

@@ -58,6 +58,10 @@ impl ConfigError {
         ConfigError { key: key.into(), problem: problem.into() }
     }
 
+    pub(crate) fn too_long(what: &str, limit: usize) -> ConfigError {
+        ConfigError::new(what, format!("must be at most {limit} bytes"))
+    }
+
     /// For a value that is outside its setting's range.
     #[doc(hidden)]
     pub fn out_of_range(Entry { key, value, allowed, .. }: Entry) -> ConfigError {
@@ -204,10 +208,7 @@ impl<R: Section> ConfigOf<R> {
                 return Err(ConfigError::new("tickets.required", "needs at least one ticket key"));
             }
             Side::Client if self.join_data.len() > Join::MAX_DATA => {
-                return Err(ConfigError::new(
-                    "join data",
-                    format!("must be at most {} bytes", Join::MAX_DATA),
-                ));
+                return Err(ConfigError::too_long("join data", Join::MAX_DATA));
             }
             Side::Client
                 if self.credentials.pass.is_some() && self.credentials.pinned.is_some() =>

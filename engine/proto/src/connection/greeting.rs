@@ -20,7 +20,7 @@ use crate::wire::bytes::{Reader, sized_len};
 use crate::wire::header::Urgency;
 use crate::wire::item::Segment;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Greeting {
     ticket: Option<Ticket>,
     slot_status: SlotStatus,
@@ -33,14 +33,7 @@ pub struct Greeting {
 
 impl Greeting {
     pub fn new(ticket: Option<Ticket>, deadline: Time) -> Greeting {
-        Greeting {
-            ticket,
-            slot_status: SlotStatus::default(),
-            received: Vec::new(),
-            join: None,
-            deadline,
-            receipts: EventBatch::default(),
-        }
+        Greeting { ticket, deadline, ..Greeting::default() }
     }
 
     pub fn postpone(&mut self, delay: Duration) {

@@ -44,7 +44,7 @@ impl Handling {
     pub const ANY: Handling = Handling { may_segment: true, may_fragment: true };
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct PathSize {
     /// The size of the handshake's datagrams.
     base: u16,
@@ -86,16 +86,7 @@ impl PathSize {
     /// `limit` is the lower of the two ends' limits, if both listed the capability.
     pub fn new(base: u16, limit: Option<u16>) -> PathSize {
         let (negotiated, limit) = (limit.is_some(), limit.unwrap_or(base).max(base));
-        PathSize {
-            base,
-            limit,
-            size: base,
-            negotiated,
-            is_confirmed: false,
-            runs_vanish: false,
-            follow_up_due: false,
-            search: None,
-        }
+        PathSize { base, limit, size: base, negotiated, ..PathSize::default() }
     }
 
     /// For the datagram with this number, which has just been written.

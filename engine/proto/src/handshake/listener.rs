@@ -59,7 +59,7 @@ pub struct Conditions {
 
 #[derive(Debug)]
 pub struct Listener {
-    listener_config: ListenerConfig,
+    config: ListenerConfig,
     queue: HandshakeQueue<Candidate>,
     exchanges: TokenBucket,
     /// The initiates of the last cookie lifetime, with the connection each was given.
@@ -135,11 +135,11 @@ pub enum Reaction {
 }
 
 impl Listener {
-    pub fn new(listener_config: ListenerConfig) -> Listener {
+    pub fn new(config: ListenerConfig) -> Listener {
         let (seen, seen_order, spent) = Default::default();
         Listener {
-            queue: HandshakeQueue::new(listener_config.max_waiting),
-            listener_config,
+            queue: HandshakeQueue::new(config.max_waiting),
+            config,
             exchanges: TokenBucket::default(),
             seen,
             seen_order,
@@ -152,18 +152,17 @@ impl Listener {
     pub fn set_ticket_keys(&mut self, keys: Vec<TicketKey>) {
         // Taking the last key away must not open the server to everybody.
         if self.requires_tickets() {
-            self.listener_config.tickets_required = Some(true);
+            self.config.tickets_required = Some(true);
         }
-        self.listener_config.ticket_keys = keys;
+        self.config.ticket_keys = keys;
     }
 
     fn requires_tickets(&self) -> bool {
-        let config = &self.listener_config;
-        config.tickets_required.unwrap_or(!config.ticket_keys.is_empty())
+        self.config.tickets_required.unwrap_or(!self.config.ticket_keys.is_empty())
     }
 
     pub fn resets(&mut self) -> Option<&mut Resets> {
-        self.listener_config.resets.as_mut()
+        self.config.resets.as_mut()
     }
 
     /// A number that is the same for every datagram of one handshake, and for every handshake with
@@ -191,23 +190,14 @@ impl Listener {
             Step::Hello { identity, ticketed } => {
                 match self.check(identity, ticketed, at, protocol) {
                     Ok(()) => Reaction::Reply(Step::Cookie {
-                        cookie: self.listener_config.cookies.make(
-                            route.remote,
-                            &handshake.nonce,
-                            at.now,
-                        ),
+                        cookie: self.config.cookies.make(route.remote, &handshake.nonce, at.now),
                         max_datagram: protocol.parameters.max_datagram,
                     }),
                     Err(refusal) => refuse(refusal),
                 }
             }
             Step::Initiate { identity, cookie, ticket, noise } => {
-                if !self.listener_config.cookies.verifies(
-                    &cookie,
-                    route.remote,
-                    &handshake.nonce,
-                    at.now,
-                ) {
+                if !self.config.cookies.verifies(&cookie, route.remote, &handshake.nonce, at.now) {
                     return Reaction::Dropped(Counter::DroppedCookie);
                 }
                 if let Some(given) = self.seen.get(&cookie) {
@@ -270,10 +260,10 @@ impl Listener {
         if sealed.is_empty() {
             return Ok(None);
         }
-        let opened = self.listener_config.ticket_keys.iter().find_map(|key| key.open(sealed));
+        let opened = self.config.ticket_keys.iter().find_map(|key| key.open(sealed));
         let ((ticket, secret), serial) =
             opened.zip(ticket::serial(sealed)).ok_or(Refusal::TicketInvalid)?;
-        if ticket.audience() != self.listener_config.audience {
+        if ticket.audience() != self.config.audience {
             return Err(Refusal::TicketAudience);
         }
         self.check_unspent(&ticket, serial, at)?;
@@ -283,7 +273,7 @@ impl Listener {
     /// The account of an initiate's ticket, if that opens, to say whom a refusal met.
     pub fn account_of(&self, handshake: &Handshake<'_>) -> Option<u64> {
         let Step::Initiate { ticket, .. } = handshake.step else { return None };
-        let opened = self.listener_config.ticket_keys.iter().find_map(|key| key.open(ticket));
+        let opened = self.config.ticket_keys.iter().find_map(|key| key.open(ticket));
         opened.map(|(ticket, _)| ticket.account())
     }
 
@@ -306,7 +296,7 @@ impl Listener {
 
     /// When the next key exchange may run.
     pub fn deadline(&self) -> Time {
-        let burst = self.listener_config.interval * BURST;
+        let burst = self.config.interval * BURST;
         if self.waiting() == 0 { Time::NEVER } else { self.exchanges.ready_at(burst) }
     }
 
@@ -320,7 +310,7 @@ impl Listener {
         thread: &mut ThreadState,
     ) -> Result<HalfOpen, Option<(Route, Nonce, RequestHash)>> {
         let candidate = self.queue.pop().ok_or(None)?;
-        self.exchanges.spend(self.listener_config.interval, now);
+        self.exchanges.spend(self.config.interval, now);
         thread.counters[Counter::Handshakes] += 1;
         let (route, nonce, cookie) = (candidate.route, candidate.nonce, candidate.cookie);
         let request = candidate.request;
@@ -346,7 +336,7 @@ impl Listener {
         let Candidate { route, nonce, cookie, size, prologue, noise, ticket, .. } = candidate;
         let proof = ticket
             .as_ref()
-            .map_or(Proof::ServerKey(&self.listener_config.key.0), |it| Proof::TicketSecret(&it.1));
+            .map_or(Proof::ServerKey(&self.config.key.0), |it| Proof::TicketSecret(&it.1));
         let mut state = noise::begin(false, proof, &prologue, entropy);
         let peer = TransportParameters::read(&mut Reader(&noise::read(&mut state, &noise)?))?;
         let max_datagram = peer.max_datagram.min(protocol.parameters.max_datagram);
@@ -377,7 +367,7 @@ impl Listener {
         connection: u32,
         protocol: &ProtocolConfig,
     ) -> Capabilities {
-        let resets = offered.reset.and(self.listener_config.resets.as_ref());
+        let resets = offered.reset.and(self.config.resets.as_ref());
         let ours = &protocol.parameters.capabilities;
         Capabilities {
             reset: resets.map(|resets| Some(resets.token(connection))),

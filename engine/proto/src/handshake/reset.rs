@@ -9,6 +9,7 @@ use ring::hmac;
 
 use crate::credentials::secrets::ServerKey;
 use crate::credentials::ticket::TicketKey;
+use crate::fairness::TokenBucket;
 use crate::time::Time;
 use crate::wire::reset::{RESET_LEN, ResetToken, echo};
 
@@ -24,9 +25,9 @@ const REMEMBERED: usize = 4096;
 #[derive(Clone, Debug)]
 pub struct Resets {
     key: hmac::Key,
-    /// What one reset takes of this shard's share of the limit, and by when all so far are paid for.
+    /// What one reset takes of this shard's share of the limit.
     cost: Duration,
-    paid_until: Time,
+    limit: TokenBucket,
     /// By the hash of an address: that hash, and when it may next be sent a reset. Empty until needed.
     recent: Vec<(u64, Time)>,
 }
@@ -40,7 +41,7 @@ impl Resets {
         Some(Resets {
             key: hmac::Key::new(hmac::HMAC_SHA256, derived.as_ref()),
             cost: Duration::from_secs(shards as u64) / PER_SECOND,
-            paid_until: Time::ZERO,
+            limit: TokenBucket::default(),
             recent: Vec::new(),
         })
     }
@@ -59,7 +60,7 @@ impl Resets {
         from: SocketAddr,
         now: Time,
     ) -> Option<[u8; RESET_LEN]> {
-        if self.paid_until > now + BURST {
+        if self.limit.ready_at(BURST) > now {
             return None;
         }
         self.recent.resize(REMEMBERED, (0, Time::ZERO));
@@ -70,7 +71,7 @@ impl Resets {
             return None;
         }
         *slot = (hash, now + SPACING);
-        self.paid_until = self.paid_until.max(now) + self.cost;
+        self.limit.spend(self.cost, now);
         Some(self.token(connection).reset(echo(datagram)))
     }
 }

@@ -118,25 +118,7 @@ impl Incoming {
         cx: &mut Context<'_>,
     ) -> Result<Taken, Violation> {
         let known = self.streams.iter().position(|stream| stream.channel == segment.channel);
-        let index = match known {
-            Some(index) => index,
-            None => {
-                let spec = cx.protocol.channels.get(segment.channel);
-                let delivery = spec
-                    .map(|spec| spec.delivery)
-                    .filter(|it| it.is_reliable())
-                    .ok_or(Violation)?;
-                let mut stream = ReceiveStream::new(
-                    segment.channel,
-                    delivery == Delivery::Reliable,
-                    cx.protocol,
-                );
-                stream.paused = self.paused;
-                self.streams.reserve_exact(1);
-                self.streams.push(stream);
-                self.streams.len() - 1
-            }
-        };
+        let index = known.or_else(|| self.add_stream(segment.channel, cx)).ok_or(Violation)?;
         if recuts && let Some(taken) = self.streams[index].overlap(&segment) {
             return Ok(taken);
         }
@@ -158,6 +140,17 @@ impl Incoming {
         self.newest = self.newest.max(info.order);
         self.owes_credit |= self.streams[index].owes_credit;
         Ok(Taken::All)
+    }
+
+    /// Returns its index, or `None` unless the channel is a reliable one.
+    fn add_stream(&mut self, channel: Channel, cx: &Context<'_>) -> Option<usize> {
+        let spec = cx.protocol.channels.get(channel).filter(|spec| spec.delivery.is_reliable())?;
+        let mut stream =
+            ReceiveStream::new(channel, spec.delivery == Delivery::Reliable, cx.protocol);
+        stream.paused = self.paused;
+        self.streams.reserve_exact(1);
+        self.streams.push(stream);
+        Some(self.streams.len() - 1)
     }
 
     fn has_memory_for(

@@ -114,16 +114,14 @@ pub struct QueuedMessage {
 
 #[cfg(test)]
 mod tests {
-    use bytes::Bytes;
-
     use super::*;
-    use crate::time::Time;
 
     #[test]
     fn the_turns_of_keys_that_never_return_are_bounded_and_then_forgotten() {
         let mut backlog = Backlog::default();
         for key in 0..=1000 {
-            backlog.put(QueuedMessage::new(Bytes::new(), key, None, Time::NEVER));
+            let deadline = Time::NEVER;
+            backlog.put(QueuedMessage { data: Bytes::new(), key, receipt: None, deadline });
             if key < 1000 {
                 backlog.shed(100);
             }

@@ -292,17 +292,21 @@ impl SendStream {
     }
 
     pub fn repeat_tail(&mut self, packet: &mut Packet<'_>, cx: &mut Context<'_>) {
-        let waiting = self.segments.back().is_some_and(|it| it.is_in_flight() && it.sent < cx.now);
-        if waiting && self.send(self.segments.len() - 1, packet, cx.now) {
+        if self.send_again(self.segments.len().saturating_sub(1), packet, cx.now) {
             cx.count(Counter::Repeats);
         }
     }
 
     pub fn probe(&mut self, packet: &mut Packet<'_>, cx: &mut Context<'_>) {
-        let waiting = self.segments.front().is_some_and(|it| it.is_in_flight() && it.sent < cx.now);
-        if waiting && self.send(0, packet, cx.now) {
+        if self.send_again(0, packet, cx.now) {
             cx.count(Counter::Resends);
         }
+    }
+
+    /// Writes one more copy of a segment that is in flight, unless one has only just left.
+    fn send_again(&mut self, index: usize, packet: &mut Packet<'_>, now: Time) -> bool {
+        let is_due = |segment: &Segment| segment.is_in_flight() && segment.sent < now;
+        self.segments.get(index).is_some_and(is_due) && self.send(index, packet, now)
     }
 
     /// Notes whether one copy of a segment arrived or was lost.

@@ -7,8 +7,6 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use bytes::Bytes;
-
 use super::backlog::{Backlog, QueuedMessage};
 use super::packet::Packet;
 use super::split::Split;
@@ -93,12 +91,8 @@ impl UnreliableQueue {
 
     pub fn push(&mut self, message_ref: &MessageRef<'_>, cx: &mut Context<'_>) {
         let spec = self.spec(cx);
-        let message = QueuedMessage::new(
-            message_ref.share(),
-            message_ref.key,
-            message_ref.receipt,
-            cx.now + spec.expiry,
-        );
+        let MessageRef { key, receipt, .. } = *message_ref;
+        let (data, deadline) = (message_ref.share(), cx.now + spec.expiry);
         let behind = if self.bytes == 0 {
             (self.busy_since, self.blocked) = (cx.now, false);
             false
@@ -106,9 +100,9 @@ impl UnreliableQueue {
             cx.now
                 >= self.busy_since + if self.blocked { BLOCKED_BEHIND_AFTER } else { BEHIND_AFTER }
         };
-        self.bytes += cost(false, message.data.len());
-        self.messages.push_back(message);
-        if behind || self.backlog.as_ref().is_some_and(|backlog| backlog.claims(message_ref.key)) {
+        self.bytes += cost(false, data.len());
+        self.messages.push_back(QueuedMessage { data, key, receipt, deadline });
+        if behind || self.backlog.as_ref().is_some_and(|backlog| backlog.claims(key)) {
             self.supersede(cx);
         }
         while behind && self.bytes > spec.budget as usize && self.shed(cx) {}
@@ -282,12 +276,5 @@ impl UnreliableQueue {
     pub fn shrink(&mut self) {
         trim(&mut self.messages);
         self.backlog.take_if(|backlog| !backlog.sweep());
-    }
-}
-
-impl QueuedMessage {
-    #[inline]
-    pub fn new(data: Bytes, key: u32, receipt: Option<u64>, deadline: Time) -> QueuedMessage {
-        QueuedMessage { data, key, receipt, deadline }
     }
 }

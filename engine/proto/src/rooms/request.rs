@@ -119,9 +119,7 @@ impl Request {
         });
         let whole = ("the whole request", data.len(), Join::MAX_DATA);
         match own.into_iter().chain(listed).chain([whole]).find(|(_, len, limit)| len > limit) {
-            Some((what, _, limit)) => {
-                Err(ConfigError::new(what, format!("must be at most {limit} bytes")))
-            }
+            Some((what, _, limit)) => Err(ConfigError::too_long(what, limit)),
             None => Ok(config.with_join_data(&data)),
         }
     }
