@@ -30,9 +30,13 @@ fn feedback(step: u64, current: Allowance) -> Feedback {
         ..Feedback::default()
     };
     let tally = &mut feedback.tally;
-    (tally.backlogged, tally.rtt_range) = (true, Some((rtt, rtt)));
-    (tally.received_bytes, tally.newest_acked) = (DATAGRAMS_PER_STEP * DATAGRAM_BYTES, acked);
-    (tally.lost, tally.naks, tally.lost_bytes) = (lost, lost, lost * DATAGRAM_BYTES);
+    tally.backlogged = true;
+    tally.rtt_range = Some((rtt, rtt));
+    tally.received_bytes = DATAGRAMS_PER_STEP * DATAGRAM_BYTES;
+    tally.newest_acked = acked;
+    tally.lost = lost;
+    tally.naks = lost;
+    tally.lost_bytes = lost * DATAGRAM_BYTES;
     tally.last_ack = Time(step * 10_000_000);
     tally.newest_lost = acked * u64::from(lost);
     feedback
@@ -46,7 +50,8 @@ pub fn bench(criterion: &mut Criterion) {
         let mut controller = CongestionController::new(algorithm, now, &feedback(0, allowance), 1);
         group.bench_function(name, |bencher| {
             bencher.iter(|| {
-                (now, step) = (now + SYN, step + 1);
+                now += SYN;
+                step += 1;
                 let feedback = black_box(feedback(step, allowance));
                 allowance = controller.update(now, &feedback, &mut counters).allowance;
                 allowance

@@ -67,7 +67,9 @@ fn room(script: &mut Script<'_>) {
     while !script.is_over() {
         let (channel, data) =
             (script.pick(&[Channel::ORDERED, Channel::SEQUENCED]), script.bytes());
-        fed += usize::from(Relayed::decode(data).is_some());
+        if Relayed::decode(data).is_some() {
+            fed += 1;
+        }
         let events = room.handle(message_event(channel, data, now));
         handed += events.filter(|event| matches!(event, RoomEvent::Message { .. })).count();
         assert!(handed <= fed, "a message was handed over twice");

@@ -191,7 +191,8 @@ impl AckTracker {
         let loss = u64::from(self.loss);
         let loss = loss + (WHOLE - loss) * missing / LOSS_WINDOW;
         self.loss = (loss - loss.div_ceil(LOSS_WINDOW)) as u16;
-        (self.next, self.newest_at) = (number + 1, now);
+        self.next = number + 1;
+        self.newest_at = now;
         self.marks.len()
     }
 
@@ -254,7 +255,8 @@ impl AckTracker {
             self.losses_in_a_row += 1;
         }
         if self.losses_in_a_row > LOSSES_TO_FORGET {
-            (self.reorder_steps, self.losses_in_a_row) = (0, 0);
+            self.reorder_steps = 0;
+            self.losses_in_a_row = 0;
         }
     }
 
@@ -265,7 +267,9 @@ impl AckTracker {
     /// Makes an acknowledgement that is due by then due now, and returns whether there was one.
     pub fn hasten(&mut self, due_by: Time) -> bool {
         let due = self.ack_due <= due_by;
-        self.ack_due = if due { Time::ZERO } else { self.ack_due };
+        if due {
+            self.ack_due = Time::ZERO;
+        }
         due
     }
 
@@ -294,7 +298,8 @@ impl AckTracker {
             self.write_marks(out, room, now - newest_at)
         };
         if written {
-            (self.unacknowledged, self.ack_due) = (0, Time::NEVER);
+            self.unacknowledged = 0;
+            self.ack_due = Time::NEVER;
         }
         written
     }

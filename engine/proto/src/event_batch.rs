@@ -249,7 +249,8 @@ impl EventBatch {
         self.membership.clear();
         self.large.clear();
         self.slab.recycle();
-        (self.weight, self.unread) = (0, false);
+        self.weight = 0;
+        self.unread = false;
     }
 }
 

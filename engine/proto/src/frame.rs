@@ -262,7 +262,10 @@ impl<'a> Events<'a> {
                 *entry += 1;
                 match current.entries.get(*entry - 1) {
                     Some(found) => return Some((current, found)),
-                    None => (*events, *entry) = (*events + 1, 0),
+                    None => {
+                        *events += 1;
+                        *entry = 0;
+                    }
                 }
             },
             Order::Sorted(positions) => {
@@ -276,10 +279,12 @@ impl<'a> Events<'a> {
     fn next_from_entry(&mut self) -> Option<Event<'a>> {
         Some(match self.next_entry()? {
             (events, Entry::Message(info, location)) => {
-                if std::mem::replace(&mut self.arrived, info.arrived) != info.arrived {
+                if self.arrived != info.arrived {
+                    self.arrived = info.arrived;
                     self.header.arrived = self.origin + (info.arrived - Time::ZERO);
                 }
-                (self.header.player, self.header.channel) = (info.player, info.channel);
+                self.header.player = info.player;
+                self.header.channel = info.channel;
                 let mut data = events.data(*location);
                 if let Location::Packed(_) = location {
                     self.packed = Reader(data);

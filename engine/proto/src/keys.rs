@@ -73,7 +73,8 @@ impl Key {
     #[cold]
     fn enter(&mut self, epoch: u64, bytes: KeyBytes) {
         self.expanded.iter_mut().for_each(|expanded| **expanded = expand(&bytes));
-        (self.epoch, self.bytes) = (epoch, bytes);
+        self.epoch = epoch;
+        self.bytes = bytes;
     }
 
     /// Encrypts the datagram that begins at `start` and runs to the end of `out`, and adds its tag.

@@ -49,7 +49,8 @@ impl LossEstimate {
     }
 
     fn scale(&mut self, factor: f32) {
-        (self.lost, self.runs) = (self.lost * factor, self.runs * factor);
+        self.lost *= factor;
+        self.runs *= factor;
     }
 
     pub fn share(&self) -> f32 {

@@ -133,7 +133,10 @@ impl SentPackets {
 
     /// Settles the datagram just sent, which carried nothing: its loss will count as none.
     pub fn disregard_newest(&mut self) {
-        self.records.back_mut().into_iter().for_each(|it| (it.urgency, it.size) = (None, 1));
+        if let Some(newest) = self.records.back_mut() {
+            newest.urgency = None;
+            newest.size = 1;
+        }
     }
 
     /// Applies an acknowledgement, telling `fate` of each item that it settles.
@@ -194,10 +197,12 @@ impl SentPackets {
             // records after it with every few bytes of acknowledgement.
             let (record, reach) = (*slot, (numbers.end - number).min(u16::MAX.into()) as u16);
             let Some(urgency) = slot.urgency.take() else {
-                (slot.size, next) = (reach.max(record.size), number + u64::from(record.size));
+                slot.size = reach.max(record.size);
+                next = number + u64::from(record.size);
                 continue;
             };
-            (slot.size, next) = (reach, number + 1);
+            slot.size = reach;
+            next = number + 1;
             self.bytes -= usize::from(record.size);
             self.urgent -= u32::from(urgency >= Urgency::Soon);
             if status == Status::Lost {
@@ -205,7 +210,9 @@ impl SentPackets {
                 settled.lost_bytes += u32::from(record.size);
                 settled.newest_lost = settled.newest_lost.max(number);
                 settled.urgent_lost |= urgency >= Urgency::Soon;
-                settled.large_lost += u32::from(usize::from(record.size) > MIN_DATAGRAM);
+                if usize::from(record.size) > MIN_DATAGRAM {
+                    settled.large_lost += 1;
+                }
                 settled.largest_lost = settled.largest_lost.max(record.size);
             } else {
                 settled.received += 1;
@@ -216,7 +223,9 @@ impl SentPackets {
             (first..first + usize::from(record.item_count))
                 .for_each(|i| fate(self.items[i], status));
         }
-        settled.loss_runs += u32::from(settled.lost > lost_before);
+        if settled.lost > lost_before {
+            settled.loss_runs += 1;
+        }
         while let Some(&Record { urgency: None, item_count, .. }) = self.records.front() {
             self.records.pop_front();
             self.base += 1;

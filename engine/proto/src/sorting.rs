@@ -86,8 +86,11 @@ impl Sorter {
             let handed = picks[0].info.previous;
             for pick in picks.iter_mut().filter(|pick| pick.info.sequenced) {
                 pick.stale = pick.info.order <= handed;
-                outcome.stale += u64::from(pick.stale);
-                outcome.saved += u64::from(!pick.stale && pick.info.order < pick.info.previous);
+                if pick.stale {
+                    outcome.stale += 1;
+                } else if pick.info.order < pick.info.previous {
+                    outcome.saved += 1;
+                }
             }
         }
         outcome

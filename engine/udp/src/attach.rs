@@ -21,7 +21,8 @@ pub fn attach_xdp(
     let (receivers, transmitters) =
         linux::xdp::attach(&sockets[0].udp, &batches, writers.len(), xdp, options)?;
     for ((socket, reader), (queues, receiver)) in sockets.iter_mut().zip(readers).zip(receivers) {
-        (socket.xdp, reader.xdp) = (Some(queues), Some(receiver));
+        socket.xdp = Some(queues);
+        reader.xdp = Some(receiver);
     }
     writers.iter_mut().zip(transmitters).for_each(|(writer, it)| writer.xdp = Some(it));
     Ok(())

@@ -140,7 +140,8 @@ fn take(signal: c_int) -> Earlier {
     // Go and .NET run handlers on a stack of their own, and need every handler to.
     let sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
     let mut new = earlier;
-    (new.sa_sigaction, new.sa_flags) = (ours(), sa_flags);
+    new.sa_sigaction = ours();
+    new.sa_flags = sa_flags;
     Earlier { signal, action: action(signal, Some(&new)), own }
 }
 

@@ -114,7 +114,8 @@ fn watch<'a>(
             Interest::Read => PollFlags::IN,
             Interest::ReadOrWrite => PollFlags::IN | PollFlags::OUT,
         };
-        (entries[1 + count], watched[count]) = (PollFd::new(&socket.udp, flags), Some(socket));
+        entries[1 + count] = PollFd::new(&socket.udp, flags);
+        watched[count] = Some(socket);
         count += 1;
     }
     for queues in watched.into_iter().flatten().filter_map(|it| it.xdp.as_ref()?.descriptor()) {

@@ -76,7 +76,8 @@ impl RemoteClock {
         best.one_way = best.one_way.min(one_way);
         let behind = best.offset - new.offset;
         if behind <= offset((arrived - best.arrived) / DRIFT) {
-            (*best, self.rival) = (new, None);
+            *best = new;
+            self.rival = None;
         } else if let Some(rtt) = rtt {
             // No reading is older than a whole round trip.
             let contradicts = behind + offset(best.one_way) > offset(rtt + NOISE);

@@ -72,8 +72,8 @@ impl Connection {
     /// Has a closing connection stop flushing by then, however well that goes.
     pub fn close_by(&mut self, limit: Time) {
         if let Some(closing) = &mut self.closing {
-            (closing.deadline, closing.limit) =
-                (closing.deadline.min(limit), closing.limit.min(limit));
+            closing.deadline = closing.deadline.min(limit);
+            closing.limit = closing.limit.min(limit);
         }
     }
 

@@ -99,7 +99,9 @@ impl Connection {
             .unwrap_or(silence);
         let end = expiry.max(excused_until);
         if now >= end {
-            cx.thread.counters[Counter::Timeouts] += u64::from(*reason == Reason::TimedOut);
+            if *reason == Reason::TimedOut {
+                cx.count(Counter::Timeouts);
+            }
             self.finish(reason.clone(), cx);
             return Time::NEVER;
         }

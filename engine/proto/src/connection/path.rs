@@ -65,7 +65,8 @@ impl Path {
     pub fn take_challenge(&mut self, now: Time) -> Option<(Route, u64)> {
         let candidate = self.candidate.as_mut().filter(|candidate| candidate.due)?;
         candidate.credit -= CHALLENGE_LEN;
-        (candidate.due, candidate.next_challenge) = (false, now + CHALLENGE_INTERVAL);
+        candidate.due = false;
+        candidate.next_challenge = now + CHALLENGE_INTERVAL;
         Some((candidate.route, candidate.token))
     }
 

@@ -180,10 +180,12 @@ impl PathSize {
         } else {
             return None;
         };
-        if std::mem::replace(&mut search.tried, size) != size {
+        if search.tried != size {
+            search.tried = size;
             search.failures = 0;
         }
-        (search.in_flight, search.next_probe) = (Some(number), now + PROBE_GAP);
+        search.in_flight = Some(number);
+        search.next_probe = now + PROBE_GAP;
         self.follow_up_due = true;
         Some(size.into())
     }
@@ -232,14 +234,18 @@ impl PathSize {
                     counters[Counter::GsoFallbacks] += 1;
                 }
             }
-            [Status::Lost, _] => (search.failures, search.unanswered) = (search.failures + 1, 0),
+            [Status::Lost, _] => {
+                search.failures += 1;
+                search.unanswered = 0;
+            }
             _ => {
                 search.passed(size);
                 search.unanswered = 0;
                 if size <= self.size {
                     search.trusted_until = now + TRUST;
+                } else {
+                    counters[Counter::PathIncreases] += 1;
                 }
-                counters[Counter::PathIncreases] += u64::from(size > self.size);
                 self.is_confirmed |= size >= self.size;
                 self.size = self.size.max(size);
             }
@@ -248,12 +254,14 @@ impl PathSize {
         if search.failures < MAX_PROBES {
             return false;
         }
-        (search.too_large, search.failures) = (Some((size, now + RAISE_AFTER)), 0);
+        search.too_large = Some((size, now + RAISE_AFTER));
+        search.failures = 0;
         if size > self.size {
             return false;
         }
         counters[Counter::BlackHoles] += 1;
-        (search.suspect, search.losses) = (0, 0);
+        search.suspect = 0;
+        search.losses = 0;
         self.is_confirmed = false;
         self.size = if size > self.base { self.base } else { MIN_DATAGRAM as u16 };
         true
@@ -295,7 +303,8 @@ impl Search {
 
     fn clear_suspicion(&mut self, arrived: u16) {
         if arrived >= self.suspect {
-            (self.suspect, self.losses) = (0, 0);
+            self.suspect = 0;
+            self.losses = 0;
         }
     }
 }

@@ -73,7 +73,8 @@ impl Connection {
         } else if self.side == Side::Server {
             self.path.heard(route, size, cx.now, &mut cx.thread.entropy);
         }
-        (self.timers.last_heard, self.timers.exp_count) = (self.timers.last_heard.max(arrived), 1);
+        self.timers.last_heard = self.timers.last_heard.max(arrived);
+        self.timers.exp_count = 1;
         if header.measure {
             let new = || Box::new(RateEstimator::new(self.peer_algorithm, base as u32));
             self.estimator.get_or_insert_with(new).arrived(Arrival {

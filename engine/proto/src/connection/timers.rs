@@ -160,11 +160,13 @@ impl Connection {
         if self.pacer.is_classic() || self.timers.exp_count > 1 {
             self.pacer.timed_out();
         }
-        let hasty = u8::from(self.timers.exp_count == 1);
-        self.timers.hasty_timeouts = self.timers.hasty_timeouts.saturating_add(hasty);
+        if self.timers.exp_count == 1 {
+            self.timers.hasty_timeouts = self.timers.hasty_timeouts.saturating_add(1);
+        }
         self.timers.exp_count += 1;
         self.timers.awaiting_since = cx.now;
-        (self.ping, self.probe) = (Urgency::Prompt, true);
+        self.ping = Urgency::Prompt;
+        self.probe = true;
     }
 
     /// The periodic check: timeouts, the keepalive, and returning memory.

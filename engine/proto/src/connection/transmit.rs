@@ -64,7 +64,8 @@ impl Connection {
         let starts_pair = permit == Permit::Open
             && self.outgoing.ready() >= 2 * self.path_size.size()
             && self.pacer.take_pair(&self.sent_packets);
-        let pair = std::mem::replace(&mut self.pair_open, starts_pair) || starts_pair;
+        let pair = self.pair_open || starts_pair;
+        self.pair_open = starts_pair;
         let timed_out = self.probe;
         let urgency = self.pack(out, permit, sends_close, pair, repeats_tail, cx);
         self.seal(out, start, urgency, pair, cx);

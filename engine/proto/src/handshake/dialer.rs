@@ -119,7 +119,8 @@ impl Dialer {
         if self.exchange.take_if(|it| now - it.began > cookie::LIFETIME * 2 / 3).is_some() {
             self.earlier = None;
         }
-        (self.next_send, self.sends) = (now + RESEND, self.sends + 1);
+        self.next_send = now + RESEND;
+        self.sends += 1;
         self.asked_again = true;
         match &self.exchange {
             Some(exchange) if !self.sends.is_multiple_of(INITIATES_PER_HELLO + 1) => {
@@ -152,7 +153,9 @@ impl Dialer {
         }
         let count = 1 + self.unchecked.filter(|it| it.0 == refusal).map_or(0, |it| it.1);
         // The same request again, and not a hello in place of an initiate.
-        (self.unchecked, self.next_send, self.sends) = (Some((refusal, count)), now, 0);
+        self.unchecked = Some((refusal, count));
+        self.next_send = now;
+        self.sends = 0;
         count >= UNCHECKED_REFUSALS
     }
 
@@ -189,7 +192,10 @@ impl Dialer {
                 }
             }
             (Step::Accept { noise }, Some(_)) => return self.finish(noise),
-            (Step::Refuse(Refusal::Busy), _) => (self.failure, self.unchecked) = (busy, None),
+            (Step::Refuse(Refusal::Busy), _) => {
+                self.failure = busy;
+                self.unchecked = None;
+            }
             (Step::Refuse(refusal), _) => {
                 let is_true = check.is_some() || self.confirms(refusal, now);
                 return is_true.then_some(Err(Reason::Refused(refusal)));
@@ -222,7 +228,9 @@ impl Dialer {
         Handshake { nonce: self.nonce, step }.write(&mut initiate, size);
         let exchange = Exchange { noise: state, cookie, initiate, began: now };
         self.earlier = self.exchange.replace(exchange).map(Box::new);
-        (self.next_send, self.sends, self.unchecked) = (now, 0, None);
+        self.next_send = now;
+        self.sends = 0;
+        self.unchecked = None;
     }
 
     fn finish(&mut self, message: &[u8]) -> Option<Result<Established, Reason>> {

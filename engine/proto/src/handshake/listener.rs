@@ -412,7 +412,8 @@ impl Listener {
             self.seen_order.pop_front();
         }
         if self.seen.is_empty() {
-            (self.seen, self.seen_order) = Default::default();
+            self.seen = HashMap::new();
+            self.seen_order = VecDeque::new();
         }
         while let Some(&(expiry, _)) = self.spent.first().filter(|it| it.0 <= at.unix_seconds) {
             self.forgotten_to = expiry;

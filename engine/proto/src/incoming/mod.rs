@@ -168,7 +168,8 @@ impl Incoming {
             return true;
         }
         if origin.arrived >= self.next_trickle {
-            (self.trickled, self.next_trickle) = (origin.number, Time::NEVER);
+            self.trickled = origin.number;
+            self.next_trickle = Time::NEVER;
         }
         self.next_trickle = self.next_trickle.min(origin.arrived + TRICKLE);
         origin.number == self.trickled
@@ -367,7 +368,8 @@ impl Incoming {
     }
 
     pub fn set_paused(&mut self, paused: bool) {
-        (self.paused, self.release_due) = (paused, !paused);
+        self.paused = paused;
+        self.release_due = !paused;
         self.streams.iter_mut().for_each(|stream| stream.paused = paused);
     }
 
@@ -417,8 +419,10 @@ impl Incoming {
     }
 
     pub fn credit_lost(&mut self, channel: Channel) {
-        let lost = self.streams.iter_mut().filter(|stream| stream.channel == channel);
-        lost.for_each(|stream| (stream.owes_credit, self.owes_credit) = (true, true));
+        if let Some(stream) = self.streams.iter_mut().find(|stream| stream.channel == channel) {
+            stream.owes_credit = true;
+            self.owes_credit = true;
+        }
     }
 
     pub fn owes_credit(&self) -> bool {
@@ -463,6 +467,8 @@ impl Incoming {
         self.release_to(u64::MAX, cx);
         self.waiting.iter_mut().for_each(|waiting| waiting.reassembly.expire(Time::NEVER, cx));
         cx.thread.memory.streams -= self.stream_bytes();
-        (self.streams, self.owes_credit, self.release_due) = (Vec::new(), false, false);
+        self.streams = Vec::new();
+        self.owes_credit = false;
+        self.release_due = false;
     }
 }

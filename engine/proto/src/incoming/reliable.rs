@@ -304,7 +304,8 @@ impl ReceiveStream {
     fn raise_limit(&mut self, window: u32) {
         let limit = (self.next + u64::from(window)).saturating_sub(self.unpolled);
         if limit >= self.limit + u64::from(window / 8) {
-            (self.limit, self.owes_credit) = (limit, true);
+            self.limit = limit;
+            self.owes_credit = true;
         }
     }
 }

@@ -56,7 +56,8 @@ impl Staging {
         self.messages.shrink_to(self.order.capacity());
         // A small message that stays here would keep alive the whole batch that it came in.
         for message in self.messages.values_mut().filter(|message| message.in_batch) {
-            (message.data, message.in_batch) = (Bytes::copy_from_slice(&message.data), false);
+            message.data = Bytes::copy_from_slice(&message.data);
+            message.in_batch = false;
         }
     }
 }

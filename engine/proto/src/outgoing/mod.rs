@@ -150,7 +150,8 @@ impl Lane {
             Kind::Unreliable(queue) => queue.bytes(),
             Kind::Reliable(stream) => stream.ready(),
         };
-        *total = *total + ready - std::mem::replace(&mut self.ready, ready);
+        *total = *total + ready - self.ready;
+        self.ready = ready;
     }
 
     fn is_fragmenting(&self) -> bool {

@@ -210,7 +210,8 @@ impl SendStream {
                     return self.detach_over(most).then(|| self.cut_next(room, most))?;
                 }
                 let content = SegmentData::Packed(self.packed_base + self.packed_cut as u64);
-                (self.packed_cut, *bytes) = (self.packed_cut + len, *bytes - len);
+                self.packed_cut += len;
+                *bytes -= len;
                 ((content, len), *bytes == 0)
             }
             Run::Large { rest, len } => {
@@ -239,7 +240,8 @@ impl SendStream {
         let Some(Run::Packed(bytes)) = self.uncut.front_mut().filter(|_| size > most) else {
             return false;
         };
-        (self.packed_cut, *bytes) = (self.packed_cut + size, *bytes - size);
+        self.packed_cut += size;
+        *bytes -= size;
         if *bytes == 0 {
             self.uncut.pop_front();
         }
@@ -270,7 +272,8 @@ impl SendStream {
                 packet.out.extend_from_slice(data);
             }
         }
-        (segment.copies, segment.sent) = (segment.copies.saturating_add(1), now);
+        segment.copies = segment.copies.saturating_add(1);
+        segment.sent = now;
         packet.add_item(SentItem::Segment { channel, serial: self.first_serial + index as u64 });
         true
     }
@@ -355,7 +358,8 @@ impl SendStream {
         if spent > 0 && spent >= self.packed.len() / 2 {
             self.packed.drain(..spent);
             self.packed_base += spent as u64;
-            (self.packed_acknowledged, self.packed_cut) = (0, self.packed_cut - spent);
+            self.packed_acknowledged = 0;
+            self.packed_cut -= spent;
         }
     }
 

@@ -106,7 +106,9 @@ impl Split {
             }
             fits
         };
-        self.written += usize::from(fits);
+        if fits {
+            self.written += 1;
+        }
         fits
     }
 
@@ -128,7 +130,8 @@ impl Split {
             let data = self.fragment(index, message);
             xor_into(&mut sum, data);
             members[covered] = distance;
-            (covered, lengths) = (covered + 1, lengths ^ data.len() as u16);
+            covered += 1;
+            lengths ^= data.len() as u16;
             longest = longest.max(data.len());
         }
         let (count, members, data) = (self.count as u8, &members[..covered], &sum[..longest]);

@@ -94,7 +94,8 @@ impl UnreliableQueue {
         let MessageRef { key, receipt, .. } = *message_ref;
         let (data, deadline) = (message_ref.share(), cx.now + spec.expiry);
         let behind = if self.bytes == 0 {
-            (self.busy_since, self.blocked) = (cx.now, false);
+            self.busy_since = cx.now;
+            self.blocked = false;
             false
         } else {
             cx.now

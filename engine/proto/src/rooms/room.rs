@@ -118,7 +118,8 @@ impl Room {
                 self.state.forget(member);
                 let gone = self.members.remove(&member);
                 self.events.extend(gone.map(|member| RoomEvent::Left { member, departure }));
-                if self.host.replace(host) != Some(host) {
+                if self.host != Some(host) {
+                    self.host = Some(host);
                     self.events.push(RoomEvent::HostChanged { host });
                 }
             }
@@ -129,7 +130,8 @@ impl Room {
             }
             Notice::Locked(locked) => self.lock(locked),
             Notice::Reconfigured { capacity, listed } => {
-                (self.capacity, self.listed) = (capacity, listed);
+                self.capacity = capacity;
+                self.listed = listed;
                 self.events.push(RoomEvent::Reconfigured { capacity, listed });
             }
             Notice::Answer { command, outcome, limit } => {
@@ -145,12 +147,16 @@ impl Room {
 
     fn enter(&mut self, welcome: Welcome) {
         let Welcome { room, capacity, you, host, members, max_unreliable, details } = welcome;
-        (self.name, self.capacity, self.max_unreliable) = (room, capacity, max_unreliable);
-        (self.me, self.host) = (Some(you), Some(host));
+        self.name = room;
+        self.capacity = capacity;
+        self.max_unreliable = max_unreliable;
+        self.me = Some(you);
+        self.host = Some(host);
         self.events.push(RoomEvent::Welcomed { me: you, host });
         members.into_iter().for_each(|member| self.add(member));
         if let Some(details) = details {
-            (self.secret, self.code) = (Some(details.secret), details.code);
+            self.secret = Some(details.secret);
+            self.code = details.code;
             details.away.into_iter().for_each(|member| self.mark_away(member));
             self.lock(details.locked);
             self.listed = details.listed;
@@ -182,7 +188,8 @@ impl Room {
     }
 
     fn lock(&mut self, locked: bool) {
-        if std::mem::replace(&mut self.locked, locked) != locked {
+        if self.locked != locked {
+            self.locked = locked;
             self.events.push(RoomEvent::Locked { locked });
         }
     }

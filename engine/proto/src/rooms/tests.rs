@@ -83,7 +83,8 @@ fn the_size_limit_leaves_room_for_the_header_that_the_relay_writes() {
     for (told, whole) in [(None, usual), (Some(3000), 3000)] {
         let (mut room, mut notice, mut relayed) = (Room::new(), welcome(), Vec::new());
         let Notice::Welcome(it) = &mut notice else { unreachable!() };
-        (it.you, it.max_unreliable) = (long_id, told);
+        it.you = long_id;
+        it.max_unreliable = told;
         notify(&mut room, &notice);
         for key in [0, u16::MAX] {
             let mut send =

@@ -85,9 +85,11 @@ impl<'a> Reader<'a> {
             while let Some((&[size @ ..0x80, ..], rest)) = ahead.0.split_at_checked(1 + len)
                 && usize::from(size) == len
             {
-                (ahead.0, count) = (rest, count + 1);
+                ahead.0 = rest;
+                count += 1;
             }
-            (*self, count) = (ahead, count + 1);
+            *self = ahead;
+            count += 1;
         }
         count
     }

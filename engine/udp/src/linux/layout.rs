@@ -36,11 +36,12 @@ impl Messages {
     pub fn prepare(&mut self, index: usize, data: *mut u8, len: usize) {
         let (header, slot) = (&mut self.headers[index].msg_hdr, &mut self.slots[index]);
         slot.data = libc::iovec { iov_base: data.cast(), iov_len: len };
-        (header.msg_name, header.msg_namelen) =
-            ((&raw mut slot.address).cast(), size_of_val(&slot.address) as _);
-        (header.msg_iov, header.msg_iovlen) = (&raw mut slot.data, 1);
-        (header.msg_control, header.msg_controllen) =
-            ((&raw mut slot.control).cast(), size_of_val(&slot.control) as _);
+        header.msg_name = (&raw mut slot.address).cast();
+        header.msg_namelen = size_of_val(&slot.address) as _;
+        header.msg_iov = &raw mut slot.data;
+        header.msg_iovlen = 1;
+        header.msg_control = (&raw mut slot.control).cast();
+        header.msg_controllen = size_of_val(&slot.control) as _;
     }
 
     pub fn address(&self, index: usize) -> SocketAddr {
@@ -57,17 +58,19 @@ impl Messages {
     /// Makes a prepared header one for sending to `to`, with no control messages yet.
     pub fn address_to(&mut self, index: usize, to: SocketAddr) {
         let (header, address) = (&mut self.headers[index].msg_hdr, &mut self.slots[index].address);
-        (address.sin6_port, header.msg_controllen) = (to.port().to_be(), 0);
+        address.sin6_port = to.port().to_be();
+        header.msg_controllen = 0;
         match to {
             SocketAddr::V4(to) => {
-                (address.sin6_family, address.sin6_flowinfo) =
-                    (libc::AF_INET as _, u32::from_ne_bytes(to.ip().octets()));
+                address.sin6_family = libc::AF_INET as _;
+                address.sin6_flowinfo = u32::from_ne_bytes(to.ip().octets());
                 header.msg_namelen = size_of::<libc::sockaddr_in>() as _;
             }
             SocketAddr::V6(to) => {
-                (address.sin6_family, address.sin6_flowinfo) = (libc::AF_INET6 as _, 0);
-                (address.sin6_addr.s6_addr, address.sin6_scope_id) =
-                    (to.ip().octets(), to.scope_id());
+                address.sin6_family = libc::AF_INET6 as _;
+                address.sin6_flowinfo = 0;
+                address.sin6_addr.s6_addr = to.ip().octets();
+                address.sin6_scope_id = to.scope_id();
             }
         }
     }
@@ -92,8 +95,9 @@ impl Messages {
         // checked, at an offset that CMSG_SPACE keeps aligned.
         unsafe {
             let message = header.msg_control.byte_add(used).cast::<libc::cmsghdr>();
-            ((*message).cmsg_level, (*message).cmsg_type, (*message).cmsg_len) =
-                (level, kind, len as _);
+            (*message).cmsg_level = level;
+            (*message).cmsg_type = kind;
+            (*message).cmsg_len = len as _;
             libc::CMSG_DATA(message).cast::<T>().write_unaligned(value);
         }
         header.msg_controllen = (used + space as usize) as _;

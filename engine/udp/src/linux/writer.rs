@@ -70,14 +70,17 @@ impl Writer {
                     written.calls += 1;
                     written.sent += count;
                     written.sent_bytes += rest[count - 1].range().end - first.range().start;
-                    written.offload_fallbacks += usize::from(std::mem::take(&mut retrying));
+                    if std::mem::take(&mut retrying) {
+                        written.offload_fallbacks += 1;
+                    }
                 }
                 Err(error) => match error.raw_os_error() {
                     Some(libc::EINTR) => {}
                     Some(libc::EAGAIN) => break,
                     Some(libc::EIO | libc::EINVAL | libc::EMSGSIZE) if self.runs[0] > 1 => {
                         self.unsegmented.insert(first.remote());
-                        (self.last_rejection, retrying) = (Instant::now(), true);
+                        self.last_rejection = Instant::now();
+                        retrying = true;
                     }
                     _ => {
                         // If it fails unsegmented too, the address was at fault and not the offload.
@@ -140,7 +143,8 @@ impl Writer {
                 );
             }
             self.runs[count] = run as u8;
-            (rest, count) = (&rest[run..], count + 1);
+            rest = &rest[run..];
+            count += 1;
         }
         count
     }

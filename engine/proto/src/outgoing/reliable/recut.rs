@@ -80,6 +80,7 @@ fn cut_packed(
             cut_part(Bytes::copy_from_slice(message), message.len() as u32, true, most, push);
             len = sized_len(message.len());
         }
-        (rest, position) = (&rest[len..], position + len as u64);
+        rest = &rest[len..];
+        position += len as u64;
     }
 }

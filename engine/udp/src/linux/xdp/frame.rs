@@ -89,7 +89,10 @@ pub fn write(frame: &mut [u8], headers: &Headers, payload: &[u8]) -> usize {
     let (addresses, start) = match (headers.source.ip(), headers.destination.ip()) {
         (IpAddr::V4(source), IpAddr::V4(destination)) => {
             let mut ip = [0; IPV4];
-            (ip[0], ip[6], ip[8], ip[9]) = (PLAIN_IPV4, DONT_FRAGMENT, HOP_LIMIT, PROTOCOL_UDP);
+            ip[0] = PLAIN_IPV4;
+            ip[6] = DONT_FRAGMENT;
+            ip[8] = HOP_LIMIT;
+            ip[9] = PROTOCOL_UDP;
             ip[2..4].copy_from_slice(&((IPV4 + len) as u16).to_be_bytes());
             ip[12..16].copy_from_slice(&source.octets());
             ip[16..].copy_from_slice(&destination.octets());
@@ -101,7 +104,9 @@ pub fn write(frame: &mut [u8], headers: &Headers, payload: &[u8]) -> usize {
         }
         (source, destination) => {
             let mut ip = [0; IPV6];
-            (ip[0], ip[6], ip[7]) = (6 << 4, PROTOCOL_UDP, HOP_LIMIT);
+            ip[0] = 6 << 4;
+            ip[6] = PROTOCOL_UDP;
+            ip[7] = HOP_LIMIT;
             ip[4..6].copy_from_slice(&(len as u16).to_be_bytes());
             ip[8..24].copy_from_slice(&as_ipv6(source).octets());
             ip[24..].copy_from_slice(&as_ipv6(destination).octets());

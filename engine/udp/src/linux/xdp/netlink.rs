@@ -164,7 +164,9 @@ impl Netlink {
     pub fn route(&mut self, to: IpAddr, from: Option<IpAddr>, port: u16) -> Option<Route> {
         let bits = if to.is_ipv4() { 32 } else { 128 };
         let mut head = [0; 12];
-        (head[0], head[1], head[2]) = (family(to), bits, from.map_or(0, |_| bits));
+        head[0] = family(to);
+        head[1] = bits;
+        head[2] = from.map_or(0, |_| bits);
         let mut request = Request::new(&head);
         request.add_ip(libc::RTA_DST, to);
         from.into_iter().for_each(|from| request.add_ip(libc::RTA_SRC, from));
