@@ -38,7 +38,7 @@ fn network(text: &str) {
 fn request(bytes: &[u8]) {
     // Listings wait for the shards, which a simulation runs only when told to.
     let text = String::from_utf8_lossy(bytes);
-    if ["players", "top", "target_of", "\"ban\"", "\\u"].iter().any(|it| text.contains(it)) {
+    if ["players", "top", "target_of", "\"ban\"", "\\u"].iter().any(|word| text.contains(word)) {
         return;
     }
     let answer = Admin::new(&mut Simulation::new(1, &Config::default()).server).answer(bytes);

@@ -55,7 +55,9 @@ fn with_keys(bytes: &[u8]) -> Vec<u8> {
 fn settings_file(bytes: &[u8]) {
     let layers = Layers { config: vec![saved("settings", bytes)], set: Vec::new() };
     match layers.load(Config::default()) {
-        Ok(settings) => assert!(settings.entries().iter().all(|it| !it.value.contains('\u{fffd}'))),
+        Ok(settings) => {
+            assert!(settings.entries().iter().all(|entry| !entry.value.contains('\u{fffd}')))
+        }
         Err(failure) => assert!(!failure.to_string().contains(char::is_control)),
     }
 }

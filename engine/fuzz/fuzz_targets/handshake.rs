@@ -156,7 +156,8 @@ impl Scene {
 
     fn dial(&mut self) {
         let (mut out, now) = (Vec::new(), self.at.now);
-        if self.dialer.as_mut().is_some_and(|it| it.transmit(&mut out, now, &self.protocol)) {
+        if self.dialer.as_mut().is_some_and(|dialer| dialer.transmit(&mut out, now, &self.protocol))
+        {
             assert!(out.len() <= self.protocol.parameters.max_datagram.into());
             assert!(Handshake::read(&out).is_some());
             self.wire.push(out);

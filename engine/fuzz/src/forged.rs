@@ -55,7 +55,9 @@ pub fn run(script: &mut Script<'_>) {
             3 => end.send(script, 0),
             4 => end.now += script.pause(),
             5 => end.poll(),
-            6 if script.byte() == 0 => end.call(|it, cx| it.close(Reason::Shutdown, cx)),
+            6 if script.byte() == 0 => {
+                end.call(|connection, cx| connection.close(Reason::Shutdown, cx))
+            }
             6 | 7 => peer.listen(&mut end),
             8 => peer.items.extend_from_slice(script.bytes()),
             9 | 10 => peer.write_segment(script),
@@ -143,7 +145,7 @@ impl Peer {
             8 => Item::WideFragment(Piece::Later { distance: 1 + 2 * u16::from(small) }, data),
             9 | 10 => {
                 let (distance, count, bits) = (1 + small % 8, script.byte() % 8, script.byte());
-                let members = &Vec::from_iter((0..distance).filter(|it| bits >> it & 1 == 1));
+                let members = &Vec::from_iter((0..distance).filter(|bit| bits >> bit & 1 == 1));
                 let lengths = script.up_to(2047) as u16;
                 let parity = Parity { distance, count, channel, key, members, lengths, data };
                 return parity.write(&mut self.items);

@@ -39,9 +39,13 @@ pub fn run(script: &mut Script<'_>) {
             8 => _ = link.remove(pick),
             9 => link.extend(link.get(pick).cloned()),
             10..=12 => {
-                link.remove(pick).into_iter().for_each(|mut it| end.receive(&mut it, route(0)))
+                if let Some(mut datagram) = link.remove(pick) {
+                    end.receive(&mut datagram, route(0));
+                }
             }
-            13 if script.byte() == 0 => end.call(|it, cx| it.close(Reason::Shutdown, cx)),
+            13 if script.byte() == 0 => {
+                end.call(|connection, cx| connection.close(Reason::Shutdown, cx))
+            }
             14 if protocol.parameters.capabilities.path_size.is_some() => {
                 pair.path_size = script.pick(&[usize::MAX, 508, 950, 1300])
             }
@@ -63,7 +67,7 @@ impl Pair {
 
     fn transmit(&mut self, side: usize) {
         let datagrams = self.ends[side].transmit().into_iter().map(|it| it.1);
-        self.links[1 - side].extend(datagrams.filter(|it| it.len() <= self.path_size));
+        self.links[1 - side].extend(datagrams.filter(|datagram| datagram.len() <= self.path_size));
     }
 
     fn exchange(&mut self) {

@@ -310,7 +310,8 @@ impl AckTracker {
     fn write_marks(&mut self, out: &mut Vec<u8>, room: usize, delay: Duration) -> bool {
         let (next, last) = (self.next, self.marks.len());
         let recent = last.saturating_sub(MAX_RUNS / 2 - 1);
-        let spent = self.marks.range(recent..last).take_while(|it| it.reports >= REPORTS).count();
+        let spent =
+            self.marks.range(recent..last).take_while(|mark| mark.reports >= REPORTS).count();
         // The first run must hold the newest number, even if its mark has been reported enough.
         let holds_newest = last > 0 && self.marks[last - 1].end == next;
         let first = (recent + spent).min(last - usize::from(holds_newest));
@@ -336,7 +337,7 @@ impl AckTracker {
         }
         // Marks above an undecided gap stay in the report, or it would stop short of that gap.
         let decided =
-            self.marks.range_mut(first..last).take_while(|it| it.status != Status::Missing);
+            self.marks.range_mut(first..last).take_while(|mark| mark.status != Status::Missing);
         decided.for_each(|mark| mark.reports = mark.reports.saturating_add(1));
         true
     }

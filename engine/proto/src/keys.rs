@@ -170,7 +170,7 @@ mod tests {
             }
             [&mut sealer, &mut opener].map(|key| (key.review(), key.expanded.is_some()).1)
         });
-        assert_eq!(expanded, [false, true, true, true, false].map(|it| [it; 2]));
+        assert_eq!(expanded, [false, true, true, true, false].map(|is_expanded| [is_expanded; 2]));
     }
 
     #[test]

@@ -153,7 +153,8 @@ impl SentPackets {
             return Err(Violation);
         }
         let record = newest.checked_sub(self.base).map(|index| self.records[index as usize]);
-        let elapsed = record.filter(|it| it.urgency.is_some()).map(|it| arrived - it.sent);
+        let elapsed =
+            record.filter(|record| record.urgency.is_some()).map(|record| arrived - record.sent);
         let rtt = elapsed.and_then(|elapsed| elapsed.checked_sub(ack.delay));
         let mut settled = Settled { rtt, newest, ..Settled::default() };
 
@@ -258,7 +259,7 @@ mod tests {
 
     fn settle(sent_packets: &mut SentPackets, numbers: Range<u64>) -> Vec<SentItem> {
         let mut items = Vec::new();
-        let fate = &mut |it, _| items.push(it);
+        let fate = &mut |item, _| items.push(item);
         sent_packets.settle(numbers, Status::Received, &mut Settled::default(), fate);
         items
     }
@@ -270,7 +271,8 @@ mod tests {
         for _ in 0..2000 {
             let start = rng.u64(..5000);
             let numbers = start..5000.min(start + rng.u64(..20));
-            let fresh = numbers.clone().filter(|it| std::mem::take(&mut open[*it as usize]));
+            let fresh =
+                numbers.clone().filter(|number| std::mem::take(&mut open[*number as usize]));
             assert_eq!(
                 settle(&mut sent_packets, numbers),
                 fresh.map(SentItem::Receipt).collect::<Vec<_>>()

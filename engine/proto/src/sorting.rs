@@ -47,7 +47,7 @@ impl Sorter {
         self.pick(batches);
         let outcome = self.mark_stale();
         // Each player's messages trade places among themselves; everything else stays put.
-        self.picks.sort_unstable_by_key(|it| (it.info.player, it.info.order, it.position));
+        self.picks.sort_unstable_by_key(|pick| (pick.info.player, pick.info.order, pick.position));
         self.indices.sort_unstable();
         for (pick, (_, index)) in self.picks.iter().zip(&self.indices) {
             self.sequence[*index] = (!pick.stale).then_some(pick.position);

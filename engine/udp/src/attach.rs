@@ -24,6 +24,8 @@ pub fn attach_xdp(
         socket.xdp = Some(queues);
         reader.xdp = Some(receiver);
     }
-    writers.iter_mut().zip(transmitters).for_each(|(writer, it)| writer.xdp = Some(it));
+    for (writer, transmitter) in writers.iter_mut().zip(transmitters) {
+        writer.xdp = Some(transmitter);
+    }
     Ok(())
 }

@@ -52,9 +52,8 @@ pub fn write(socket: &UdpSocket, bytes: &[u8], batch: &[impl Outgoing]) -> Writt
     let mut written = Written::default();
     while let Some(datagram) = batch.get(written.taken()) {
         let send = || socket.send_to(&bytes[datagram.range()], datagram.remote());
-        let may_fragment = datagram.may_fragment();
-        match send().map(Some).or_else(|it| linux::retry_oversized(it, socket, may_fragment, send))
-        {
+        let retry = |error| linux::retry_oversized(error, socket, datagram.may_fragment(), send);
+        match send().map(Some).or_else(retry) {
             Ok(None) => written.sent += 1,
             Ok(Some(len)) => {
                 written.calls += 1;

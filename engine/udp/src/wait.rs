@@ -118,12 +118,13 @@ fn watch<'a>(
         watched[count] = Some(socket);
         count += 1;
     }
-    for queues in watched.into_iter().flatten().filter_map(|it| it.xdp.as_ref()?.descriptor()) {
+    let sockets = watched.into_iter().flatten();
+    for queues in sockets.clone().filter_map(|socket| socket.xdp.as_ref()?.descriptor()) {
         count += 1;
         entries[count] = PollFd::from_borrowed_fd(queues, PollFlags::IN);
     }
     poll(&mut entries[..=count], timeout);
-    for (socket, entry) in watched.into_iter().flatten().zip(&entries[1..]) {
+    for (socket, entry) in sockets.zip(&entries[1..]) {
         if is_hung_up(entry.revents()) {
             socket.set_broken(true);
         }
@@ -155,5 +156,5 @@ fn open_loopback() -> io::Result<UdpSocket> {
 /// Reads the wake-ups that have come, and returns whether the socket still works.
 fn clear_loopback(socket: &UdpSocket) -> bool {
     let error = (0..64).find_map(|_| socket.recv(&mut [0]).err());
-    error.is_none_or(|it| matches!(it.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted))
+    error.is_none_or(|error| matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted))
 }

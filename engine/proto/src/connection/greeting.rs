@@ -128,7 +128,8 @@ impl Connection {
             self.expects_data(cx);
         }
         let closing = self.is_closing();
-        let Some(greeting) = self.greeting.as_mut().filter(|it| it.join.is_none() && !closing)
+        let Some(greeting) =
+            self.greeting.as_mut().filter(|greeting| greeting.join.is_none() && !closing)
         else {
             return Ok(Taken::All);
         };

@@ -67,7 +67,7 @@ impl Connection {
     /// Takes a datagram that is not data, in case it is a reset. Even a true one only starts a last
     /// series of probes, since any server with the same key can be made to send it.
     pub fn take_reset(&mut self, datagram: &[u8], now: Time) {
-        let Some(watch) = self.server_watch.as_mut().filter(|it| it.doubt.is_none()) else {
+        let Some(watch) = self.server_watch.as_mut().filter(|watch| watch.doubt.is_none()) else {
             return;
         };
         if watch.token.is_some_and(|token| token.verifies(datagram, &watch.echoes)) {
@@ -94,8 +94,8 @@ impl Connection {
         let silence = (self.timers.last_heard + timeout, &Reason::TimedOut);
         let doubt = self.server_watch.as_ref().and_then(|watch| watch.doubt.as_ref());
         let (expiry, reason) = doubt
-            .map(|it| (it.expiry, &it.reason))
-            .filter(|it| it.0 < silence.0)
+            .map(|doubt| (doubt.expiry, &doubt.reason))
+            .filter(|(expiry, _)| *expiry < silence.0)
             .unwrap_or(silence);
         let end = expiry.max(excused_until);
         if now >= end {

@@ -175,7 +175,7 @@ impl Connection {
             Item::Recovered(count) => {
                 cx.thread.counters[Counter::FalseNaks] += u64::from(count.min(u16::MAX.into()));
                 self.pacer.recovered(count);
-                self.redundancy.iter_mut().for_each(|it| it.loss.recovered(count));
+                self.redundancy.iter_mut().for_each(|redundancy| redundancy.loss.recovered(count));
             }
             Item::Credit { channel, limit } => self.outgoing.credit(channel, limit),
             Item::Close(close) => self.take_close(&close, cx),
@@ -192,7 +192,7 @@ impl Connection {
                     clock.sample(Duration::from_micros(micros), origin.arrived, self.rtt.least());
                 }
             }
-            Item::Announcement(it) => return Ok(self.take_announcement(it, cx)),
+            Item::Announcement(news) => return Ok(self.take_announcement(news, cx)),
             Item::Idleness(changes) => return Ok(self.take_idleness(changes, cx)),
             Item::Skipped => {}
         }

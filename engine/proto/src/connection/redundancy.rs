@@ -82,9 +82,8 @@ impl Connection {
     /// Whether to send a datagram now for the sake of the newest segments.
     #[inline]
     pub(super) fn take_tail(&mut self, permit: Permit, cx: &Context<'_>) -> bool {
-        let Some(redundancy) = self.redundancy.as_mut().filter(|it| it.tail_due <= cx.now) else {
-            return false;
-        };
+        let is_due = self.tail_deadline() <= cx.now;
+        let Some(redundancy) = self.redundancy.as_mut().filter(|_| is_due) else { return false };
         redundancy.tail_due = Time::NEVER;
         permit == Permit::Open && self.loss_to_repair(cx).is_some() && self.outgoing.has_tail()
     }

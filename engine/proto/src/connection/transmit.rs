@@ -165,7 +165,8 @@ impl Connection {
         }
         if announces {
             let close = self.closing.as_ref().filter(|_| sends_close);
-            let spare = close.map_or(0, |it| CLOSE_FIELDS + it.reason.to_wire(false).text.len());
+            let spare =
+                close.map_or(0, |closing| CLOSE_FIELDS + closing.reason.to_wire(false).text.len());
             self.outgoing.announcements.write(&mut packet, spare, cx.now);
         }
         if let Some(closing) = self.closing.as_ref().filter(|_| sends_close)

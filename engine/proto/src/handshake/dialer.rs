@@ -116,7 +116,8 @@ impl Dialer {
         if now < self.next_send {
             return false;
         }
-        if self.exchange.take_if(|it| now - it.began > cookie::LIFETIME * 2 / 3).is_some() {
+        let is_stale = |exchange: &mut Exchange| now - exchange.began > cookie::LIFETIME * 2 / 3;
+        if self.exchange.take_if(is_stale).is_some() {
             self.earlier = None;
         }
         self.next_send = now + RESEND;
@@ -143,7 +144,8 @@ impl Dialer {
         self.write_hello(&mut hello, protocol);
         let answers = |request: &[u8]| RequestHash::of(request).is_answered_by(datagram);
         let mut exchanges = self.exchange.iter().chain(self.earlier.as_deref());
-        Some(answers(&hello)? || exchanges.any(|it| answers(&it.initiate) == Some(true)))
+        let answers_initiate = |exchange: &Exchange| answers(&exchange.initiate) == Some(true);
+        Some(answers(&hello)? || exchanges.any(answers_initiate))
     }
 
     /// Notes a refusal without a check and asks again at once. Returns whether to believe it.
@@ -151,7 +153,8 @@ impl Dialer {
         if !std::mem::take(&mut self.asked_again) {
             return false;
         }
-        let count = 1 + self.unchecked.filter(|it| it.0 == refusal).map_or(0, |it| it.1);
+        let same = self.unchecked.filter(|(last, _)| *last == refusal);
+        let count = 1 + same.map_or(0, |(_, count)| count);
         // The same request again, and not a hello in place of an initiate.
         self.unchecked = Some((refusal, count));
         self.next_send = now;
@@ -186,7 +189,7 @@ impl Dialer {
                 if self.sends > INITIATES_PER_HELLO && self.failure != busy =>
             {
                 self.failure = Reason::DatagramTooLarge { size: exchange.initiate.len() };
-                let is_over = |it: &Exchange| now - it.began > 2 * self.first_answer;
+                let is_over = |earlier: &Exchange| now - earlier.began > 2 * self.first_answer;
                 if cookie != exchange.cookie && self.earlier.as_deref().is_none_or(is_over) {
                     self.initiate(cookie, max_datagram, now, protocol, entropy);
                 }
@@ -235,13 +238,10 @@ impl Dialer {
 
     fn finish(&mut self, message: &[u8]) -> Option<Result<Established, Reason>> {
         let mut exchanges = self.exchange.iter_mut().chain(self.earlier.as_deref_mut());
-        let (payload, exchange) =
-            exchanges.find_map(|it| Some((noise::read(&mut it.noise, message)?, it)))?;
-        if self
-            .credentials
-            .pinned
-            .is_some_and(|key| exchange.noise.get_remote_static() != Some(&key.0))
-        {
+        let (payload, exchange) = exchanges
+            .find_map(|exchange| Some((noise::read(&mut exchange.noise, message)?, exchange)))?;
+        let server_key = exchange.noise.get_remote_static();
+        if self.credentials.pinned.is_some_and(|pinned| server_key != Some(&pinned.0)) {
             return Some(Err(Reason::WrongServerKey));
         }
         let mut reader = Reader(&payload);

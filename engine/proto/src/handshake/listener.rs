@@ -172,8 +172,8 @@ impl Listener {
             Step::Initiate { ticket, .. } => ticket::serial(ticket),
             _ => None,
         };
-        let bytes = ticket.map_or([handshake.nonce[0], handshake.nonce[1]], |it| [it[0], it[1]]);
-        u16::from_le_bytes(bytes).into()
+        let random: &[u8] = ticket.as_ref().map_or(&handshake.nonce, |serial| serial);
+        u16::from_le_bytes([random[0], random[1]]).into()
     }
 
     pub fn receive(
@@ -334,9 +334,10 @@ impl Listener {
         entropy: &mut Entropy,
     ) -> Option<HalfOpen> {
         let Candidate { route, nonce, cookie, size, prologue, noise, ticket, .. } = candidate;
-        let proof = ticket
-            .as_ref()
-            .map_or(Proof::ServerKey(&self.config.key.0), |it| Proof::TicketSecret(&it.1));
+        let proof = match &ticket {
+            Some((_, secret, _)) => Proof::TicketSecret(secret),
+            None => Proof::ServerKey(&self.config.key.0),
+        };
         let mut state = noise::begin(false, proof, &prologue, entropy);
         let peer = TransportParameters::read(&mut Reader(&noise::read(&mut state, &noise)?))?;
         let max_datagram = peer.max_datagram.min(protocol.parameters.max_datagram);
@@ -415,7 +416,9 @@ impl Listener {
             self.seen = HashMap::new();
             self.seen_order = VecDeque::new();
         }
-        while let Some(&(expiry, _)) = self.spent.first().filter(|it| it.0 <= at.unix_seconds) {
+        while let Some(&(expiry, _)) = self.spent.first()
+            && expiry <= at.unix_seconds
+        {
             self.forgotten_to = expiry;
             self.spent.pop_first();
         }

@@ -63,7 +63,7 @@ mod tests {
             ["2001:db8::1", "2001:db8::ffff:0:0:2", "2001:db8:0:1::1"],
         ] {
             let mut queue = HandshakeQueue::new(1000);
-            assert_eq!([first, same, other].map(|it| crowd_in(&mut queue, it)), [800, 0, 160]);
+            assert_eq!([first, same, other].map(|host| crowd_in(&mut queue, host)), [800, 0, 160]);
         }
     }
 

@@ -280,12 +280,12 @@ impl Incoming {
     }
 
     fn sequence(&mut self, channel: Channel) -> &mut Sequence {
-        let index =
-            self.sequences.iter().position(|it| it.channel == channel).unwrap_or_else(|| {
-                self.sequences.reserve_exact(1);
-                self.sequences.push(Sequence::new(channel));
-                self.sequences.len() - 1
-            });
+        let known = self.sequences.iter().position(|sequence| sequence.channel == channel);
+        let index = known.unwrap_or_else(|| {
+            self.sequences.reserve_exact(1);
+            self.sequences.push(Sequence::new(channel));
+            self.sequences.len() - 1
+        });
         &mut self.sequences[index]
     }
 
@@ -360,7 +360,8 @@ impl Incoming {
 
     /// The game is done with some of a channel's messages.
     pub fn polled(&mut self, credit: &Credit, window: u32) {
-        if let Some(stream) = self.streams.iter_mut().find(|it| it.channel == credit.channel) {
+        let channel = credit.channel;
+        if let Some(stream) = self.streams.iter_mut().find(|stream| stream.channel == channel) {
             stream.polled(credit, window);
             self.owes_credit |= stream.owes_credit;
             self.release_due |= !stream.paused && stream.is_held_back();
@@ -454,10 +455,10 @@ impl Incoming {
     }
 
     fn holding(&self) -> Holding {
-        self.streams.iter().map(ReceiveStream::holding).fold(Holding::default(), |sum, it| {
+        self.streams.iter().map(ReceiveStream::holding).fold(Holding::default(), |sum, holding| {
             Holding {
-                unfinished: sum.unfinished + it.unfinished,
-                waiting: sum.waiting + it.waiting,
+                unfinished: sum.unfinished + holding.unfinished,
+                waiting: sum.waiting + holding.waiting,
             }
         })
     }

@@ -281,7 +281,9 @@ impl Partial {
         let data = parity.data.get(..len.into()).filter(|_| missing.is_power_of_two())?;
         let sum = sum.get_mut(..data.len())?;
         sum.copy_from_slice(data);
-        present.for_each(|(_, it)| xor_into(sum, &self.data[it.start as usize..it.end as usize]));
+        present.for_each(|(_, range)| {
+            xor_into(sum, &self.data[range.start as usize..range.end as usize])
+        });
         Some((missing.trailing_zeros() as u16, sum))
     }
 

@@ -24,7 +24,8 @@ fn tiny_segments_behind_a_gap_hold_about_two_windows_and_none_is_lost() {
                 let segment = Segment { channel, whole: true, offset: *offset, data: &[0] };
                 incoming.segment(segment, origin(*offset), false, cx).unwrap() == Taken::Refused
             };
-            let refused: Vec<u64> = (1..WINDOW as u64).filter(|it| is_refused(it, cx)).collect();
+            let refused: Vec<u64> =
+                (1..WINDOW as u64).filter(|offset| is_refused(offset, cx)).collect();
             assert!(cx.thread.memory.streams < 2 * WINDOW + 100);
             assert_eq!(cx.thread.counters[Counter::MemoryRefusals], refused.len() as u64);
             assert!(![0].iter().chain(&refused).any(|offset| is_refused(offset, cx)));

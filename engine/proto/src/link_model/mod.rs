@@ -115,7 +115,7 @@ impl<T: Clone> Link<T> {
     /// The next datagram that has arrived by `now`, and when it did.
     pub fn receive(&mut self, now: Time) -> Option<(Time, Vec<u8>, T)> {
         let ((time, _), (datagram, label)) =
-            self.in_transit.first_entry().filter(|it| it.key().0 <= now)?.remove_entry();
+            self.in_transit.first_entry().filter(|first| first.key().0 <= now)?.remove_entry();
         Some((time, datagram, label))
     }
 }

@@ -47,7 +47,7 @@ fn a_term_that_cannot_work_is_refused() {
 #[test]
 fn a_later_term_amends_a_preset_in_the_direction_it_names() {
     let PathSpec { up, down } = "dsl,up.rate=100kbit".parse().unwrap();
-    assert_eq!([up.capacity, down.capacity], [1e5, 16e6].map(|it| Some(Capacity::Rate(it))));
+    assert_eq!([up.capacity, down.capacity], [1e5, 16e6].map(|bits| Some(Capacity::Rate(bits))));
     assert_eq!(up.rtt, Duration::from_millis(30));
 }
 
@@ -94,8 +94,9 @@ fn a_swinging_link_carries_the_capacity_that_it_reports() {
             carried
         })
         .collect();
-    assert!(tenths.iter().all(|it| (9.0..=101.0).contains(it)));
-    assert!(tenths.iter().any(|it| *it < 16.0) && tenths.iter().any(|it| *it > 64.0));
+    assert!(tenths.iter().all(|carried| (9.0..=101.0).contains(carried)));
+    assert!(tenths.iter().any(|carried| *carried < 16.0));
+    assert!(tenths.iter().any(|carried| *carried > 64.0));
 }
 
 #[test]

@@ -37,7 +37,7 @@ impl Announcements {
     pub fn push(&mut self, number: u32, news: News) {
         let waiting = self.0.get_or_insert_default();
         if waiting.list.len() >= MAX_WAITING {
-            let text = waiting.list.iter().position(|(_, it)| matches!(it, News::Text(_)));
+            let text = waiting.list.iter().position(|(_, news)| matches!(news, News::Text(_)));
             waiting.list.remove(text.unwrap_or(0));
         }
         waiting.list.push_back((number, news));

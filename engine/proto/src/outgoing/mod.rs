@@ -333,19 +333,17 @@ impl Outgoing {
     }
 
     pub fn settle(&mut self, item: SentItem, status: Status, cx: &mut Context<'_>) {
+        // A datagram that was taken in part is safe for reliable data, but confirms no receipt.
+        let (arrived, delivered) = (status != Status::Lost, status == Status::Received);
         match item {
             SentItem::Segment { channel, serial } => {
-                self.with_stream(channel, |it| it.settle(serial, status != Status::Lost, cx))
+                self.with_stream(channel, |stream| stream.settle(serial, arrived, cx))
             }
-            SentItem::Receipt(tag) => {
-                cx.events.receipt(self.player, Some(tag), status == Status::Received)
-            }
+            SentItem::Receipt(tag) => cx.events.receipt(self.player, Some(tag), delivered),
             SentItem::Piece { anchor } => {
-                self.watches.settle(self.player, anchor, status == Status::Received, cx);
+                self.watches.settle(self.player, anchor, delivered, cx);
             }
-            SentItem::Announcements { newest } => {
-                self.announcements.settle(newest, status != Status::Lost)
-            }
+            SentItem::Announcements { newest } => self.announcements.settle(newest, arrived),
             SentItem::Credit(_) | SentItem::Close | SentItem::Idleness(_) => {}
         }
     }

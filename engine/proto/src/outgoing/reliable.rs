@@ -146,7 +146,9 @@ impl SendStream {
 
     /// Commits the oldest staged message to the stream, where nothing supersedes it any more.
     fn unstage(&mut self, cx: &mut Context<'_>) -> bool {
-        let Some(message) = self.staging.as_mut().and_then(|it| it.take()) else { return false };
+        let Some(message) = self.staging.as_deref_mut().and_then(Staging::take) else {
+            return false;
+        };
         cx.refund(self.owner.channel, STAGING_ENTRY, message.data.len() > INLINE_LIMIT);
         self.append(&message.data, || message.data.clone(), message.receipt);
         true

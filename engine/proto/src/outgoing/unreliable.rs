@@ -170,7 +170,7 @@ impl UnreliableQueue {
         watches: &mut Watches,
         cx: &mut Context<'_>,
     ) {
-        let split = self.first().and_then(|it| Split::plan(it.data.len(), it.key, packet));
+        let split = self.first().and_then(|first| Split::plan(first.data.len(), first.key, packet));
         let Some(split) = split else { return };
         let Some(mut first) = self.take_first() else { return };
         first.receipt.inspect(|tag| watches.add(split.anchor, *tag, split.count as u16));

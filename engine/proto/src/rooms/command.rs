@@ -121,7 +121,7 @@ impl Denial {
     pub(super) fn from_wire(code: u8) -> Denial {
         use Denial::*;
         let known = [NotHost, NoSuchMember, Conflict, OverLimit, Forbidden];
-        known.into_iter().find(|it| *it as u8 == code).unwrap_or(Unsupported)
+        known.into_iter().find(|denial| *denial as u8 == code).unwrap_or(Unsupported)
     }
 }
 

@@ -95,6 +95,6 @@ impl Departure {
     pub(super) fn from_wire(code: u8) -> Departure {
         use Departure::*;
         let known = [Quit, Lost, TooSlow, Kicked, Banned];
-        known.into_iter().find(|it| *it as u8 == code).unwrap_or(Removed)
+        known.into_iter().find(|departure| *departure as u8 == code).unwrap_or(Removed)
     }
 }

@@ -123,7 +123,7 @@ impl Room {
                     self.events.push(RoomEvent::HostChanged { host });
                 }
             }
-            Notice::Changes(changes) => changes.into_iter().for_each(|it| self.change(it)),
+            Notice::Changes(changes) => changes.into_iter().for_each(|change| self.change(change)),
             Notice::Away(member) => self.mark_away(member),
             Notice::Back(member) => {
                 self.events.extend(self.away.remove(&member).then_some(RoomEvent::Back { member }));
@@ -254,16 +254,20 @@ impl Room {
         Ok(self.submit(channel, submission)?.key(transport_key))
     }
 
-    fn submit(&mut self, channel: Channel, it: Submission<'_>) -> Result<Message<'_>, SendError> {
+    fn submit(
+        &mut self,
+        channel: Channel,
+        message: Submission<'_>,
+    ) -> Result<Message<'_>, SendError> {
         // The relay adds the sender's id, so a message that reaches it may be too large to leave it.
-        let header =
-            Relayed::header_len(self.me.unwrap_or(MemberId(u32::MAX)), it.to.via(), it.key);
+        let sender = self.me.unwrap_or(MemberId(u32::MAX));
+        let header = Relayed::header_len(sender, message.to.via(), message.key);
         let limit = self.max_unreliable.unwrap_or(USUAL_MAX_UNRELIABLE) as usize;
-        let (size, limit) = (it.data.len(), limit.saturating_sub(header));
+        let (size, limit) = (message.data.len(), limit.saturating_sub(header));
         if size > limit && is_unreliable(channel) {
             return Err(SendError::TooLarge { size, limit });
         }
-        let key = it.encode(&mut self.outgoing);
+        let key = message.encode(&mut self.outgoing);
         Ok(Message::new(channel, &self.outgoing).key(key))
     }
 

@@ -39,9 +39,9 @@ impl FromStr for Secret {
     type Err = ConfigError;
 
     fn from_str(text: &str) -> Result<Secret, ConfigError> {
-        let is_hex = text.len() == 32 && text.bytes().all(|it| it.is_ascii_hexdigit());
+        let is_hex = text.len() == 32 && text.bytes().all(|digit| digit.is_ascii_hexdigit());
         let number = u128::from_str_radix(text, 16).ok().filter(|_| is_hex);
         let fault = || ConfigError::new("secret", "must be 32 hexadecimal digits");
-        number.map(|it| Secret(it.to_be_bytes())).ok_or_else(fault)
+        number.map(|number| Secret(number.to_be_bytes())).ok_or_else(fault)
     }
 }

@@ -251,7 +251,8 @@ fn what_the_relay_would_not_read_is_refused_before_it_is_sent() {
     assert_eq!(limit(Command::set(Scope::Me, &*long, b"")), 63);
     assert_eq!(limit(Command::set(Scope::Me, 1, &[0; 16_385])), 16_384);
     assert_eq!(limit(Command::List(Query::new().with_property("a", &[0; 65]))), 64);
-    let crowded = (0..8).fold(Request::quick(), |it, n| it.with_property(&long[..=n], &[0; 64]));
+    let crowded =
+        (0..8).fold(Request::quick(), |request, n| request.with_property(&long[..=n], &[0; 64]));
     let fault = crowded.apply(Config::default()).unwrap_err().to_string();
     assert_eq!(fault, "the whole request: must be at most 512 bytes");
 }

@@ -249,10 +249,10 @@ impl ClientConnection {
     pub fn deadline(&self) -> Time {
         match &self.state {
             State::Dialing(dialer) => dialer.deadline(),
-            State::Open(it) if it.has_feedback() && !it.is_finished() => {
-                it.deadline(&self.protocol).min(self.next_update)
+            State::Open(connection) if connection.has_feedback() && !connection.is_finished() => {
+                connection.deadline(&self.protocol).min(self.next_update)
             }
-            State::Open(it) => it.deadline(&self.protocol),
+            State::Open(connection) => connection.deadline(&self.protocol),
             State::Failed { .. } => Time::NEVER,
         }
     }

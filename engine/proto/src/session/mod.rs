@@ -118,7 +118,8 @@ impl Session {
     #[inline]
     pub fn deadline(&self) -> Option<Time> {
         let links = self.links.iter().flat_map(|links| links.iter().map(Link::next_arrival));
-        Some(links.fold(self.connection.deadline(), Time::min)).filter(|it| *it != Time::NEVER)
+        Some(links.fold(self.connection.deadline(), Time::min))
+            .filter(|deadline| *deadline != Time::NEVER)
     }
 
     /// All that has happened since the last poll, sorted. `origin` is the instant of [`Time::ZERO`].

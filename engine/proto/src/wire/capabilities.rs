@@ -38,7 +38,8 @@ impl Capabilities {
             match id {
                 RESET => listed.reset = Some(Reader(value).array().map(ResetToken)),
                 PATH_SIZE => {
-                    let limit = Reader(value).u16().filter(|it| usize::from(*it) >= MIN_DATAGRAM);
+                    let limit =
+                        Reader(value).u16().filter(|size| usize::from(*size) >= MIN_DATAGRAM);
                     listed.path_size = limit.map(|limit| limit.min(MAX_DATAGRAM as u16));
                 }
                 PARITY => listed.parity = true,

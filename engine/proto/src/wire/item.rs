@@ -239,7 +239,8 @@ impl Piece {
 
     fn read_wide(contents: &[u8]) -> Option<Item<'_>> {
         let mut reader = Reader(contents);
-        let piece = match reader.u16().filter(|it| u64::from(*it) <= MAX_WIDE_DISTANCE)? {
+        let distance = reader.u16().filter(|distance| u64::from(*distance) <= MAX_WIDE_DISTANCE)?;
+        let piece = match distance {
             0 => Piece::First {
                 count: u16::from(reader.u8()?) + 1,
                 channel: Channel(reader.u8()?),

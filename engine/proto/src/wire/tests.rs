@@ -52,7 +52,7 @@ proptest! {
         }
         bytes.truncate(bytes.len().saturating_sub(cut));
         let (mut skipping, mut reading) = (Reader(&bytes), Reader(&bytes));
-        let lens: Vec<_> = std::iter::from_fn(|| reading.sized()).map(|it| sized_len(it.len())).collect();
+        let lens: Vec<_> = std::iter::from_fn(|| reading.sized()).map(|string| sized_len(string.len())).collect();
         prop_assert_eq!(skipping.skip_sized(), lens.len());
         prop_assert_eq!(skipping.0, &bytes[lens.iter().sum::<usize>()..]);
     }

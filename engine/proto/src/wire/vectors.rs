@@ -39,7 +39,8 @@ struct Vectors {
 
 impl Vectors {
     fn read() -> Vectors {
-        let blocks = PAGE.split("```vectors").skip(1).map(|it| it.split("```").next().unwrap());
+        let blocks =
+            PAGE.split("```vectors").skip(1).map(|block| block.split("```").next().unwrap());
         let (mut all, mut name) = (BTreeMap::<_, Vec<u8>>::new(), "");
         let lines = blocks.flat_map(str::lines).map(|line| line.split('#').next().unwrap());
         for word in lines.flat_map(str::split_whitespace) {
@@ -67,7 +68,8 @@ impl Vectors {
 
     /// The rest of each name that begins with `prefix`, and its bytes.
     fn family(&mut self, prefix: &str) -> Vec<(&'static str, Vec<u8>)> {
-        let names: Vec<_> = self.all.keys().copied().filter(|it| it.starts_with(prefix)).collect();
+        let names: Vec<_> =
+            self.all.keys().copied().filter(|name| name.starts_with(prefix)).collect();
         assert!(!names.is_empty(), "the page has no vector {prefix}*");
         names.into_iter().map(|name| (&name[prefix.len()..], self.get(name))).collect()
     }
@@ -238,7 +240,8 @@ fn checks(page: &mut Vectors) {
         let bare = page.get(name);
         let checked = written(|out| Handshake::read(&bare).unwrap().write_answer(out, &hello));
         page.expect(&format!("checked.{name}"), &checked);
-        assert_eq!([&checked, &bare].map(|it| hello.is_answered_by(it)), [Some(true), None]);
+        assert_eq!(hello.is_answered_by(&checked), Some(true));
+        assert_eq!(hello.is_answered_by(&bare), None);
     }
 }
 

@@ -66,7 +66,8 @@ mod tests {
             for datagram in sent.clone() {
                 socket.send_to(&datagram, socket.local_addr().unwrap()).unwrap();
             }
-            let kept: Vec<_> = sent.filter(|it| !rule.is_some_and(|rule| rule.drops(it))).collect();
+            let kept: Vec<_> =
+                sent.filter(|datagram| !rule.is_some_and(|rule| rule.drops(datagram))).collect();
             assert_eq!(kept.len(), if rule.is_some() { 44 } else { 64 });
             for expected in kept {
                 let mut datagram = [0; 3];

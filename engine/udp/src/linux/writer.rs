@@ -219,7 +219,9 @@ mod tests {
         let receiver = UdpSocket::bind("127.0.0.1:0").unwrap();
         receiver.set_read_timeout(Some(Duration::from_secs(10))).unwrap();
         let mut plan: Vec<_> = (0..5).map(|n| (receiver.local_addr().unwrap(), n)).collect();
-        plan.splice(2..2, between.into_iter().flat_map(|it| [(it.parse().unwrap(), 9); 2]));
+        if let Some(address) = between {
+            plan.splice(2..2, [(address.parse().unwrap(), 9); 2]);
+        }
         let bytes: Vec<u8> = plan.iter().flat_map(|(_, number)| [*number; 100]).collect();
         let batch: Vec<_> = plan.iter().map(|(address, _)| *address).zip(0usize..).collect();
         let written = Writer::new(true).write(sender, &bytes, &batch);

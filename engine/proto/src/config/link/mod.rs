@@ -82,10 +82,10 @@ impl Periodic {
 
     fn parse(text: &str) -> Option<Periodic> {
         let (length, period) = text.split_once('/')?;
-        let [length, period] = [length, period].map(|it| Span(1, 3_600_000).parse(it.trim()));
+        let [length, period] = [length, period].map(|span| Span(1, 3_600_000).parse(span.trim()));
         // `Span` shows whole microseconds, and the two must still differ when read back.
         Some(Periodic { length: length?, period: period? })
-            .filter(|it| it.length.as_micros() < it.period.as_micros())
+            .filter(|spell| spell.length.as_micros() < spell.period.as_micros())
     }
 }
 
@@ -147,7 +147,7 @@ impl LinkSpec {
         let share =
             |name, share: f64| (share > 0.0).then(|| format!("{name}={}%", (share * 100.0) as f32));
         let periodic =
-            |name, it: Periodic| format!("{name}={}/{}", time(it.length), time(it.period));
+            |name, spell: Periodic| format!("{name}={}/{}", time(spell.length), time(spell.period));
         [
             Some(format!("rtt={}", time(self.rtt))),
             (!self.jitter.is_zero()).then(|| format!("jitter={}", time(self.jitter))),
@@ -165,8 +165,8 @@ impl LinkSpec {
             (self.swing > 1).then(|| format!("swing={}", self.swing)),
             self.queue.map(|bytes| format!("queue={bytes}")),
             self.mtu.map(|bytes| format!("mtu={bytes}")),
-            self.stall.map(|it| periodic("stall", it)),
-            self.outage.map(|it| periodic("outage", it)),
+            self.stall.map(|stall| periodic("stall", stall)),
+            self.outage.map(|outage| periodic("outage", outage)),
         ]
     }
 }

@@ -44,7 +44,8 @@ impl SendStream {
             }
         }
         let serials = (self.first_serial..).zip(&self.segments);
-        self.lost = serials.filter(|(_, it)| !it.acknowledged).map(|(serial, _)| serial).collect();
+        let unacknowledged = serials.filter(|(_, segment)| !segment.acknowledged);
+        self.lost = unacknowledged.map(|(serial, _)| serial).collect();
     }
 }
 

@@ -67,7 +67,7 @@ impl Application {
         out.put_sized(room.as_bytes());
         out.put_sized(profile);
         if !short {
-            out.push(MODES.iter().position(|it| it == mode).unwrap_or(MODES.len()) as u8);
+            out.push(MODES.iter().position(|known| known == mode).unwrap_or(MODES.len()) as u8);
             if let Mode::Return(secret) = mode {
                 out.extend(secret.to_bytes());
             }
@@ -81,28 +81,28 @@ impl Application {
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Application> {
-        let (reader, mut it) = (&mut Reader(bytes), Application::default());
+        let (reader, mut application) = (&mut Reader(bytes), Application::default());
         let version = match reader.u8() {
-            None => return Some(it),
+            None => return Some(application),
             Some(version @ (SHORT | LONG)) => version,
             Some(_) => return None,
         };
-        it.options.capacity = fields::varint16(reader)?;
-        it.room = fields::name(reader)?;
-        it.profile = fields::at_most(reader, MAX_PROFILE)?.into();
+        application.options.capacity = fields::varint16(reader)?;
+        application.room = fields::name(reader)?;
+        application.profile = fields::at_most(reader, MAX_PROFILE)?.into();
         if version == LONG {
-            it.mode = match usize::from(reader.u8()?) {
+            application.mode = match usize::from(reader.u8()?) {
                 number if number == MODES.len() => {
                     Mode::Return(Secret::from_bytes(reader.array()?))
                 }
                 number => *MODES.get(number)?,
             };
-            it.options.listed = fields::flag(reader)?;
-            it.options.hold = Duration::from_millis(reader.varint32()?.into());
-            it.options.linger = Duration::from_millis(reader.varint32()?.into());
-            it.options.properties = fields::properties(reader)?;
+            application.options.listed = fields::flag(reader)?;
+            application.options.hold = Duration::from_millis(reader.varint32()?.into());
+            application.options.linger = Duration::from_millis(reader.varint32()?.into());
+            application.options.properties = fields::properties(reader)?;
         }
-        Some(it)
+        Some(application)
     }
 }
 

@@ -228,7 +228,7 @@ fn put_change(out: &mut Vec<u8>, change: &Change) {
     let owner = if let Owner::Member(member) = change.owner { member.0 } else { 0 };
     [owner.into(), change.by.0.into(), change.version]
         .into_iter()
-        .for_each(|it| out.put_varint(it));
+        .for_each(|number| out.put_varint(number));
     fields::put_key(out, &change.key);
     fields::put_value(out, change.value.as_ref());
 }

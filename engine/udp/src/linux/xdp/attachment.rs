@@ -80,7 +80,8 @@ impl Attachment {
         let sees_tags = self.show_vlan_tags(device, &devices);
         // Any other device may have firewall rules of its own.
         let is_ours = |index| {
-            index == device.index || devices.iter().any(|it| it.index == index && it.is_loopback)
+            index == device.index
+                || devices.iter().any(|other| other.index == index && other.is_loopback)
         };
         let is_global = |ip: &IpAddr| {
             !ip.is_loopback() && !matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local())

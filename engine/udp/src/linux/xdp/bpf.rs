@@ -69,7 +69,7 @@ impl<const KEY: usize, const VALUE: usize> Map<KEY, VALUE> {
     ) -> io::Result<()> {
         #[repr(C)]
         struct Element([i32; 2], [u64; 2]);
-        let pointers = [key.as_ptr() as u64, value.map_or(0, |it| it.as_mut_ptr() as u64)];
+        let pointers = [key.as_ptr() as u64, value.map_or(0, |value| value.as_mut_ptr() as u64)];
         // SAFETY: the key and the value have the sizes that the map was made with.
         unsafe { bpf(command, Element([self.0.as_raw_fd(), 0], pointers)) }.map(drop)
     }

@@ -10,10 +10,11 @@ use super::netlink::{Device, Netlink};
 /// with the only addresses.
 pub fn choose(kernel: &mut Netlink, name: &str, bound: IpAddr) -> io::Result<Device> {
     let (devices, addresses) = (kernel.devices()?, kernel.addresses()?);
-    let usable = |index: u32| devices.iter().find(|it| it.index == index && !it.is_loopback);
+    let usable =
+        |index: u32| devices.iter().find(|device| device.index == index && !device.is_loopback);
     let with_address = |wanted: &dyn Fn(IpAddr) -> bool| {
-        let mut found: Vec<_> =
-            addresses.iter().filter(|it| wanted(it.0)).filter_map(|it| usable(it.1)).collect();
+        let matching = addresses.iter().filter(|(ip, _)| wanted(*ip));
+        let mut found: Vec<_> = matching.filter_map(|(_, index)| usable(*index)).collect();
         found.dedup_by_key(|device| device.index);
         (found.len() == 1).then(|| found[0])
     };

@@ -56,7 +56,7 @@ pub fn parse(frame: &[u8]) -> Option<Parsed> {
             _ => return None,
         };
     let udp = body.first_chunk::<UDP>()?;
-    let datagram = body.get(..number(udp, 4).into()).filter(|it| it.len() >= UDP)?;
+    let datagram = body.get(..number(udp, 4).into()).filter(|datagram| datagram.len() >= UDP)?;
     let pseudo = pseudo_header(addresses, datagram.len());
     let intact = match u16::from_ne_bytes(array(udp, 6)) {
         0 => source.is_ipv4(),
@@ -204,7 +204,7 @@ mod tests {
 
     /// The checksum's sum as RFC 1071 defines it.
     fn plain_sum(bytes: &[u8]) -> u16 {
-        let words = bytes.chunks(2).map(|it| [it[0], *it.get(1).unwrap_or(&0)]);
+        let words = bytes.chunks(2).map(|pair| [pair[0], *pair.get(1).unwrap_or(&0)]);
         words.map(u16::from_be_bytes).fold(0, |sum: u16, word| {
             let (sum, carry) = sum.overflowing_add(word);
             sum + u16::from(carry)

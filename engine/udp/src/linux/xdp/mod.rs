@@ -52,7 +52,7 @@ pub struct Queues {
 impl Queues {
     /// Readable while a queue has frames.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.any.as_ref().map(AsFd::as_fd).or(self.queues.first().map(|it| it.socket.as_fd()))
+        self.any.as_ref().map(AsFd::as_fd).or(self.queues.first().map(|queue| queue.socket.as_fd()))
     }
 
     pub fn thin(&self, thinning: Option<Thinning>) {

@@ -216,8 +216,8 @@ impl Netlink {
         self.socket.send(&bytes[..len])?;
         loop {
             let len = (&self.socket).read(&mut self.buffer)?;
-            let ours = messages(&self.buffer[..len]).filter(|it| it.1 == self.sequence);
-            for (kind, _, body) in ours {
+            let received = messages(&self.buffer[..len]);
+            for (kind, _, body) in received.filter(|(_, sequence, _)| *sequence == self.sequence) {
                 match kind.into() {
                     libc::NLMSG_DONE => return Ok(()),
                     libc::NLMSG_ERROR => return outcome(body),

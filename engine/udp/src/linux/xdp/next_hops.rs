@@ -89,10 +89,11 @@ impl NextHops {
         self.news_due = now + NEWS_INTERVAL;
         let mut start_over = false;
         self.news.changes(|change| match change {
-            Change::Neighbour(it) if it.device != self.device.index => {}
-            Change::Neighbour(it) => {
-                if let Some(index) = self.hop_indices.get(&it.ip) {
-                    self.hops[*index] = Hop { mac: it.mac, reminder: it.is_stale.then_some(now) };
+            Change::Neighbour(neighbour) if neighbour.device != self.device.index => {}
+            Change::Neighbour(neighbour) => {
+                if let Some(index) = self.hop_indices.get(&neighbour.ip) {
+                    self.hops[*index] =
+                        Hop { mac: neighbour.mac, reminder: neighbour.is_stale.then_some(now) };
                 }
             }
             Change::Routes => self.routes.clear(),

@@ -150,7 +150,7 @@ impl Program {
     }
 
     pub fn thin(&self, thinning: Option<Thinning>) -> io::Result<()> {
-        let rule = thinning.map(|it| [it.mask, it.kind, it.counter_offset, it.eighths]);
+        let rule = thinning.map(|rule| [rule.mask, rule.kind, rule.counter_offset, rule.eighths]);
         self.thinning.set(ONLY, rule.unwrap_or([0, 0, 0, 8]))
     }
 

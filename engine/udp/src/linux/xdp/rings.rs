@@ -73,7 +73,7 @@ const ENTRIES: usize = 2;
 
 impl<T: Copy> Ring<T> {
     fn map(socket: &Socket, page: u64, at: xdp_ring_offset, size: u32) -> io::Result<Ring<T>> {
-        let offsets = [at.producer, at.consumer, at.desc].map(|it| it as usize);
+        let offsets = [at.producer, at.consumer, at.desc].map(|offset| offset as usize);
         let len = offsets[ENTRIES] + size as usize * size_of::<T>();
         let flags = libc::MAP_SHARED | libc::MAP_POPULATE;
         let memory = Mapping::new(len, flags, socket.as_raw_fd(), page)?;

@@ -29,7 +29,9 @@ impl Transmitter {
     ) -> Written {
         let Transmitter { rings, next_hops, has_unsent } = self;
         next_hops.refresh(Instant::now());
-        let mut headers = |it: &D| next_hops.headers(it.remote(), it.local(), it.range().len());
+        let mut headers = |datagram: &D| {
+            next_hops.headers(datagram.remote(), datagram.local(), datagram.range().len())
+        };
         let mut rings = rings.lock();
         let mut written = Written::default();
         while let rest @ [first, ..] = &batch[written.taken()..] {
@@ -46,7 +48,8 @@ impl Transmitter {
                 written.sent_bytes += payload.len();
                 continue;
             }
-            let run = 1 + rest[1..].iter().take_while(|it| headers(it).is_none()).count();
+            let run =
+                1 + rest[1..].iter().take_while(|datagram| headers(datagram).is_none()).count();
             // What is in the ring leaves first, so that a player's datagrams keep their order.
             written.calls += rings.kick();
             let part = by_socket(&rest[..run]);
