@@ -1,4 +1,5 @@
 //! What an operator hands a server: ban files, ranges of addresses, and requests on the admin socket.
+//! A range must read back as it prints.
 
 #![no_main]
 

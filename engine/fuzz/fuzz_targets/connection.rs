@@ -1,4 +1,7 @@
 //! What lies behind decryption: authentic datagrams, sends and time steps into real connections.
+//!
+//! The peer either obeys nothing, or is honest on a scripted link. Budgets must hold and return to
+//! zero, and each delivery mode must keep its promise.
 
 #![no_main]
 

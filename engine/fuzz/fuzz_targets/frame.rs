@@ -1,4 +1,5 @@
 //! The Ethernet, IP and UDP headers that the AF_XDP back end reads from the wire.
+//! What is accepted must read the same when it is written again.
 
 #![no_main]
 

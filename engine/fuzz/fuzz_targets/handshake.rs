@@ -1,5 +1,8 @@
 //! Datagrams from anyone into a real listener and a real dialer, mixed with their own, which are
 //! altered, replayed and sent from other addresses.
+//!
+//! No answer may be longer than its request, a ticket is spent once, and both ends get the same
+//! keys.
 
 #![no_main]
 

@@ -57,7 +57,8 @@ pub struct AckTracker {
     losses_in_a_row: u16,
     /// The share of recent datagrams that have not come, out of [`WHOLE`].
     loss: u16,
-    /// Datagrams that arrived after their NAK, not yet told to the peer.
+    /// Datagrams that arrived after their NAK, not yet told to the peer. It counts them as
+    /// `false_naks`, and may undo its cut in rate.
     pub recovered: u32,
 }
 
@@ -222,7 +223,10 @@ impl AckTracker {
         index + usize::from(mark.start < number)
     }
 
-    /// How long a gap may be mere reordering.
+    /// How long a gap may be mere reordering before it is reported lost.
+    ///
+    /// It is zero at first. Each round trip in which a datagram arrives after its NAK adds a
+    /// quarter of the least RTT, up to one round trip or 10 ms, whichever is more.
     fn reorder_window(&self, rtt: &Rtt) -> Duration {
         let step = (rtt.least() / 4).max(Duration::from_millis(1));
         (step * self.reorder_steps).min(rtt.smoothed().max(Duration::from_millis(10)))

@@ -13,6 +13,10 @@ pub enum Delivery {
     Unreliable,
     /// Unreliable, and never older than a message already delivered with the same key. When the link
     /// falls behind, a newer message replaces a queued one with its key, and the keys take turns.
+    ///
+    /// The link is behind once the queue has not been empty for 10 ms under congestion control, or
+    /// for 100 ms for any cause. A message that has begun to leave is never replaced. A key keeps
+    /// its turn even if its message expires or is dropped.
     Sequenced,
     /// Arrives exactly once, in any order.
     Reliable,
@@ -89,7 +93,12 @@ impl ChannelSpec {
         ChannelSpec { delivery, priority: 0, weight: 1, budget, expiry: Duration::from_millis(500) }
     }
 
-    /// A channel sends only while every channel of higher priority is empty.
+    /// A channel sends only while every channel of higher priority has nothing that can be sent
+    /// now.
+    ///
+    /// Whatever its priority, a channel with at most 8 KiB queued may run slightly ahead of
+    /// congestion control. If such channels fill the link by themselves, every other datagram goes
+    /// by priority and weight again.
     pub const fn priority(mut self, priority: i8) -> ChannelSpec {
         self.priority = priority;
         self
@@ -106,6 +115,11 @@ impl ChannelSpec {
     /// Past it, a reliable or ordered channel returns [`SendError::Full`](crate::SendError::Full).
     /// The others take newer messages and give up older ones, and return `Full` only at twice the
     /// budget, or 16 times if sequenced.
+    ///
+    /// That room is for the flush that pushes older messages out, and always holds four messages of
+    /// the size being sent. An unreliable or sequenced message counts 80 bytes more than its size,
+    /// and an unsent reliable-latest one about 130 more. So by default a player can be sent 4 MiB
+    /// of sequenced state each tick, or 40,000 reliable-latest keys of 24 bytes.
     pub const fn budget(mut self, bytes: usize) -> ChannelSpec {
         self.budget = if bytes > 512 << 20 { 512 << 20 } else { bytes as u32 };
         self

@@ -58,6 +58,9 @@ pub enum Event<'a> {
     },
     /// The outcome of a message that asked for a [receipt](crate::Message::receipt). There is one
     /// for each such message, unless the connection ended before its flush was taken in.
+    ///
+    /// A message that is replaced, dropped or expired before it is sent is unconfirmed. So is a
+    /// sequenced message that came late, even if sorting saved it, and one that parity repaired.
     #[non_exhaustive]
     Receipt {
         /// To whom it was sent.

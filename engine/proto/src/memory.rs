@@ -53,7 +53,8 @@ impl ReceiveMemory {
         self.limit.saturating_sub(self.streams + self.unpolled)
     }
 
-    /// Whether a peer's next reliable segment may be stored.
+    /// Whether a peer's next reliable segment may be stored. A full inbox counts as short of memory
+    /// for its own players alone.
     pub fn admits(&self, holding: Holding, in_order: bool, inbox_is_full: bool) -> bool {
         let modest = in_order && holding.waiting < MODEST_BYTES;
         (self.free() > self.limit / 4 && !inbox_is_full)

@@ -3,7 +3,7 @@
 //! A window has to be earned, a round trip at a time, and closes whenever acknowledgements are held
 //! up. A transfer can wait for it, but a game's state goes stale and is dropped. So while no
 //! transfer is waiting, a connection may send at a game's rate until the path objects, by a queue
-//! that stands or by loss.
+//! that stands or by loss. A transfer is waiting when a reliable channel has over 8 KiB queued.
 
 use std::time::Duration;
 

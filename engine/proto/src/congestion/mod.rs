@@ -1,6 +1,9 @@
 //! Congestion control, in two halves. The `Pacer` sits in the connection and
 //! enforces a rate and a window. The [`CongestionController`] sits off the packet path, receives
 //! [`Feedback`] at most once a [`SYN`], and answers with a [`RateUpdate`].
+//!
+//! The controller hears only of connections that are backlogged, have lost something or have a long
+//! queue. If it stalls and the path dies, one window is sent, and then only probes.
 
 pub(crate) mod classic;
 mod delay;

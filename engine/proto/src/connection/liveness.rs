@@ -79,6 +79,9 @@ impl Connection {
     }
 
     /// Ends the connection if the peer is gone or makes no progress. Returns by when to check again.
+    ///
+    /// After a pause the peer has a keepalive interval, [`PAUSE`] or three round trips to answer,
+    /// whichever is most, and each further pause starts that time again.
     pub(super) fn check_liveness(&mut self, cx: &mut Context<'_>) -> Time {
         let (now, timeout, keepalive) =
             (cx.now, cx.protocol.parameters.timeout, self.timers.keepalive);

@@ -6,6 +6,12 @@
 //!
 //! The two also try segmentation offload, since they leave as one run. Some devices lose such runs
 //! without a word, so data goes in runs only once a probe has passed.
+//!
+//! The search begins once more than 508 bytes wait to be sent. It probes the limit first and
+//! bisects after a failure, with one probe in flight. When large datagrams are lost and a probe of
+//! their size fails, the size falls to the handshake's, or from there to 508, and the search begins
+//! again. Queued messages are then cut to fit. With a peer that lacks the capability, the size
+//! never changes.
 
 use std::time::Duration;
 

@@ -131,6 +131,8 @@ impl Connection {
         self.rtt.patience() + SYN
     }
 
+    /// `udt` first waits for the smoothed RTT, four deviations and 40 ms, and longer after each
+    /// unanswered probe, up to about two seconds.
     fn retransmission_deadline(&self) -> Time {
         if !self.sent_packets.awaits_ack() {
             return Time::NEVER;

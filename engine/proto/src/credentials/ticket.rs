@@ -37,6 +37,8 @@ pub struct Ticket {
 
 impl Ticket {
     /// A ticket for `account`, good until `expires` on servers whose `tickets.audience` is `audience`.
+    ///
+    /// The audience, like a room's name, may have at most 63 bytes.
     pub fn new(account: u64, audience: &str, expires: SystemTime) -> Ticket {
         let expires = expires.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         Ticket {

@@ -2,6 +2,8 @@
 //!
 //! A message is known by its anchor: the full number of the datagram with its first fragment.
 //! Anchors never repeat, so pieces of different messages cannot be mixed.
+//!
+//! Memory is taken for the pieces that have come, never for the count that a peer claims.
 
 use std::collections::VecDeque;
 

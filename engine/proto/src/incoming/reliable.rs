@@ -298,9 +298,11 @@ impl ReceiveStream {
         self.raise_limit(window);
     }
 
-    /// Moves the limit to a window past what the game has polled. An unfinished message counts as
-    /// polled, so one larger than the window still gets through; once finished it counts against
-    /// the window, so they come one at a time.
+    /// Moves the limit to a window past what the game has polled, in steps of at least an eighth of
+    /// the window.
+    ///
+    /// An unfinished message counts as polled, so one larger than the window still gets through.
+    /// Once finished it counts against the window, so such messages come one at a time.
     fn raise_limit(&mut self, window: u32) {
         let limit = (self.next + u64::from(window)).saturating_sub(self.unpolled);
         if limit >= self.limit + u64::from(window / 8) {

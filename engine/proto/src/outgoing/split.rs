@@ -1,4 +1,8 @@
 //! How one unreliable message is cut into fragments and parity, and how far it has got.
+//!
+//! In datagrams of 1,200 bytes, a first fragment holds up to 1,170 (with a key under 128) and a
+//! later one 1,172. A message is abandoned unless all its fragments leave within a second and
+//! within 128 datagram numbers, or 512 if a narrow path needs over 64 fragments.
 
 use super::packet::Packet;
 use crate::channel::Channel;

@@ -13,6 +13,9 @@ use super::state::Key;
 pub enum Command {
     /// Changes a property or a retained message. [`set`](Self::set), [`remove`](Self::remove) and
     /// [`compare_and_set`](Self::compare_and_set) make one.
+    ///
+    /// An entry counts toward the limits as its name, its value and 128 bytes. A writer is charged
+    /// only for what they make it grow.
     Write {
         /// Whose.
         scope: Scope,
@@ -32,10 +35,13 @@ pub enum Command {
     /// For the host: removes a member, who may join again.
     Kick(MemberId),
     /// For the host: removes a member, and refuses their account, or else their address, from now on.
+    ///
+    /// The ban lasts as long as the room, which has at most 256. An IPv6 address counts as its /64.
     Ban(MemberId),
     /// For the host: closes the room to newcomers, or opens it again. Members can still return.
     Lock(bool),
-    /// For the host: makes another member the host.
+    /// For the host: makes another member the host, whose game must be polling. A stand-in hands
+    /// over only until the host is back.
     HandOver(MemberId),
     /// For the host: changes the most members that the room takes. Zero asks for the server's
     /// `rooms.capacity`. Nobody is removed to meet it.
@@ -64,6 +70,8 @@ pub enum Scope {
     Me,
     /// The host's: only whoever is host may change it, and it stays as long as the room. Its owner is
     /// [`Owner::HOST`](super::Owner::HOST).
+    ///
+    /// A client older than this scope sees its entries as those of a member with the id 2^32 - 1.
     Host,
 }
 

@@ -92,6 +92,9 @@ pub enum RoomEvent {
     },
     /// A property or a retained message was written. Every member, the writer too, sees these in
     /// one order. One whose link has fallen behind skips the values that have been replaced since.
+    ///
+    /// A link is behind after half a second. A value is not skipped if its writer sent an `ORDERED`
+    /// message before replacing it, and each entry's newest value always arrives.
     #[non_exhaustive]
     Changed {
         /// Whose.

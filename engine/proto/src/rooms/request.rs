@@ -12,6 +12,9 @@ use crate::{ConfigError, Join};
 
 /// Asks for a slot in a room. Capacity, listing, properties, hold and linger describe the room if
 /// this request creates it.
+///
+/// Encoded, it may have at most 512 bytes. The relay reserves a slot as it answers, so players who
+/// come at once never overfill a room or each start their own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request(Application);
 
@@ -46,17 +49,28 @@ impl Request {
 
     /// Joins a private room. Case, spaces and punctuation in the code do not matter. A mistyped one is
     /// refused as [`NoSuchRoom`](super::Dismissal::NoSuchRoom), like any other wrong code.
+    ///
+    /// A code has nine characters, or 45 bits. An account, or else an address, may try 20 wrong
+    /// codes and then one every five seconds; beyond that even its right codes are refused. All
+    /// guessers together get about 1,600 tries a second: two weeks for each hit among 16,384
+    /// private rooms.
     pub fn by_code(code: &str) -> Request {
         Request::of(Mode::Code, &parse_code(code).unwrap_or_default())
     }
 
     /// Takes back the slot of the member who was given this [secret](super::Room::secret).
+    ///
+    /// All that the relay had confirmed to the old connection reaches the others before they hear
+    /// of the return, and nothing of it follows. In a room without a hold, they see the old member
+    /// leave.
     pub fn returning(secret: Secret) -> Request {
         Request::of(Mode::Return(secret), "")
     }
 
     /// Meets nobody: the player is alone in a nameless room, from which to
     /// [list](super::Command::List) the others.
+    ///
+    /// A member of any room can list too. Where tickets are required, the lobby spends one.
     pub fn lobby() -> Request {
         Request::of(Mode::Lobby, "")
     }
@@ -95,6 +109,10 @@ impl Request {
 
     /// Has the room hold the slot, id and state of a member who lost their connection for so long,
     /// up to the server's `rooms.max_hold`.
+    ///
+    /// It applies to a member whose connection is lost or closed as too slow. One who leaves or
+    /// drops their client has `Left` at once, unless they were returning and still loading the
+    /// state.
     pub fn with_hold(mut self, hold: Duration) -> Request {
         self.0.options.hold = hold;
         self

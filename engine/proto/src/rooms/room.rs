@@ -213,6 +213,11 @@ impl Room {
     ///
     /// It fails with [`SendError::NotConnected`] if the target is not a member or is away, and with
     /// [`SendError::TooLarge`] if it is unreliable and more than the relay can pass on.
+    ///
+    /// The relay's header counts toward the size limits, so by default an unreliable message may
+    /// have 74,999 bytes, or a few less with a large id or key. At the relay a message waits only
+    /// behind what its own receiver has yet to get on that channel, unless its sender has filled a
+    /// backlog.
     pub fn message(
         &mut self,
         to: To,

@@ -28,6 +28,9 @@ pub struct PathSpec {
 }
 
 /// What one direction does to datagrams. Shares are from 0 to 1.
+///
+/// Stalls, outages and traces count time from when the client was made, so both directions stall
+/// together. A trace is read then, and a missing or malformed file is an error.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LinkSpec {
     /// This direction takes half of it.
@@ -35,7 +38,8 @@ pub struct LinkSpec {
     /// Up to so much more delay, which keeps the order as a radio link does.
     pub jitter: Duration,
     pub loss: f64,
-    /// The mean length of a run of losses.
+    /// The mean length of a run of losses. Runs of mean length n > 1 can lose at most n / (n + 1)
+    /// of the datagrams.
     pub burst: usize,
     /// The share held back by `reorder_delay`, and overtaken.
     pub reorder: f64,

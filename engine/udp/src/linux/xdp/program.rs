@@ -1,5 +1,7 @@
 //! The XDP program, which the kernel runs on each frame that reaches the device. It hands plain UDP
 //! for our port and addresses to the queue's socket, and passes all else on untouched.
+//!
+//! On the card beneath a VLAN, tagged frames go to the kernel.
 
 use std::collections::HashMap;
 use std::io;
