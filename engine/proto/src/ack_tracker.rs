@@ -15,8 +15,7 @@ use super::wire::header::Urgency;
 pub const ACK_DELAY: Duration = Duration::from_millis(35);
 /// Bounds what the peer must remember when it asks for no acknowledgements.
 const MAX_UNACKNOWLEDGED: u32 = 32;
-/// A mark is a run of datagrams that were not received in full. A gap is forgotten, and its
-/// datagrams refused, after this long or behind so many newer marks.
+/// A gap is forgotten, and its datagrams refused, after this long or behind so many newer marks.
 const MARK_LIFE: Duration = Duration::from_secs(3);
 const MAX_MARKS: usize = 1024;
 /// A mark goes out in this many acknowledgements, against their loss.
@@ -62,6 +61,7 @@ pub struct AckTracker {
     pub recovered: u32,
 }
 
+/// A run of datagrams that were not received in full.
 #[derive(Clone, Copy, Debug)]
 struct Mark {
     start: u64,

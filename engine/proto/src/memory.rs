@@ -62,8 +62,8 @@ impl ReceiveMemory {
             || holding.waiting + holding.unfinished < LITTLE_BYTES
     }
 
-    /// How much one peer's unreliable messages may take of a frame whose inbox has so much room.
-    /// It is a part of what is left, so that a flood always leaves room for the other players.
+    /// One peer's share of the next frame, for unreliable messages. It is a part of the room that
+    /// is left, so that a flood always leaves some for the other players.
     pub fn frame_share(&self, inbox_room: usize) -> usize {
         let room = inbox_room.min(self.free());
         (room / 8).max(room.min(MODEST_BYTES)).max(LITTLE_BYTES)

@@ -58,7 +58,8 @@ pub struct SentPackets {
 struct Record {
     sent: Time,
     first_item: u32,
-    /// Its bytes. Once it is settled, how many records from here on are known to be settled too.
+    /// Its size in bytes. A settled record reuses the field to skip ahead: so many records from
+    /// here on are known to be settled.
     size: u16,
     item_count: u8,
     /// `None` once settled.

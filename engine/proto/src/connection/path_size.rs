@@ -146,8 +146,8 @@ impl PathSize {
         }
     }
 
-    /// Notes that so many bytes have gone unanswered. If they vanished for their size, only the
-    /// acknowledgement of something small can say so.
+    /// Notes that so many bytes got no acknowledgement. They may have been too large for the path,
+    /// and only the acknowledgement of a small datagram can show that, so one is sent.
     pub fn unanswered(&mut self, bytes: usize) {
         self.follow_up_due |= self.negotiated && bytes.min(self.size()) > MIN_DATAGRAM;
     }

@@ -22,8 +22,8 @@ use crate::wire::header::{Header, OVERHEAD, Urgency, expand};
 use crate::wire::item::{Item, MAX_FRAGMENTS, Piece};
 use crate::wire::parity::Parity;
 
-/// The rate limiter counts a datagram under half of a full size as small. This one keeps the full
-/// datagrams of the narrowest path from counting so.
+/// The most that the rate limiter takes for a full datagram. It counts those under half of that as
+/// small, and the 508 bytes of the narrowest path must not count so.
 const NARROW_FULL_SIZE: usize = 920;
 
 /// An authentic datagram that has not been seen before.

@@ -20,11 +20,12 @@ const MIN_TAIL_GAP: Duration = Duration::from_millis(5);
 #[derive(Debug)]
 pub struct Redundancy {
     pub loss: LossEstimate,
-    /// When to repeat the newest segments if nothing has carried them again by then, and how many
-    /// more times.
+    /// On a lossy path the newest segments are sent again early, so that their loss costs less than
+    /// a round trip: when next, and how many more times.
     tail_due: Time,
     tails: u8,
-    /// An overloaded server drops only unreliable datagrams, and copies would add to its load.
+    /// Whether reliable data has been lost too. An overloaded server drops only unreliable
+    /// datagrams, and copies would add to its load.
     loses_reliable: bool,
     /// The parity of the latest fragmented message, over its size.
     pub parity_share: f32,

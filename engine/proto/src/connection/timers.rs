@@ -28,7 +28,8 @@ pub struct Timers {
     pub lag_allowed: bool,
     /// UDT's ExpCount: 1, plus the timeouts since anything arrived.
     pub exp_count: u32,
-    /// Timeouts since the last RTT sample that came though the peer was heard.
+    /// Retransmission timeouts since the last RTT sample that fired although the peer had been
+    /// heard: a sign that the timeout is too short.
     pub hasty_timeouts: u8,
     pub keepalive: Duration,
     /// How soon a client whose timeout is shorter than the server's has its keepalives answered.

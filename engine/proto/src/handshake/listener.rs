@@ -65,7 +65,8 @@ pub struct Listener {
     /// The initiates of the last cookie lifetime, with the connection each was given.
     seen: HashMap<Cookie, Option<u32>>,
     seen_order: VecDeque<(Time, Cookie)>,
-    /// By expiry in Unix seconds, which a ticket's serial cannot be parted from.
+    /// Spent tickets, by expiry in Unix seconds. A serial has only one expiry, since both are
+    /// sealed.
     spent: BTreeSet<(u64, Serial)>,
     /// The latest expiry of a spent ticket that was forgotten. Tickets up to it stay expired even
     /// if the wall clock is set back, or they could be spent again.

@@ -261,9 +261,11 @@ impl Incoming {
         self.newest = self.newest.max(order);
     }
 
-    /// Whether a late sequenced message is saved or stale depends on when the game polls, which
-    /// the shard cannot know. So its datagram is acknowledged only in part, and its receipt can
-    /// never be wrong.
+    /// Writes an unreliable message to the event batch.
+    ///
+    /// Whether a late sequenced message is saved or stale depends on when the game polls, which the
+    /// shard cannot know. So its datagram is acknowledged only in part, which leaves its receipts
+    /// unconfirmed. The rest of that datagram is still delivered.
     fn hand_over(&mut self, mut info: MessageInfo, data: &[u8], cx: &mut Context<'_>) -> Taken {
         if info.sequenced {
             info.previous = self.sequence(info.channel).advance(info.key, info.order, cx);
@@ -326,7 +328,7 @@ impl Incoming {
         ack_tracker.first_gap(self.waiting.as_ref().map_or(0, |waiting| waiting.held_from))
     }
 
-    /// Whether any datagram before `number` is missing and still waited for.
+    /// Whether every datagram before `number` has arrived or been given up.
     pub fn is_gapless(&self, number: u64, ack_tracker: &AckTracker) -> bool {
         self.first_gap(ack_tracker) >= number
     }

@@ -96,9 +96,9 @@ impl ReceiveStream {
         segment.offset == self.next
     }
 
-    /// What to say of a segment that overlaps what has come, from a peer that may cut segments again.
-    /// One that lies within another is a piece of it. Any other was itself cut up, and its pieces
-    /// will come.
+    /// Judges a segment that overlaps data already received, which happens when the peer has recut
+    /// its segments for a narrower path. One that lies within that data is a duplicate. Any other
+    /// is refused: it is an old, larger segment, whose pieces will follow.
     pub fn overlap(&self, segment: &Segment<'_>) -> Option<Taken> {
         let (start, end) = (segment.offset, segment.offset + segment.data.len() as u64);
         let held = self.early.range(..end).next_back();
@@ -117,9 +117,11 @@ impl ReceiveStream {
         if segment.offset < self.next || end > self.limit { Err(Violation) } else { Ok(true) }
     }
 
-    /// The window bounds the bytes that are early, but not the entries for them; and they must leave
-    /// memory for the message that they wait for. `held` is the [`bytes`](Self::bytes) of all the
-    /// connection's streams.
+    /// Whether one more out-of-order segment may be stored. `held` is the [`bytes`](Self::bytes) of
+    /// all the connection's streams.
+    ///
+    /// Flow control does not bound the bookkeeping of tiny segments, so this does. It also keeps
+    /// memory free for the large message that the segments wait behind.
     pub fn has_room_for_early(&self, held: usize, cx: &Context<'_>) -> bool {
         let spare = cx.thread.memory.limit.saturating_sub(self.large_len.unwrap_or(0) as usize);
         self.early_bytes < 2 * cx.protocol.parameters.window as usize

@@ -118,7 +118,8 @@ pub struct Outgoing {
     /// The sum of the lanes' `ready`, so that a connection with nothing to send never looks at
     /// them.
     ready: usize,
-    /// Bytes that light lanes have sent past the pacer since it was last open, less what was shared.
+    /// How far light lanes have run ahead of the pacer since it was last open, in bytes. Datagrams
+    /// that they then share with the other lanes pay it back.
     overdrawn: u32,
     watches: Watches,
     pub announcements: Announcements,

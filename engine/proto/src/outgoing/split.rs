@@ -116,8 +116,9 @@ impl Split {
         fits
     }
 
-    /// The groups are interleaved, so that a run of losses falls on different ones. The turns go on
-    /// from the fragments into the parity, which keeps each item a full stride from its last member.
+    /// Parity groups are interleaved, so that a burst of loss hits different groups. The parity
+    /// items continue that rotation, so each is a full stride behind the last fragment that it
+    /// covers.
     #[cold]
     fn write_parity(
         &self,
