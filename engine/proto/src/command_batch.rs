@@ -8,7 +8,7 @@ use crate::event_batch::Location;
 use crate::message::{MessageParts, SendCost};
 use crate::outgoing::MessageRef;
 use crate::player::PlayerId;
-use crate::slab::{Slab, is_bloated};
+use crate::slab::{Slab, recycle_list};
 use crate::time::Time;
 
 /// `C` is the type of the commands other than sends.
@@ -125,11 +125,7 @@ impl<C> CommandBatch<C> {
 
     /// Empties all but the slab, which is best recycled once its messages have left.
     pub fn clear(&mut self) {
-        let entry = size_of::<(PlayerId, Command<C>)>();
-        if is_bloated(self.list.capacity() * entry, self.list.len() * entry) {
-            self.list = Vec::new();
-        }
-        self.list.clear();
+        recycle_list(&mut self.list);
         self.large.clear();
     }
 }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::channel::Channel;
 use super::player::{Join, PlayerId};
 use super::reason::Reason;
-use super::slab::{Slab, Span, is_bloated};
+use super::slab::{Slab, Span, recycle_list};
 use super::time::Time;
 
 /// Events of any number of players, in the order they happened.
@@ -238,11 +238,7 @@ impl EventBatch {
     }
 
     pub fn recycle(&mut self) {
-        let entry = size_of::<Entry>();
-        if is_bloated(self.entries.capacity() * entry, self.entries.len() * entry) {
-            self.entries = Vec::new();
-        }
-        self.entries.clear();
+        recycle_list(&mut self.entries);
         self.credits.clear();
         self.confirmations.clear();
         self.disordered.clear();

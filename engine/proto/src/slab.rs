@@ -30,6 +30,14 @@ pub fn is_bloated(capacity_bytes: usize, used_bytes: usize) -> bool {
     capacity_bytes > (64 << 10).max(used_bytes * 64)
 }
 
+/// Empties a pooled list, and lets go of its memory if it is bloated.
+pub fn recycle_list<T>(list: &mut Vec<T>) {
+    if is_bloated(list.capacity() * size_of::<T>(), list.len() * size_of::<T>()) {
+        *list = Vec::new();
+    }
+    list.clear();
+}
+
 /// Lets a queue that is far below its capacity return half of it.
 pub fn trim<T>(queue: &mut VecDeque<T>) {
     if queue.capacity() > 64.max(queue.len() * 8) {

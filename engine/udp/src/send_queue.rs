@@ -9,11 +9,11 @@ use crate::{Outgoing, Socket, Writer, Written};
 pub struct SendQueue {
     /// Append a datagram here, then [`commit`](Self::commit) it.
     pub bytes: Vec<u8>,
-    list: Vec<Queued>,
+    pub(crate) list: Vec<Queued>,
 }
 
 #[derive(Debug)]
-struct Queued {
+pub(crate) struct Queued {
     to: SocketAddr,
     range: Range<usize>,
     may_segment: bool,

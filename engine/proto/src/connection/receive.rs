@@ -164,11 +164,13 @@ impl Connection {
             }
             Item::Parity(contents) => {
                 if let Some(parity) = Parity::read(contents) {
-                    return self.incoming.parity(&parity, origin, gapless(self, cx), cx);
+                    let progress = self.incoming.reassembly().repair(&parity, origin, cx);
+                    return self.incoming.reassembled(progress, origin, gapless(self, cx), cx);
                 }
             }
             Item::Fragment(piece, data) | Item::WideFragment(piece, data) => {
-                return self.incoming.fragment(piece, data, origin, gapless(self, cx), cx);
+                let progress = self.incoming.reassembly().add(piece, data, origin, cx);
+                return self.incoming.reassembled(progress, origin, gapless(self, cx), cx);
             }
             Item::Ack(ack) => self.take_ack(&ack, origin.arrived, cx)?,
             Item::Rates { capacity, arrival } => self.pacer.measured(capacity, arrival),

@@ -24,8 +24,7 @@ use super::player::PlayerId;
 use super::reason::Violation;
 use super::sent_packets::SentItem;
 use super::time::Time;
-use super::wire::item::{Item, Piece, Segment};
-use super::wire::parity::Parity;
+use super::wire::item::{Item, Segment};
 
 /// The low bits of a message's order, which number the items of one datagram.
 const ITEM_BITS: u32 = 11;
@@ -203,27 +202,9 @@ impl Incoming {
         Ok(self.hand_over(info, data, cx))
     }
 
-    pub fn fragment(
-        &mut self,
-        piece: Piece,
-        data: &[u8],
-        origin: Origin,
-        gapless: bool,
-        cx: &mut Context<'_>,
-    ) -> Result<Taken, Violation> {
-        let progress = self.waiting.get_or_insert_default().reassembly.add(piece, data, origin, cx);
-        self.reassembled(progress, origin, gapless, cx)
-    }
-
-    pub fn parity(
-        &mut self,
-        parity: &Parity<'_>,
-        origin: Origin,
-        gapless: bool,
-        cx: &mut Context<'_>,
-    ) -> Result<Taken, Violation> {
-        let progress = self.waiting.get_or_insert_default().reassembly.repair(parity, origin, cx);
-        self.reassembled(progress, origin, gapless, cx)
+    /// Takes fragments and parity. What comes of each goes to [`reassembled`](Self::reassembled).
+    pub fn reassembly(&mut self) -> &mut Reassembly {
+        &mut self.waiting.get_or_insert_default().reassembly
     }
 
     /// The share of recent fragmented messages that parity completed.
@@ -231,7 +212,7 @@ impl Incoming {
         self.waiting.as_ref().map_or(0.0, |waiting| waiting.reassembly.repaired())
     }
 
-    fn reassembled(
+    pub fn reassembled(
         &mut self,
         progress: Progress,
         origin: Origin,

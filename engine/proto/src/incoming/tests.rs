@@ -4,6 +4,7 @@ use super::*;
 use crate::Config;
 use crate::event_batch::EventBatch;
 use crate::internals::Surroundings;
+use crate::wire::item::Piece;
 
 const WINDOW: usize = 64 << 10;
 
@@ -37,12 +38,14 @@ fn tiny_segments_behind_a_gap_hold_about_two_windows_and_none_is_lost() {
 #[test]
 fn tiny_fragments_leave_few_messages_to_search_and_the_newest_still_completes() {
     with_context(|incoming, cx| {
+        let mut take = |piece, data: &[u8], number, cx: &mut Context<'_>| {
+            let progress = incoming.reassembly().add(piece, data, origin(number), cx);
+            incoming.reassembled(progress, origin(number), true, cx).unwrap();
+        };
         let first = Piece::First { count: 2, channel: Channel::UNRELIABLE, key: 0 };
-        for number in 0..1000 {
-            incoming.fragment(first, &[1], origin(number), true, cx).unwrap();
-        }
+        (0..1000).for_each(|number| take(first, &[1], number, cx));
         assert_eq!(cx.thread.counters[Counter::ReassemblyExpired], 1000 - 256);
-        incoming.fragment(Piece::Later { distance: 1 }, &[2], origin(1000), true, cx).unwrap();
+        take(Piece::Later { distance: 1 }, &[2], 1000, cx);
         assert_eq!(cx.events.entries.len(), 1);
     });
 }

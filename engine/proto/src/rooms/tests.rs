@@ -44,16 +44,13 @@ fn notify(room: &mut Room, notice: &Notice) -> Vec<String> {
 }
 
 fn welcome() -> Notice {
+    Notice::Welcome(welcome_with(None, None))
+}
+
+fn welcome_with(max_unreliable: Option<u32>, details: Option<WelcomeDetails>) -> Box<Welcome> {
     let members = vec![member(MemberId(1), None, b"A"), member(MemberId(2), Some(7), b"")];
-    Notice::Welcome(Box::new(Welcome {
-        room: "den".into(),
-        capacity: 8,
-        you: MemberId(2),
-        host: MemberId(1),
-        members,
-        max_unreliable: None,
-        details: None,
-    }))
+    let (room, you, host) = ("den".into(), MemberId(2), MemberId(1));
+    Box::new(Welcome { room, capacity: 8, you, host, members, max_unreliable, details })
 }
 
 fn host_left() -> Notice {
@@ -81,11 +78,10 @@ fn the_size_limit_leaves_room_for_the_header_that_the_relay_writes() {
     let usual = max_unreliable(defaults.base_datagram(), defaults.max_fragments);
     assert_eq!(usual, USUAL_MAX_UNRELIABLE as usize);
     for (told, whole) in [(None, usual), (Some(3000), 3000)] {
-        let (mut room, mut notice, mut relayed) = (Room::new(), welcome(), Vec::new());
-        let Notice::Welcome(it) = &mut notice else { unreachable!() };
-        it.you = long_id;
-        it.max_unreliable = told;
-        notify(&mut room, &notice);
+        let (mut room, mut welcome, mut relayed) =
+            (Room::new(), welcome_with(told, None), Vec::new());
+        welcome.you = long_id;
+        notify(&mut room, &Notice::Welcome(welcome));
         for key in [0, u16::MAX] {
             let mut send =
                 |channel, len| room.message(To::Others, channel, key, &vec![0; len]).err();
@@ -213,18 +209,11 @@ fn a_request_over_its_limits_names_the_part() {
 
 #[test]
 fn the_welcome_waits_for_the_whole_state_which_leaves_with_its_owner() {
-    let (mut room, Notice::Welcome(mut it)) = (Room::new(), welcome()) else { unreachable!() };
-    let (secret, code) = (Secret::from_bytes([7; 16]), String::new());
-    it.details = Some(WelcomeDetails {
-        secret,
-        code,
-        locked: false,
-        away: Vec::new(),
-        entries: 2,
-        listed: false,
-    });
-    it.max_unreliable = Some(1000);
-    assert!(notify(&mut room, &Notice::Welcome(it)).is_empty() && room.is_catching_up());
+    let (mut room, secret) = (Room::new(), Secret::from_bytes([7; 16]));
+    let (code, away) = (String::new(), Vec::new());
+    let details = WelcomeDetails { secret, code, locked: false, away, entries: 2, listed: false };
+    let welcome = Notice::Welcome(welcome_with(Some(1000), Some(details)));
+    assert!(notify(&mut room, &welcome).is_empty() && room.is_catching_up());
     assert!(notify(&mut room, &changed(1, 9)).is_empty());
     assert!(say(&mut room, Channel::RELIABLE, 1, 0, b"").is_empty());
     assert_eq!(notify(&mut room, &changed(2, 4)), ["2 under 1", "+1", "v4", "v9", "1:0"]);
@@ -260,16 +249,9 @@ fn what_the_relay_would_not_read_is_refused_before_it_is_sent() {
 /// One of each kind of request, message, command and notice.
 fn samples() -> Vec<Vec<u8>> {
     let (id, secret) = (MemberId(1), Secret::from_bytes([7; 16]));
-    let Notice::Welcome(mut full) = welcome() else { unreachable!() };
-    full.max_unreliable = Some(1000);
-    full.details = Some(WelcomeDetails {
-        secret,
-        code: "A".into(),
-        locked: true,
-        away: vec![id],
-        entries: 1,
-        listed: true,
-    });
+    let (code, away) = ("A".into(), vec![id]);
+    let details = WelcomeDetails { secret, code, locked: true, away, entries: 1, listed: true };
+    let full = welcome_with(Some(1000), Some(details));
     let room =
         Listing { name: "a".into(), properties: vec![("m".into(), vec![1])], ..Listing::default() };
     let page = Notice::Page { command: 1, page: Page { rooms: vec![room], next: Some(3) } };

@@ -186,32 +186,8 @@ fn run_length<D: Outgoing>(datagrams: &[D]) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use std::ops::Range;
-
     use super::*;
-
-    /// A datagram of 100 bytes, by its address and its place in the batch.
-    impl Outgoing for (SocketAddr, usize) {
-        fn remote(&self) -> SocketAddr {
-            self.0
-        }
-
-        fn local(&self) -> Option<IpAddr> {
-            None
-        }
-
-        fn range(&self) -> Range<usize> {
-            self.1 * 100..(self.1 + 1) * 100
-        }
-
-        fn may_segment(&self) -> bool {
-            true
-        }
-
-        fn may_fragment(&self) -> bool {
-            false
-        }
-    }
+    use crate::SendQueue;
 
     /// Sends five numbered datagrams to a socket, with two to `between` after the second, and
     /// checks that the five arrive.
@@ -222,9 +198,12 @@ mod tests {
         if let Some(address) = between {
             plan.splice(2..2, [(address.parse().unwrap(), 9); 2]);
         }
-        let bytes: Vec<u8> = plan.iter().flat_map(|(_, number)| [*number; 100]).collect();
-        let batch: Vec<_> = plan.iter().map(|(address, _)| *address).zip(0usize..).collect();
-        let written = Writer::new(true).write(sender, &bytes, &batch);
+        let mut queue = SendQueue::default();
+        for (address, number) in plan {
+            queue.bytes.extend([number; 100]);
+            queue.commit(address, true, false);
+        }
+        let written = Writer::new(true).write(sender, &queue.bytes, &queue.list);
         for number in 0..5 {
             let mut buffer = [0; 2000];
             let len = receiver.recv(&mut buffer).unwrap();
