@@ -12,13 +12,8 @@ use drumfire_proto::link_model::{Link, PathSpec, Trace};
 use drumfire_proto::time::Time;
 
 static DEFAULTS: LazyLock<Config> = LazyLock::new(Config::default);
-static KEYS: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    DEFAULTS
-        .entries()
-        .iter()
-        .map(|entry| entry.key)
-        .collect()
-});
+static KEYS: LazyLock<Vec<&str>> =
+    LazyLock::new(|| DEFAULTS.entries().iter().map(|entry| entry.key).collect());
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let script = &mut Script(input);
