@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use drumfire_core::operator::{self, Operator};
-use parking_lot::{Mutex, MutexGuard, RwLock};
+use parking_lot::{Mutex, RwLock};
 
 use super::ban_file::{BanFile, Lock, MAX_BANS, News};
 use super::ban_list::{Ban, BanList, BanTarget};
@@ -55,7 +55,7 @@ impl Bans {
 
     /// Enforces the file's bans, and follows it until the server stops.
     pub fn open(self: &Arc<Self>, path: PathBuf) -> Result<(), AdminError> {
-        let (mut slot, mut file) = (self.file(), BanFile::new(path));
+        let (mut slot, mut file) = (self.file.lock(), BanFile::new(path));
         let _lock = self.read_news(&mut file)?;
         files::remove_leftovers(&file.path);
         let (bans, thread) = (self.clone(), std::thread::Builder::new().name("ban-file".into()));
@@ -68,7 +68,7 @@ impl Bans {
         let mut last_fault = None;
         while !self.operator.monitor().is_stopped() {
             std::thread::sleep(FOLLOW_INTERVAL);
-            let mut file = self.file();
+            let mut file = self.file.lock();
             let Some(file) = file.as_mut().filter(|file| file.has_changed()) else { continue };
             let news = file.lock().and_then(|lock| file.read_news(&lock));
             let fault = self.enforce(file, news).err().map(|error| error.to_string());
@@ -103,7 +103,7 @@ impl Bans {
 
     /// Leaves the target with just this ban, or with none. If the file cannot be written, nothing changes.
     pub fn change(&self, target: BanTarget, ban: Option<Ban>) -> Result<(), AdminError> {
-        let mut file = self.file();
+        let mut file = self.file.lock();
         let lock = file.as_mut().map(|file| self.read_news(file)).transpose()?;
         let (list, now) = (&self.enforced.list, self.now());
         let is_banned = list.read().get(target).is_some_and(|ban| ban.end() > now);
@@ -131,12 +131,8 @@ impl Bans {
 
     pub fn in_force(&self) -> Vec<Ban> {
         // A change that waited for this long read would make the shards' joins wait too.
-        let _no_change = self.file();
+        let _no_change = self.file.lock();
         self.enforced.list.read().in_force(self.now()).cloned().collect()
-    }
-
-    fn file(&self) -> MutexGuard<'_, Option<BanFile>> {
-        self.file.lock()
     }
 }
 

@@ -63,15 +63,17 @@ impl Admin {
     }
 
     fn listing(&self, mut snapshots: Vec<Snapshot>) -> Vec<PlayerInfo> {
-        snapshots.sort_unstable_by_key(|it| (std::cmp::Reverse(it.age), it.player));
-        let info =
-            |it: &Snapshot| PlayerInfo { room: self.room_of(it.player), ..PlayerInfo::of(it) };
+        snapshots.sort_unstable_by_key(|joined| (std::cmp::Reverse(joined.age), joined.player));
+        let info = |joined: &Snapshot| PlayerInfo {
+            room: self.room_of(joined.player),
+            ..PlayerInfo::of(joined)
+        };
         snapshots.iter().map(info).collect()
     }
 
     /// The game's rooms, by name.
     pub fn rooms(&self) -> Vec<RoomInfo> {
-        let mut rooms = self.rooms.as_ref().map(|it| it.rooms()).unwrap_or_default();
+        let mut rooms = self.rooms.as_ref().map(|rooms| rooms.rooms()).unwrap_or_default();
         rooms.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         rooms
     }
@@ -94,7 +96,8 @@ impl Admin {
         let (interval, after) = (began.elapsed(), self.snapshots()?);
         let (mut top, monitor) =
             (Top::between(&before, &after, interval, rows), self.operator.monitor());
-        (top.draining, top.overloaded) = (monitor.is_draining(), monitor.is_overloaded());
+        top.draining = monitor.is_draining();
+        top.overloaded = monitor.is_overloaded();
         for row in top.worst_links.iter_mut().chain(&mut top.heaviest_senders) {
             row.player.room = self.room_of(PlayerId::from_bits(row.player.id));
         }
@@ -122,10 +125,11 @@ impl Admin {
     /// if that address has other players too.
     pub fn target_of(&self, player: PlayerId) -> Result<BanTarget, AdminError> {
         let all = self.snapshots()?;
-        let found = all.iter().find(|it| it.player == player);
+        let found = all.iter().find(|snapshot| snapshot.player == player);
         let Snapshot { account, address, .. } = found.ok_or(AdminError::NoSuchPlayer(player))?;
         let network = address.ip().into();
-        let is_there = |it: &&Snapshot| BanTarget::Address(network).covers(None, it.address.ip());
+        let is_there =
+            |other: &&Snapshot| BanTarget::Address(network).covers(None, other.address.ip());
         match (account, all.iter().filter(is_there).count() - 1) {
             (Some(account), _) => Ok(BanTarget::Account(*account)),
             (None, 0) => Ok(BanTarget::Address(network)),
@@ -151,7 +155,7 @@ impl Admin {
     ) -> Result<Ban, AdminError> {
         check_reason(reason)?;
         let seconds = |time: Duration| time.as_secs_f64().ceil() as u64;
-        let expires = duration.map(|it| self.bans.now().saturating_add(seconds(it)));
+        let expires = duration.map(|time| self.bans.now().saturating_add(seconds(time)));
         let ban = Ban { target, reason: reason.into(), expires };
         self.bans.change(target, Some(ban.clone()))?;
         tracing::info!(whom = %target, ?reason, expires, "banned");

@@ -129,6 +129,8 @@ pub struct Top {
     /// Bytes a second to all of them.
     pub sent_per_s: u64,
     /// Worst first, by round trip, jitter, loss and silence.
+    /// A link's score is its round trip, plus four times its jitter, 10 ms for each percent of loss,
+    /// and any silence beyond 2 s.
     pub worst_links: Vec<PlayerRates>,
     /// By bytes received from them, most first.
     pub heaviest_senders: Vec<PlayerRates>,
@@ -172,7 +174,7 @@ impl Top {
         rows: usize,
     ) -> Top {
         let before: HashMap<_, _> =
-            before.iter().map(|it| (it.player, (it.bytes_received, it.bytes_sent))).collect();
+            before.iter().map(|old| (old.player, (old.bytes_received, old.bytes_sent))).collect();
         let per_second = |bytes: u64| (bytes as f64 / interval.as_secs_f64()) as u64;
         let rates = |now: &Snapshot| {
             let earlier = before.get(&now.player).copied().unwrap_or_default();
@@ -188,8 +190,8 @@ impl Top {
             all.iter().take(rows).cloned().collect()
         };
         Top {
-            worst_links: highest(|it| it.player.badness()),
-            heaviest_senders: highest(|it| it.received_per_s as f64),
+            worst_links: highest(|rates| rates.player.badness()),
+            heaviest_senders: highest(|rates| rates.received_per_s as f64),
             players: all.len(),
             received_per_s: all.iter().map(|it| it.received_per_s).sum(),
             sent_per_s: all.iter().map(|it| it.sent_per_s).sum(),

@@ -1,6 +1,8 @@
 //! Running a live server: seeing who is on it, removing and banning players, and a log of who came
 //! and went. It works for any game, and is what `drumfire admin` talks to.
 //!
+//! The packet path only adds each datagram's size to a count. The log keeps the name of each player's room.
+//!
 //! ```no_run
 //! use drumfire::admin::Admin;
 //! use drumfire::{Config, Server};

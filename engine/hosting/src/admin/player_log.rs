@@ -58,6 +58,9 @@ struct Writer {
 
 impl Admin {
     /// Starts the log of players. A server has one, so this ends the lines of any earlier one.
+    ///
+    /// Refusals before the key exchange, whose address may be forged, get 20 lines a second. A player
+    /// who leaves their room within a few milliseconds may be logged without it.
     pub fn log_players(&self) -> io::Result<PlayerLog> {
         let (records, is_stopped) = (self.operator.records(), Arc::<AtomicBool>::default());
         let writer = Writer {
@@ -133,11 +136,11 @@ impl Writer {
     /// Those whose room is known by now, and those that can wait no longer.
     fn write_joins(&mut self, is_overdue: impl Fn(Instant) -> bool) {
         let mut waiting = std::mem::take(&mut self.waiting);
-        waiting.retain(|(it, since)| {
-            let room = self.admin.room_of(it.player);
+        waiting.retain(|(joined, since)| {
+            let room = self.admin.room_of(joined.player);
             let waits = room.is_none() && !is_overdue(*since);
             if !waits {
-                self.write_join(it, room);
+                self.write_join(joined, room);
             }
             waits
         });
@@ -156,7 +159,7 @@ impl Writer {
     }
 
     fn write_leave(&mut self, gone: &Snapshot, reason: Option<&Reason>) {
-        if let Some(at) = self.waiting.iter().position(|(it, _)| it.player == gone.player) {
+        if let Some(at) = self.waiting.iter().position(|(joined, _)| joined.player == gone.player) {
             let (joined, _) = self.waiting.remove(at);
             self.write_join(&joined, self.admin.room_of(gone.player));
         }
@@ -166,20 +169,20 @@ impl Writer {
         if !self.allows(if by_choice { Kind::Leave } else { Kind::Drop }) {
             return;
         }
-        let (room, it) =
-            (self.admin.room_of(gone.player).or(last_seen.map(Into::into)), PlayerInfo::of(gone));
+        let room = self.admin.room_of(gone.player).or(last_seen.map(Into::into));
+        let info = PlayerInfo::of(gone);
         tracing::info!(
-            player = it.id,
-            account = it.account,
-            address = %it.address,
+            player = info.id,
+            account = info.account,
+            address = %info.address,
             room = room.map(debug),
-            connected_s = it.connected_s,
-            rtt_ms = it.rtt_ms,
-            jitter_ms = it.jitter_ms,
-            loss = it.loss,
-            silence_ms = it.silence_ms,
-            bytes_received = it.bytes_received,
-            bytes_sent = it.bytes_sent,
+            connected_s = info.connected_s,
+            rtt_ms = info.rtt_ms,
+            jitter_ms = info.jitter_ms,
+            loss = info.loss,
+            silence_ms = info.silence_ms,
+            bytes_received = info.bytes_received,
+            bytes_sent = info.bytes_sent,
             reason = %reason.map_or("they quit".into(), Reason::to_string),
             "player left"
         );

@@ -19,6 +19,7 @@ impl Rooms for RelayHandle {
             account: member.account(),
             profile: text(member.profile()),
         };
+        let property = |(name, value): (String, Vec<u8>)| (name, text(&value));
         let room = |room: RoomStatus| RoomInfo {
             name: room.name,
             capacity: room.capacity.into(),
@@ -28,7 +29,7 @@ impl Rooms for RelayHandle {
             code: room.code,
             locked: room.locked,
             listed: room.listed,
-            properties: room.properties.into_iter().map(|(name, it)| (name, text(&it))).collect(),
+            properties: room.properties.into_iter().map(property).collect(),
         };
         RelayHandle::rooms(self).into_iter().map(room).collect()
     }

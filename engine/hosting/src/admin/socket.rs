@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use mio::net::UnixListener;
 use mio::{Events, Interest, Poll, Token, Waker};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use socket2::{Domain, SockAddr, Socket, Type};
 
@@ -22,14 +22,14 @@ use super::error::AdminError;
 use super::handle::Admin;
 use super::protocol::{Answer, Request};
 
-/// Further clients wait in the backlog. For them, one who has taken so long to ask, or to read the
-/// answer, is cut off.
+/// Further clients wait in the backlog. To make room for them, a client is cut off once it has taken
+/// `STUCK_AFTER` to ask or to read its answer.
 const MAX_CLIENTS: usize = 32;
 const STUCK_AFTER: Duration = Duration::from_millis(500);
 const FULL_RETRY: Duration = Duration::from_millis(2);
 const MAX_REQUEST: u64 = 16 << 10;
 /// How long either end waits for the other to read or write.
-const PATIENCE: Duration = Duration::from_secs(30);
+const IO_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an answer may delay the end, such as the one to the `drain` that caused it.
 const LAST_ANSWERS: Duration = Duration::from_millis(500);
 /// When to accept again after a failure, such as having no descriptor left.
@@ -123,7 +123,9 @@ fn accept(listener: &UnixListener, mut poll: Poll, admin: &Admin) {
         let timeout = loop {
             clients.retain(|client| client.strong_count() > 0);
             if clients.len() >= MAX_CLIENTS {
-                clients.iter().filter_map(Weak::upgrade).for_each(|it| it.cut_off_if_stuck());
+                for client in clients.iter().filter_map(Weak::upgrade) {
+                    client.cut_off_if_stuck();
+                }
                 break Some(FULL_RETRY);
             }
             let stream = match listener.accept() {
@@ -136,17 +138,18 @@ fn accept(listener: &UnixListener, mut poll: Poll, admin: &Admin) {
             // Either failure closes the stream, which tells the client.
             let _ = thread.spawn(move || client.serve(&admin));
         };
-        if poll.poll(&mut events, timeout).is_err_and(|it| it.kind() != ErrorKind::Interrupted) {
+        let polled = poll.poll(&mut events, timeout);
+        if polled.is_err_and(|error| error.kind() != ErrorKind::Interrupted) {
             tracing::error!("the admin socket stopped");
             break;
         }
     }
     let shut_down = |how| {
-        clients.iter().filter_map(Weak::upgrade).for_each(|it| _ = it.stream.shutdown(how));
+        clients.iter().filter_map(Weak::upgrade).for_each(|client| _ = client.stream.shutdown(how));
     };
     shut_down(Shutdown::Read);
     let began = Instant::now();
-    while clients.iter().any(|it| it.strong_count() > 0) && began.elapsed() < LAST_ANSWERS {
+    while clients.iter().any(|client| client.strong_count() > 0) && began.elapsed() < LAST_ANSWERS {
         thread::sleep(Duration::from_millis(1));
     }
     shut_down(Shutdown::Both);
@@ -155,32 +158,28 @@ fn accept(listener: &UnixListener, mut poll: Poll, admin: &Admin) {
 impl Client {
     fn serve(&self, admin: &Admin) -> io::Result<()> {
         self.stream.set_nonblocking(false)?;
-        set_patience(&self.stream)?;
+        set_timeouts(&self.stream)?;
         let mut request = Vec::new();
         BufReader::new((&self.stream).take(MAX_REQUEST)).read_until(b'\n', &mut request)?;
         // One who is cut off takes their request to have failed, so it must not be carried out.
-        if self.awaited_since().take().is_none() {
+        if self.awaited_since.lock().take().is_none() {
             return Ok(());
         }
         let answer = admin.answer(&request);
-        *self.awaited_since() = Some(Instant::now());
+        *self.awaited_since.lock() = Some(Instant::now());
         write_line(&self.stream, answer)
     }
 
     fn cut_off_if_stuck(&self) {
-        if self.awaited_since().take_if(|since| since.elapsed() > STUCK_AFTER).is_some() {
+        if self.awaited_since.lock().take_if(|since| since.elapsed() > STUCK_AFTER).is_some() {
             let _ = self.stream.shutdown(Shutdown::Both);
         }
     }
-
-    fn awaited_since(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.awaited_since.lock()
-    }
 }
 
-fn set_patience(stream: &UnixStream) -> io::Result<()> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))
+fn set_timeouts(stream: &UnixStream) -> io::Result<()> {
+    stream.set_read_timeout(Some(IO_TIMEOUT))?;
+    stream.set_write_timeout(Some(IO_TIMEOUT))
 }
 
 fn write_line(mut stream: &UnixStream, mut line: Vec<u8>) -> io::Result<()> {
@@ -220,7 +219,7 @@ pub fn call<T: DeserializeOwned>(
 ) -> Result<T, AdminError> {
     let ask = || {
         let (stream, mut answer) = (UnixStream::connect(&socket)?, Vec::new());
-        set_patience(&stream)?;
+        set_timeouts(&stream)?;
         write_line(&stream, serde_json::to_vec(request)?)?;
         let read = BufReader::new(&stream).read_until(b'\n', &mut answer);
         match read.map_err(|error| error.kind()) {

@@ -25,6 +25,8 @@ const ADDRESSES_PER_FAMILY: usize = 2;
 /// order given. It blocks for ten round trips to the farthest region; a silent address takes
 /// 750 ms to give up on.
 ///
+/// A name has 2 s to resolve. If its first address is dead the next is tried, up to two of each family.
+///
 /// ```no_run
 /// let regions = ["eu=eu.example.com".parse()?, "us=us.example.com".parse()?];
 /// let ranking = drumfire::beacon::ping(&regions);

@@ -33,7 +33,7 @@ const OPTIONS: SocketOptions = SocketOptions {
 };
 
 /// Answers pings until it is dropped. A reply is as long as its request, and leaves from the
-/// address that was pinged.
+/// address that was pinged. For a beacon on every address, that holds only on Linux.
 #[derive(Debug)]
 pub struct Beacon {
     address: SocketAddr,
@@ -133,7 +133,7 @@ impl Tally {
 impl Beacon {
     /// A beacon that may take a whole core. `[::]:PORT` answers on IPv4 and IPv6.
     pub fn bind(address: impl ToSocketAddrs) -> Result<Beacon, Error> {
-        Beacon::start(drumfire_udp::resolve(address).map_err(Error::Resolve)?[0], None)
+        Beacon::start(address, None)
     }
 
     /// A beacon to run beside a game. It reads only so many datagrams a second, pings or not, and
@@ -143,13 +143,11 @@ impl Beacon {
         datagrams_per_second: NonZeroU32,
     ) -> Result<Beacon, Error> {
         let spacing = Duration::from_secs(1) / datagrams_per_second.get();
-        Beacon::start(
-            drumfire_udp::resolve(address).map_err(Error::Resolve)?[0],
-            Some(RateLimit::new(spacing)),
-        )
+        Beacon::start(address, Some(RateLimit::new(spacing)))
     }
 
-    fn start(address: SocketAddr, rate_limit: Option<RateLimit>) -> Result<Beacon, Error> {
+    fn start(address: impl ToSocketAddrs, rate_limit: Option<RateLimit>) -> Result<Beacon, Error> {
+        let address = drumfire_udp::resolve(address).map_err(Error::Resolve)?[0];
         let sockets = Socket::listen(address, 1, &OPTIONS);
         let socket = Arc::new(sockets.map_err(|cause| Error::bind(address, cause))?.remove(0));
         let (address, poller) = (socket.address(), Arc::new(SocketPoller::new(&OPTIONS)?));
@@ -234,7 +232,9 @@ fn respond(
         let now = Time::ZERO + counts.last_step;
         let rest =
             rate_limit.as_mut().map_or(Duration::ZERO, |rate_limit| rate_limit.spend(read, now));
-        counts.rests += u64::from(!rest.is_zero());
+        if !rest.is_zero() {
+            counts.rests += 1;
+        }
         *tally.counts.lock() = counts;
         if !rest.is_zero() {
             poller.wait(None, rest);

@@ -37,8 +37,8 @@ pub fn replace(path: &Path, bytes: &[u8], access: Access<'_>) -> io::Result<()> 
     }
 }
 
-/// Writes in place. The file first grows by spaces, which can be taken back and which every format here
-/// allows at its end. So it reads as the old or the new on either side of one write.
+/// Writes in place, so that a full disk leaves the old text readable. The space is claimed first by
+/// appending spaces, which every format here ignores at its end. One write then swaps old for new.
 fn overwrite(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file = File::options().write(true).open(path)?;
     let old_length = file.seek(SeekFrom::End(0))?;

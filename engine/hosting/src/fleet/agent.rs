@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use ureq::http::{Method, Request};
 
-/// Leaves time for a second try before a manager's five seconds of patience end.
+/// Leaves time for a second try within a manager's timeout of five seconds.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(2);
 /// Kubernetes stores no object over 1.5 MiB, so no honest answer is larger.
 const MAX_ANSWER_BYTES: u64 = 2 << 20;

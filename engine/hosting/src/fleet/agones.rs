@@ -15,7 +15,7 @@ use super::reporter::{Game, Outcome, Platform};
 
 /// The sidecar obeys `/ready` even when allocated, which hands a server in play back to the pool.
 /// A repeat therefore waits until the first request is surely lost and not merely slow to show.
-const READY_PATIENCE: Duration = Duration::from_secs(5);
+const READY_TIMEOUT: Duration = Duration::from_secs(5);
 /// The allocator writes the time here at each allocation, that of a running server too.
 const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
 
@@ -50,7 +50,7 @@ impl Agones {
             ("Allocated" | "Reserved" | "Shutdown" | "Unhealthy", _) => false,
             _ if game.draining => false,
             ("", _) if self.state != State::Starting => false,
-            ("Starting" | "Scheduled", Some(asked)) => asked.elapsed() >= READY_PATIENCE,
+            ("Starting" | "Scheduled", Some(asked)) => asked.elapsed() >= READY_TIMEOUT,
             (_, asked) => asked.is_none(),
         };
         if ask_ready {
@@ -79,7 +79,8 @@ impl Agones {
                 outcome => return outcome,
             },
         };
-        if !std::mem::replace(&mut self.warned_of_counter, true) {
+        if !self.warned_of_counter {
+            self.warned_of_counter = true;
             tracing::warn!("no player count: {problem}");
         }
         Ok(())

@@ -29,7 +29,8 @@ pub(super) struct PlayerCounter {
 impl PlayerCounter {
     pub fn update(&mut self, sidecar: &Agent, game: &Game<'_>) -> Result<(), AgentError> {
         let counter = sidecar.call(Method::GET, PATH, None)?;
-        let [shown, capacity] = ["count", "capacity"].map(|it| integer(&counter[it]).unwrap_or(0));
+        let [shown, capacity] =
+            ["count", "capacity"].map(|key| integer(&counter[key]).unwrap_or(0));
         let reserved = self.reserved(shown, game, Instant::now());
         let players = game.players.len() as u64;
         if game.draining {
@@ -48,11 +49,8 @@ impl PlayerCounter {
         self.explained = shown.min(count);
         if count != shown {
             let difference = count as i64 - shown as i64;
-            sidecar.call(
-                Method::PATCH,
-                PATH,
-                Some(json!({ "countDiff": difference.to_string() })),
-            )?;
+            let change = json!({ "countDiff": difference.to_string() });
+            sidecar.call(Method::PATCH, PATH, Some(change))?;
             self.explained = count;
         }
         Ok(())
@@ -65,11 +63,12 @@ impl PlayerCounter {
             self.reservations.push_back((now, shown - self.explained));
         }
         let mut arrivals =
-            game.players.iter().filter(|it| !self.players.contains(*it)).count() as u64;
+            game.players.iter().filter(|id| !self.players.contains(*id)).count() as u64;
         self.players = game.players.iter().cloned().collect();
         self.reservations.retain_mut(|(_, slots)| {
             let taken = arrivals.min(*slots);
-            (arrivals, *slots) = (arrivals - taken, *slots - taken);
+            arrivals -= taken;
+            *slots -= taken;
             *slots > 0
         });
         self.reservations.iter().fold(0, |sum, (_, slots)| sum.saturating_add(*slots))
@@ -83,7 +82,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn arrivals_take_the_oldest_places_and_each_reservation_has_its_own_time() {
+    fn arrivals_take_the_oldest_slots_and_each_reservation_has_its_own_time() {
         let (mut counter, start) = (PlayerCounter::default(), Instant::now());
         for (second, added, players, reserved) in [
             (0, 3, "", 3),

@@ -173,7 +173,9 @@ impl Fleet {
 
     /// Declares that no more players can join. On Agones the counter `players` then shows no room.
     pub fn drain(&self) {
-        if !std::mem::replace(&mut self.shared.lock().draining, true) {
+        let mut status = self.shared.lock();
+        if !status.draining {
+            status.draining = true;
             let _ = self.wake.try_send(());
         }
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use drumfire_core::Monitor;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::agent::AgentError;
 use super::{FleetError, Session, State};
@@ -16,7 +16,7 @@ use super::{FleetError, Session, State};
 /// The GSDK's own pace. Both managers give up on a server after five seconds by default.
 const PERIOD: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(250);
-const GOODBYE_PATIENCE: Duration = Duration::from_secs(5);
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(5);
 const RESERVATION_TIME: Duration = Duration::from_secs(60);
 
 /// One fleet manager's side of the conversation.
@@ -55,8 +55,7 @@ pub(super) struct Outcome {
 }
 
 /// Locked only to copy a field, never across a request or the health check.
-#[derive(Default)]
-pub(super) struct SharedStatus(Mutex<Status>);
+pub(super) type SharedStatus = Mutex<Status>;
 
 #[derive(Default)]
 pub(super) struct Status {
@@ -70,13 +69,6 @@ pub(super) struct Status {
     pub state: State,
     pub idle: Duration,
     pub session: Option<Session>,
-}
-
-impl SharedStatus {
-    pub fn lock(&self) -> MutexGuard<'_, Status> {
-        // Each field is replaced whole, so a panic cannot leave one half written.
-        self.0.lock()
-    }
 }
 
 /// Reports until the game's handle is gone.
@@ -148,7 +140,7 @@ fn round<P: Platform>(
 }
 
 fn leave(platform: &mut impl Platform) -> Result<(), FleetError> {
-    let deadline = Instant::now() + GOODBYE_PATIENCE;
+    let deadline = Instant::now() + GOODBYE_TIMEOUT;
     loop {
         match platform.goodbye() {
             Ok(()) => return Ok(()),

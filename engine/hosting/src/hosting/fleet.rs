@@ -3,8 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use drumfire_core::SettingsError;
-use drumfire_core::{Error, Monitor, Server};
+use drumfire_core::{Error, Monitor, Server, SettingsError};
 
 use crate::fleet::{Fleet, FleetError, State};
 use crate::settings::Settings;
@@ -14,7 +13,7 @@ use crate::settings::Settings;
 #[derive(Debug)]
 pub struct FleetMember {
     fleet: Option<Fleet>,
-    patience: Duration,
+    stall_timeout: Duration,
     is_ready: bool,
     vacancy: Vacancy,
 }
@@ -34,7 +33,7 @@ impl FleetMember {
             program.listen.set_port(port);
         }
         let vacancy = Vacancy { limit: program.fleet_idle, since: None };
-        Ok(FleetMember { fleet, patience: program.patience, is_ready: false, vacancy })
+        Ok(FleetMember { fleet, stall_timeout: program.patience, is_ready: false, vacancy })
     }
 
     /// Call it every tick. The first call tells the fleet that players can join. It drains the server
@@ -42,12 +41,13 @@ impl FleetMember {
     pub fn follow(&mut self, server: &Server) {
         let Some(fleet) = &self.fleet else { return };
         let monitor = server.monitor();
-        if !std::mem::replace(&mut self.is_ready, true) {
-            let (monitor, patience) = (monitor.clone(), self.patience);
+        if !self.is_ready {
+            self.is_ready = true;
+            let (monitor, stall_timeout) = (monitor.clone(), self.stall_timeout);
             fleet.follow_players(monitor.clone());
             // Threads that stop because all is done are no fault, and must not end in a bad report.
             let is_done = |monitor: &Monitor| monitor.is_draining() && monitor.players() == 0;
-            fleet.ready(move || monitor.stalled(patience).is_none() || is_done(&monitor));
+            fleet.ready(move || monitor.stalled(stall_timeout).is_none() || is_done(&monitor));
         }
         if monitor.is_draining() {
             fleet.drain();

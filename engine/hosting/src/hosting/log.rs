@@ -19,7 +19,7 @@ use crate::settings::Settings;
 const MAX_LINES: usize = 1024;
 const MAX_LINE_BYTES: usize = 4096;
 /// The longest that an exit waits for a reader.
-const PATIENCE: Duration = Duration::from_millis(500);
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Lines that met a full queue, or that stderr refused.
 pub(super) static DROPPED: AtomicU64 = AtomicU64::new(0);
@@ -101,7 +101,7 @@ pub fn line(text: &str) {
 /// Gives the queued lines a moment to be written.
 pub fn flush() {
     let began = Instant::now();
-    while PENDING.load(SeqCst) > 0 && began.elapsed() < PATIENCE {
+    while PENDING.load(SeqCst) > 0 && began.elapsed() < FLUSH_TIMEOUT {
         thread::sleep(Duration::from_millis(1));
     }
 }

@@ -35,7 +35,7 @@ mod tests {
     fn limits_shrink_to_fit_unless_they_were_set_and_never_grow() {
         let limits = |cgroup, memory: Option<&str>| {
             let mut settings = Settings::default();
-            memory.iter().for_each(|it| settings.set("limits.memory", it, "--set").unwrap());
+            memory.iter().for_each(|size| settings.set("limits.memory", size, "--set").unwrap());
             fit(&mut settings, cgroup).unwrap();
             settings.server_config().unwrap();
             SHARES.map(|(key, _)| settings.engine.get(key).unwrap())

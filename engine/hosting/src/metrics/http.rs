@@ -245,7 +245,8 @@ pub(crate) fn answer(bytes: &[u8], route: Route<'_>) -> Option<Vec<u8>> {
 /// The path of a request's target, which may be a whole URL (RFC 9112, section 3.2.2).
 fn path_of(target: &str) -> &str {
     let target = target.split('?').next().unwrap_or_default();
-    let is_http = |scheme: &str| ["http", "https"].iter().any(|it| scheme.eq_ignore_ascii_case(it));
+    let is_http =
+        |scheme: &str| ["http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
     match target.split_once("://") {
         Some((scheme, rest)) if is_http(scheme) => rest.find('/').map_or("/", |at| &rest[at..]),
         _ => target,

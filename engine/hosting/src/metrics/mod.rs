@@ -30,7 +30,7 @@ use self::http::{HttpServer, Response};
 pub use drumfire_core::{Buckets, Metric, MetricValue, Samples};
 
 /// An idle thread takes a step once a second.
-const MIN_PATIENCE: Duration = Duration::from_secs(2);
+const MIN_STALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What to report on: a server, its relay, a beacon, and the game's own figures.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ pub struct Metrics {
     #[cfg(feature = "beacon")]
     beacon: Option<Arc<crate::beacon::Tally>>,
     own: Vec<Arc<dyn Fn() -> Metric + Send + Sync>>,
-    patience: Duration,
+    stall_timeout: Duration,
 }
 
 /// A distribution of the game's own, for [`Metrics::with_histogram`]. Its clones share their counts.
@@ -73,7 +73,7 @@ impl Metrics {
             #[cfg(feature = "beacon")]
             beacon: None,
             own: Vec::new(),
-            patience: Duration::from_secs(10),
+            stall_timeout: Duration::from_secs(10),
         }
     }
 
@@ -134,7 +134,7 @@ impl Metrics {
     /// How long a thread or the game loop may go without progress before `/healthz` fails. It is
     /// ten seconds unless set, and at least two, since an idle thread steps once a second.
     pub fn with_patience(mut self, patience: Duration) -> Metrics {
-        self.patience = patience.max(MIN_PATIENCE);
+        self.stall_timeout = patience.max(MIN_STALL_TIMEOUT);
         self
     }
 
@@ -178,10 +178,11 @@ impl Metrics {
 
     /// The server also watches the inboxes of a relay's workers.
     fn stall(&self) -> Option<String> {
-        let part = self.server.as_ref().and_then(|server| server.stalled(self.patience));
+        let part = self.server.as_ref().and_then(|server| server.stalled(self.stall_timeout));
         #[cfg(feature = "beacon")]
-        let part = part
-            .or_else(|| self.beacon.as_ref()?.is_stalled(self.patience).then(|| "beacon".into()));
+        let part = part.or_else(|| {
+            self.beacon.as_ref()?.is_stalled(self.stall_timeout).then(|| "beacon".into())
+        });
         Some(format!("stalled: {}", part?))
     }
 

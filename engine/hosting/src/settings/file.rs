@@ -119,8 +119,8 @@ impl Origin<'_> {
 fn plain(value: &DeValue) -> Option<String> {
     Some(match value {
         DeValue::String(text) => text.to_string(),
-        DeValue::Integer(it) => i128::from_str_radix(it.as_str(), it.radix()).ok()?.to_string(),
-        DeValue::Float(it) => it.as_str().into(),
+        DeValue::Integer(int) => i128::from_str_radix(int.as_str(), int.radix()).ok()?.to_string(),
+        DeValue::Float(float) => float.as_str().into(),
         DeValue::Boolean(flag) => flag.to_string(),
         DeValue::Array(items) => {
             let items = items.iter().map(|item| plain(item.get_ref()));

@@ -36,7 +36,9 @@ fn read<K: FromStr<Err = ParseKeyError>>(path: &Path) -> Result<Vec<K>, String> 
     let lines = (1..).zip(text.lines().map(str::trim));
     let keys = lines
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
-        .map(|(number, line)| line.parse().map_err(|it| format!("{name}, line {number}: {it}")))
+        .map(|(number, line)| {
+            line.parse().map_err(|error| format!("{name}, line {number}: {error}"))
+        })
         .collect::<Result<Vec<K>, _>>()?;
     if keys.is_empty() {
         return Err(format!("{name} holds no key"));

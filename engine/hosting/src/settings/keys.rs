@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use drumfire_core::SettingsError;
-use drumfire_core::{Config, Error, Server, TicketKey};
+use drumfire_core::{Config, Error, Server, SettingsError, TicketKey};
 
 use super::key_file::{read_key, read_keys};
 use super::values::Settings;
@@ -25,7 +24,7 @@ const NO_CREDENTIAL: &[u8] = b"none";
 /// The key files that a supervisor has put in `CREDENTIALS_DIRECTORY`, each with its setting. One
 /// that is there and cannot be read is among them, so that the server does not start without it.
 pub fn credentials() -> Vec<(&'static str, PathBuf)> {
-    let folder = std::env::var_os("CREDENTIALS_DIRECTORY").filter(|it| !it.is_empty());
+    let folder = std::env::var_os("CREDENTIALS_DIRECTORY").filter(|path| !path.is_empty());
     let Some(folder) = folder.map(PathBuf::from) else { return Vec::new() };
     let is_given = |path: &PathBuf| match path.metadata() {
         Ok(file) if file.len() == NO_CREDENTIAL.len() as u64 => {
@@ -51,13 +50,13 @@ impl Settings {
     pub fn server_config(&self) -> Result<Config, SettingsError> {
         let keys = self.ticket_keys()?;
         let config = keys.into_iter().fold(self.engine.clone(), Config::with_ticket_key);
-        let required = config.get("tickets.required").is_some_and(|it| it == "true");
+        let required = config.get("tickets.required").is_some_and(|value| value == "true");
         if required && config.ticket_keys().is_empty() {
             let advice = format!("needs {TICKET_KEYS}; `drumfire keygen ticket` makes one");
             return Err(self.fault("tickets.required", advice));
         }
         let Some(path) = &self.program.key_file else { return Ok(config) };
-        Ok(config.with_server_key(read_key(path).map_err(|it| self.fault(SERVER_KEY, it))?))
+        Ok(config.with_server_key(read_key(path).map_err(|error| self.fault(SERVER_KEY, error))?))
     }
 
     /// Reads `tickets.key_files`, in the order of the files and their lines. The first key mints.

@@ -180,9 +180,8 @@ mod tests {
         let settings = load("Rules.Gravity=-1.5").unwrap();
         let Rules { teams, gravity } = settings.section().unwrap();
         assert_eq!((teams, gravity), (2, -1.5));
-        assert!(
-            settings.entries().iter().any(|it| it.key == "rules.gravity" && it.value == "-1.5")
-        );
+        let entries = settings.entries();
+        assert!(entries.iter().any(|entry| entry.key == "rules.gravity" && entry.value == "-1.5"));
         for (pair, words) in
             [("rules.teams=9", "from 1 to 8"), ("rules.team=2", "mean rules.teams?")]
         {

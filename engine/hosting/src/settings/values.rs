@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use drumfire_core::SettingsError;
 use drumfire_core::secrecy::holds_secret;
-use drumfire_core::{Config, ConfigError};
+use drumfire_core::{Config, ConfigError, SettingsError};
 use drumfire_proto::config::section::{Entry, Section};
 
 use super::file::normal;

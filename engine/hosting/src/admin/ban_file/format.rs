@@ -80,7 +80,8 @@ impl Contents {
     /// Leaves the target with just this ban, which keeps the old one's notes, or with none. Also drops the
     /// bans that have ended and have no notes.
     pub fn change(&mut self, target: BanTarget, ban: Option<&Ban>, unix_seconds: u64) {
-        let is_noted = |entry: &&Entry| entry.has_notes() && entry.targets().any(|it| it == target);
+        let is_noted =
+            |entry: &&Entry| entry.has_notes() && entry.targets().any(|own| own == target);
         let Entry { note, comment, .. } =
             self.bans.iter().find(is_noted).cloned().unwrap_or_default();
         self.bans.retain_mut(|entry| {

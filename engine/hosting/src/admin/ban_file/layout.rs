@@ -27,8 +27,8 @@ pub struct Layout {
 /// Text to be written at an offset.
 pub type Patch = (usize, String);
 
-/// How many spaces a file of this length gets for later bans. As they grow with it, the cost of the
-/// next rewrite is shared by as many more bans.
+/// The spaces that a file of this length reserves for later bans. They are in proportion to its
+/// length, so that rewrites cost the same for each ban however large it grows.
 pub fn spaces_for(length: usize) -> usize {
     if length < LARGE { 0 } else { length / 16 }
 }

@@ -1,4 +1,7 @@
 //! The file in which bans outlast the process. People and other servers may change it too.
+//!
+//! A file that is mounted by itself cannot be replaced, so it is rewritten in place. Other servers
+//! that share a file read all of it after each change.
 
 pub mod format;
 mod layout;
@@ -16,7 +19,7 @@ use crate::files::{self, Access, Text};
 pub const MAX_BANS: usize = 100_000;
 /// Room for the most bans, each with the longest reason, all of it escaped.
 const MAX_BYTES: usize = 160 << 20;
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(2);
 /// No file system's times are coarser.
 const COARSEST_TIME: Duration = Duration::from_secs(2);
@@ -75,7 +78,8 @@ impl BanFile {
         let Some(stamp) = self.stamp()?.filter(|stamp| Some(*stamp) != self.known) else {
             return Ok(None);
         };
-        (self.known, self.layout) = (Some(stamp), None);
+        self.known = Some(stamp);
+        self.layout = None;
         let text = self.read().inspect_err(|_| self.known = None)?;
         Ok(text.map(|text| News(stamp, text)))
     }
@@ -135,8 +139,8 @@ impl BanFile {
         })
     }
 
-    /// Other servers notice a change by the stamp, and a file's time is coarse. So this writes its first
-    /// byte again until the stamp is new.
+    /// Makes sure that the stamp has changed, since other servers watch it. A file's time is coarse, so
+    /// this rewrites the first byte until the time moves on.
     fn stamp_after(&self, before: Option<Stamp>) -> Option<Stamp> {
         let began = Instant::now();
         loop {
@@ -167,7 +171,7 @@ impl BanFile {
                 continue;
             };
             while !try_lock(&file) {
-                if began.elapsed() > LOCK_PATIENCE {
+                if began.elapsed() > LOCK_TIMEOUT {
                     return Err(io::Error::other("another process keeps it locked"));
                 }
                 std::thread::sleep(RETRY);
@@ -216,7 +220,9 @@ mod tests {
             let (change, before) = ((BanTarget::Account(account), new.as_ref()), file.known);
             assert!(file.read_news(&lock).unwrap().is_none());
             file.change(&lock, change, 0, || bans.values().cloned().collect()).unwrap();
-            rewrites += usize::from(before.map(|it| it.1) != file.known.map(|it| it.1));
+            if before.map(|it| it.1) != file.known.map(|it| it.1) {
+                rewrites += 1;
+            }
             bans.remove(&account);
             bans.extend(new.map(|new| (account, new)));
             let news = other.read_news(&lock).unwrap().unwrap();
