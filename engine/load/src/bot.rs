@@ -15,7 +15,8 @@ const LATE: Duration = Duration::from_millis(250);
 /// One simulated player, from their join until they leave. What it sends is flushed after each call.
 ///
 /// Thousands of bots share a thread, so none may block. One that panics, or takes a second over a
-/// call, fails the run as the generator's fault.
+/// call, fails the run as the generator's fault. If bots are merely slow, the result says that the
+/// generator could not keep up. The players' ticks are spread evenly over a tick's length.
 #[allow(unused_variables)]
 pub trait Bot {
     /// What the player connects with, such as their join data. `config` has the run's settings.
@@ -161,19 +162,21 @@ impl Turn<'_> {
 
     /// So many more messages should arrive. The run waits for them, and reports the share that did.
     pub fn expect(&mut self, traffic: Traffic, count: u64) {
-        self.shares(traffic).into_iter().for_each(|it| it.due = it.due.plus(count));
+        self.shares(traffic).into_iter().for_each(|share| share.due = share.due.plus(count));
     }
 
     /// Takes back so many of the messages that are still expected.
     pub fn cancel(&mut self, traffic: Traffic, count: u64) {
         let count = count.min(self.session.shares[traffic as usize].missing());
-        self.shares(traffic).into_iter().for_each(|it| it.due -= count);
+        self.shares(traffic).into_iter().for_each(|share| share.due -= count);
     }
 
     /// So many of the expected messages have arrived.
     pub fn delivered(&mut self, traffic: Traffic, count: u64) {
         let count = if self.session.is_closed[traffic as usize] { 0 } else { count };
-        self.shares(traffic).into_iter().for_each(|it| it.delivered = it.delivered.plus(count));
+        for share in self.shares(traffic) {
+            share.delivered = share.delivered.plus(count);
+        }
     }
 
     /// So many messages arrived damaged.
@@ -192,14 +195,18 @@ impl Turn<'_> {
     pub fn round_trip(&mut self, since: Instant) {
         let time = self.now.saturating_duration_since(since);
         self.tally.round_trip.record(time);
-        self.tally.counts.late += u64::from(time > LATE);
+        if time > LATE {
+            self.tally.counts.late += 1;
+        }
     }
 
     /// A snapshot that was due at the server at `since` has come now. `tune` judges by this time.
     pub fn snapshot_age(&mut self, since: Instant) {
         let age = self.now.saturating_duration_since(since);
         self.tally.snapshot_age.record(age);
-        self.tally.counts.late += u64::from(age > LATE);
+        if age > LATE {
+            self.tally.counts.late += 1;
+        }
     }
 
     /// How long a message took to reach the server's game.
@@ -213,6 +220,9 @@ impl Turn<'_> {
     }
 
     /// Records a time of the game's own, whose percentiles are reported under the name.
+    ///
+    /// `time`, [`count`](Self::count) and [`check`](Self::check) each keep 64 names, and add up further
+    /// ones as `other`. The figures appear in the summary, the JSON and the report.
     pub fn time(&mut self, name: &str, time: Duration) {
         self.tally.timings.get(name).record(time);
     }

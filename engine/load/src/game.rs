@@ -79,12 +79,15 @@ impl Game {
     }
 
     /// Like [`with_host`](Self::with_host), for a loop that sees to signals and its fleet itself.
+    /// During a run, the server's stdout is discarded and its stderr is passed on.
     pub fn with_server(
         self,
         serve: impl FnOnce(Server, &Settings) -> Result<(), drumfire::Error> + 'static,
     ) -> Game {
         let mut services = Services::default();
-        (services.signals, services.fleet, services.fit_memory) = (false, false, false);
+        services.signals = false;
+        services.fleet = false;
+        services.fit_memory = false;
         let serve: Serve = Box::new(|server, host| serve(server, host.settings()));
         Game { serve: Some((serve, services)), ..self }
     }

@@ -147,6 +147,8 @@ pub struct ServerCost {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Generator {
+    /// False if a thread used 90% of a core, a socket overflowed, a bot broke, or at p99 the generator
+    /// was half a tick late and at least 10 ms.
     pub kept_up: bool,
     pub threads: u64,
     pub sockets: u64,
@@ -164,17 +166,18 @@ impl Outcome {
         let (counts, tick_rate) = (tally.counts, spec.tick_rate);
         let played = record
             .cut_short
-            .map_or(spec.duration, |it| Duration::from_millis((it.as_millis() as u64).max(1)));
+            .map_or(spec.duration, |time| Duration::from_millis((time.as_millis() as u64).max(1)));
         let seconds = played.as_secs_f64();
         let is_mixed = spec.links.len() > 1;
         let timings = tally.timings.0.iter();
-        let timings = timings.filter_map(|(name, it)| Some((name.clone(), Percentiles::of(it)?)));
+        let timings =
+            timings.filter_map(|(name, times)| Some((name.clone(), Percentiles::of(times)?)));
         let player_ticks_a_second = tick_rate.map(|rate| match tally.rejoin.count() {
             0 => f64::from(rate) * counts.connected as f64,
-            // Nobody ticks in a place while it changes hands, so count the ticks that were played.
+            // Nobody ticks in a slot while it changes hands, so count the ticks that were played.
             _ => tally.lag.count() as f64 / seconds,
         });
-        let player_ticks_a_second = player_ticks_a_second.filter(|it| *it > 0.0);
+        let player_ticks_a_second = player_ticks_a_second.filter(|ticks| *ticks > 0.0);
         Outcome {
             scenario: spec.scenario.clone(),
             address: record.address,
@@ -187,7 +190,8 @@ impl Outcome {
             players: spec.players as u64,
             connected: counts.connected,
             join_seconds: record.join_time.as_secs_f64(),
-            rejoined: Some(tally.rejoin.count()).filter(|it| *it > 0 || spec.session.is_some()),
+            rejoined: Some(tally.rejoin.count())
+                .filter(|count| *count > 0 || spec.session.is_some()),
             rejoin_ms: Percentiles::of(&tally.rejoin),
             dropped: counts.dropped,
             reasons: tally.reasons.0.clone(),
@@ -282,7 +286,7 @@ fn faults(Record { address, effort, hint, cut_short, .. }: &Record, tally: &Tall
         }
     }));
     let unanswered =
-        [counts.snapshots, counts.reliable].iter().any(|it| it.fraction() == Some(0.0));
+        [counts.snapshots, counts.reliable].iter().any(|share| share.fraction() == Some(0.0));
     faults.extend(hint.clone().filter(|_| unanswered || corrupt > 0));
     faults
 }
@@ -320,7 +324,7 @@ impl Progress {
 impl ServerCost {
     fn of(record: &Record, player_ticks_a_second: Option<f64>) -> Option<ServerCost> {
         let mut samples =
-            record.timeline.iter().filter_map(|it| Some((it.at, it.server.as_ref()?)));
+            record.timeline.iter().filter_map(|sample| Some((sample.at, sample.server.as_ref()?)));
         let ((began, first), (ended, last)) = (samples.next()?, samples.next_back()?);
         let seconds = ended.saturating_sub(began).as_secs_f64();
         let cores = last.cpu.zip(first.cpu).map(|(last, first)| (last - first) / seconds);

@@ -58,7 +58,7 @@ pub(crate) fn write(path: &Path, text: &str) -> Result<(), Error> {
 
 /// Whether the path leads to a device, a pipe or one of the process's own descriptors.
 pub(crate) fn is_stream(path: &Path) -> bool {
-    system::is_device(path) || path.metadata().is_ok_and(|it| !it.is_file())
+    system::is_device(path) || path.metadata().is_ok_and(|file| !file.is_file())
 }
 
 /// The message for a file that could not be written.

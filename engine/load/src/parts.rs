@@ -36,27 +36,27 @@ pub fn line(part: usize, record: Record) -> String {
 pub struct Merger {
     record: Option<Record>,
     /// Where each part was found.
-    places: BTreeMap<usize, String>,
+    origins: BTreeMap<usize, String>,
 }
 
 impl Merger {
     pub fn add_file(&mut self, path: &Path) -> Result<(), Error> {
         let name = path.display().to_string();
         let file =
-            File::open(path).map_err(|it| Error::Run(format!("cannot read {name}: {it}")))?;
+            File::open(path).map_err(|error| Error::Run(format!("cannot read {name}: {error}")))?;
         self.add_lines(&name, BufReader::new(file))
     }
 
     fn add_lines(&mut self, name: &str, mut input: impl BufRead) -> Result<(), Error> {
-        let (before, mut line) = (self.places.len(), Vec::new());
+        let (before, mut line) = (self.origins.len(), Vec::new());
         for number in 1.. {
             line.clear();
             let length = (&mut input).take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
-            let place = format!("{name}:{number}");
+            let origin = format!("{name}:{number}");
             match length.map_err(|error| Error::Run(format!("cannot read {name}: {error}")))? {
                 0 => break,
                 length if length as u64 == MAX_LINE_BYTES => {
-                    return Err(Error::Run(format!("{place} is too long to be a result")));
+                    return Err(Error::Run(format!("{origin} is too long to be a result")));
                 }
                 _ => {}
             }
@@ -64,27 +64,27 @@ impl Merger {
             if let Some(text) = Some(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line))
                 .filter(|text| text.starts_with(MARK.as_bytes()))
             {
-                let added = read(text).and_then(|part| self.add(part, &place));
-                added.map_err(|problem| Error::Run(format!("{place} {problem}")))?;
+                let added = read(text).and_then(|part| self.add(part, &origin));
+                added.map_err(|problem| Error::Run(format!("{origin} {problem}")))?;
             }
         }
-        match self.places.len() > before {
+        match self.origins.len() > before {
             true => Ok(()),
             false => Err(Error::Run(format!("{name} holds no result of `load --part`"))),
         }
     }
 
-    fn add(&mut self, Part { part, record, .. }: Part, place: &str) -> Result<(), String> {
-        let Some((sum, other)) = self.record.as_mut().zip(self.places.values().next()) else {
+    fn add(&mut self, Part { part, record, .. }: Part, origin: &str) -> Result<(), String> {
+        let Some((sum, other)) = self.record.as_mut().zip(self.origins.values().next()) else {
             self.record = Some(record);
-            self.places.insert(part, place.into());
+            self.origins.insert(part, origin.into());
             return Ok(());
         };
         let address = (sum.address != record.address).then_some("server address");
         if let Some(what) = sum.spec.difference(&record.spec).or(address) {
             return Err(format!("is not of the same run as {other}: they differ in {what}"));
         }
-        if let Some(earlier) = self.places.insert(part, place.into()) {
+        if let Some(earlier) = self.origins.insert(part, origin.into()) {
             return Err(format!("repeats part {part}, which {earlier} has"));
         }
         sum.merge(record);
@@ -95,7 +95,7 @@ impl Merger {
     pub fn finish(self) -> Result<Record, Error> {
         let record = self.record.ok_or_else(|| Error::Usage("name the results to merge".into()))?;
         let parts = record.spec.parts;
-        let missing = (0..parts).filter(|part| !self.places.contains_key(part));
+        let missing = (0..parts).filter(|part| !self.origins.contains_key(part));
         match missing.map(|part| format!("{part}/{parts}")).collect::<Vec<_>>() {
             missing if missing.is_empty() => Ok(record),
             missing => Err(Error::Run(format!("no result for part {}", missing.join(", ")))),
@@ -109,9 +109,9 @@ fn read(line: &[u8]) -> Result<Part, String> {
         return Err("was written by another release".into());
     }
     let part: Part =
-        serde_json::from_slice(line.trim_ascii_end()).map_err(|it| match it.is_eof() {
+        serde_json::from_slice(line.trim_ascii_end()).map_err(|error| match error.is_eof() {
             true => "is cut off".into(),
-            false => format!("is cut off or damaged: {it}"),
+            false => format!("is cut off or damaged: {error}"),
         })?;
     if is_possible(&part) { Ok(part) } else { Err("is damaged: no run gives such figures".into()) }
 }
@@ -212,13 +212,15 @@ mod tests {
         let extremes = ["0", "9", "18446744073709551615", "3600000000", "1e308", "-1e308", "\""];
         let (mut rng, mut accepted) = (fastrand::Rng::with_seed(1), 0);
         for _ in 0..600 {
-            let (mut damaged, mut places) = (log.clone(), rng.choose_multiple(&numbers, 2));
-            places.sort();
-            for (at, _) in places.into_iter().rev() {
+            let (mut damaged, mut offsets) = (log.clone(), rng.choose_multiple(&numbers, 2));
+            offsets.sort();
+            for (at, _) in offsets.into_iter().rev() {
                 damaged.replace_range(*at..=*at, rng.choice(extremes).unwrap());
             }
-            if let Ok(outcome) = merge(damaged.as_bytes()) {
-                accepted += usize::from(crate::report::page(&outcome, None).contains("<svg"));
+            if let Ok(outcome) = merge(damaged.as_bytes())
+                && crate::report::page(&outcome, None).contains("<svg")
+            {
+                accepted += 1;
             }
         }
         assert!((10..600).contains(&accepted), "{accepted}");

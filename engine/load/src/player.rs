@@ -12,9 +12,9 @@ use crate::tally::{Counts, Tally};
 use crate::watch::Watch;
 
 /// How long a player whose session is over waits for reliable messages.
-const RELIABLE_PATIENCE: Duration = Duration::from_secs(10);
+const RELIABLE_TIMEOUT: Duration = Duration::from_secs(10);
 /// And for unreliable ones, beside two round trips and four ticks.
-const UNRELIABLE_PATIENCE: Duration = Duration::from_millis(100);
+const UNRELIABLE_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub struct Player {
     pub role: Role,
@@ -94,14 +94,15 @@ impl Player {
     pub fn schedule(&mut self, window: Range<Instant>, rate: Option<u32>, phase: f64, early: bool) {
         let seconds = (window.end - window.start).as_secs_f64();
         self.period = rate.map(|rate| Duration::from_secs(1) / rate);
-        self.session.ticks = rate.map_or(0, |it| ((seconds * f64::from(it)).round() as u32).max(1));
+        self.session.ticks = rate.map_or(0, |hz| ((seconds * f64::from(hz)).round() as u32).max(1));
         let at = window.start + self.period.unwrap_or_default().mul_f64(phase);
-        (self.state, self.leaves_early) = (State::Starting { at }, early);
+        self.state = State::Starting { at };
+        self.leaves_early = early;
         self.session.window = Some(window);
     }
 
-    /// Ends the player's window early. What the bot expected for the whole window is due only up to what
-    /// could have arrived by now, and nothing more of it counts.
+    /// Ends the player's window early. A bot may have expected a whole window's messages at its start,
+    /// so those that could not have arrived by now are taken back, and later arrivals do not count.
     pub fn cut_short(&mut self, end: Instant, client: &ThreadlessClient, tally: &mut Tally) {
         let Some(window) = self.session.window.as_mut().filter(|window| end < window.end) else {
             return;
@@ -210,9 +211,9 @@ impl Player {
             [0, 0, 0] => end,
             [_, _, 0] => {
                 let rtt = client.link().map_or(Duration::ZERO, |link| link.rtt());
-                end + UNRELIABLE_PATIENCE + 2 * rtt + 4 * self.period.unwrap_or_default()
+                end + UNRELIABLE_TIMEOUT + 2 * rtt + 4 * self.period.unwrap_or_default()
             }
-            _ => end + RELIABLE_PATIENCE,
+            _ => end + RELIABLE_TIMEOUT,
         })
     }
 

@@ -48,7 +48,7 @@ impl Ramp {
             return Err(Error::Usage(problem.into()));
         }
         let most = workload.settings.engine.get("limits.max_players");
-        let most: usize = most.and_then(|it| it.parse().ok()).expect("a setting reads back");
+        let most: usize = most.and_then(|text| text.parse().ok()).expect("a setting reads back");
         let most = most.min(MAX_PLAYERS);
         let p99_limit_ms = p99.as_secs_f64() * 1000.0;
         let mut ramp = Ramp {
@@ -65,9 +65,13 @@ impl Ramp {
             match ramp.step(&workload, target) {
                 Ok(_) if ramp.cut_short => break,
                 Ok(None) => ramp.players = players,
-                Ok(Some(why)) => (failed, ramp.gave_out) = (Some(players), Some(why)),
+                Ok(Some(why)) => {
+                    failed = Some(players);
+                    ramp.gave_out = Some(why);
+                }
                 Err(Error::Run(why)) if ramp.players > 0 => {
-                    (ramp.gave_out, ramp.broke) = (Some(why), true);
+                    ramp.gave_out = Some(why);
+                    ramp.broke = true;
                     break;
                 }
                 Err(failure) => return Err(failure),
@@ -88,11 +92,8 @@ impl Ramp {
         }
         let why = shortfall(&outcome, self.p99_limit_ms).map(|symptom| {
             let cause = bottleneck(&outcome, target).map(|cause| format!(", because {cause}"));
-            format!(
-                "at {} {symptom}{}",
-                counted(outcome.players as usize, "player"),
-                cause.unwrap_or_default()
-            )
+            let players = counted(outcome.players as usize, "player");
+            format!("at {players} {symptom}{}", cause.unwrap_or_default())
         });
         match &why {
             Some(why) => tracing::info!("{}", printable(why)),
@@ -123,20 +124,18 @@ impl Ramp {
         steps.sort_by_key(|step| step.outcome.players);
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".into());
         let rows = steps.into_iter().map(|Step { held, outcome }| {
+            let verdict = match (held, outcome.cut_short) {
+                (true, _) => "yes",
+                (false, true) => "cut",
+                (false, false) => "no",
+            };
             [
                 outcome.players.to_string(),
-                or_dash(outcome.reliable_ms.map(|it| format!("{:.1}", it.p99))),
+                or_dash(outcome.reliable_ms.map(|times| format!("{:.1}", times.p99))),
                 or_dash(outcome.least_delivered().map(exact_percent)),
                 or_dash(outcome.server.as_ref().and_then(|it| it.cores).map(percent)),
                 percent(outcome.generator.busy),
-                if *held {
-                    "yes"
-                } else if outcome.cut_short {
-                    "cut"
-                } else {
-                    "no"
-                }
-                .into(),
+                verdict.into(),
             ]
         });
         let heading = ["players", "p99 ms", "delivered", "server CPU", "generator", "held"];
@@ -151,7 +150,7 @@ impl Ramp {
     /// Giving out is what a ramp is for, but no load excuses a damaged payload.
     pub fn verdict(&self) -> Result<(), Error> {
         let mut outcomes = self.steps.iter().map(|step| &step.outcome);
-        outcomes.find(|it| it.is_damaged()).map_or(Ok(()), Outcome::verdict)?;
+        outcomes.find(|outcome| outcome.is_damaged()).map_or(Ok(()), Outcome::verdict)?;
         let why = self.gave_out.clone().filter(|_| self.players == 0 || self.broke);
         let why = self.cut_short.then(|| CUT_SHORT.into()).or(why);
         why.map_or(Ok(()), |why| Err(Error::Run(why)))
@@ -169,7 +168,7 @@ fn next_count(held: usize, failed: Option<usize>, most: usize) -> Option<usize> 
 }
 
 fn shortfall(outcome: &Outcome, p99_limit_ms: f64) -> Option<String> {
-    // What a simulated link loses, on up to two legs and with room for chance, is not the server's.
+    // A simulated link's loss is not the server's. The factor covers two legs, with room for chance.
     let links = outcome.record.spec.links.iter();
     let excused = 2.5 * links.map(|link| link.share * link.loss).sum::<f64>();
     let starved = outcome.least_delivered().filter(|share| *share < MIN_DELIVERED - excused);
@@ -218,7 +217,8 @@ mod tests {
                     true => held = players,
                     false => failed = Some(players),
                 }
-                (next, runs) = (next_count(held, failed, 16_384), runs + 1);
+                next = next_count(held, failed, 16_384);
+                runs += 1;
             }
             let best = capacity.min(16_384);
             assert!(held <= best && best * 10 <= held * 11 && runs <= 12, "{capacity}: {held}");

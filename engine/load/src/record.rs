@@ -90,12 +90,14 @@ impl Record {
 
         // All parts sample at the same moments, but one may have skipped some or have ended early.
         // Any that read the server's metrics read the same ones, so one part's are kept.
-        let worth = |it: &[Sample]| (it.iter().filter(|it| it.server.is_some()).count(), it.len());
+        let worth = |samples: &[Sample]| {
+            (samples.iter().filter(|sample| sample.server.is_some()).count(), samples.len())
+        };
         if worth(&other.timeline) > worth(&self.timeline) {
             std::mem::swap(&mut self.timeline, &mut other.timeline);
         }
         for sample in &mut self.timeline {
-            let nearest = other.timeline.iter().min_by_key(|it| it.at.abs_diff(sample.at));
+            let nearest = other.timeline.iter().min_by_key(|theirs| theirs.at.abs_diff(sample.at));
             sample.counts += nearest.map(|it| it.counts).unwrap_or_default();
         }
     }

@@ -23,12 +23,12 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 const LEAD: Duration = Duration::from_millis(200);
 const MIN_SAMPLE_INTERVAL: Duration = Duration::from_millis(250);
 pub const MAX_SAMPLES: u32 = 200;
-/// Stragglers are given up on when none has come for this long: unreliable ones, reliable ones.
-const PATIENCE: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
+/// How long the run waits for the next unreliable straggler, and for the next reliable one.
+const STRAGGLER_TIMEOUTS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
 /// How long a run that was cut short waits for them.
-const CUT_PATIENCE: Duration = Duration::from_secs(1);
+const CUT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a stalled thread is given to come back with its histograms.
-const STALL_PATIENCE: Duration = Duration::from_secs(3);
+const STALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// The least lateness that is held against the generator.
 const MIN_LAG_MS: f64 = 10.0;
 
@@ -146,7 +146,8 @@ impl Run {
             if wait.is_zero() && (1..samples).contains(&sample) {
                 continue;
             }
-            let Some(counts) = self.look(wait)?.filter(|it| it.dropped < it.connected) else {
+            let Some(counts) = self.look(wait)?.filter(|counts| counts.dropped < counts.connected)
+            else {
                 break;
             };
             let (at, wall_clock) = (window.start.elapsed(), wall_clock());
@@ -170,16 +171,18 @@ impl Run {
         let bar = self.bar("waiting", 1);
         while let Some(counts) = self.look(LOOK_INTERVAL)? {
             // The load threads' own time, so that one that is behind gets to finish.
-            let reported = self.shared.statuses.iter().map(|it| it.counts().1).min().flatten();
+            let reported =
+                self.shared.statuses.iter().map(|status| status.counts().1).min().flatten();
             let now = reported.unwrap_or(window.start);
             let mut waiting = now < window.end + ticks / 4;
             for (kind, left) in counts.missing().into_iter().enumerate() {
-                if std::mem::replace(&mut missing[kind], left) != left {
+                if missing[kind] != left {
+                    missing[kind] = left;
                     changed[kind] = now;
                 }
-                waiting |= left > 0 && now < changed[kind] + PATIENCE[kind] + ticks;
+                waiting |= left > 0 && now < changed[kind] + STRAGGLER_TIMEOUTS[kind] + ticks;
             }
-            let is_overdue = interruption::has_come() && Instant::now() > window.end + CUT_PATIENCE;
+            let is_overdue = interruption::has_come() && Instant::now() > window.end + CUT_TIMEOUT;
             if !waiting || is_overdue || counts.dropped == counts.connected {
                 break;
             }
@@ -191,9 +194,9 @@ impl Run {
     /// Has the players leave, and adds up what the threads saw.
     fn finish(&mut self) -> Result<(Vec<Tally>, Effort), Error> {
         self.shared.leave.store(true, Relaxed);
-        let give_up = Instant::now() + STALL_PATIENCE;
-        let is_awaited = |it: &LoadThread| it.stalled.is_none() || Instant::now() < give_up;
-        while self.threads.iter().any(|it| is_awaited(it) && !it.handle.is_finished()) {
+        let give_up = Instant::now() + STALL_TIMEOUT;
+        let is_awaited = |thread: &LoadThread| thread.stalled.is_none() || Instant::now() < give_up;
+        while self.threads.iter().any(|thread| is_awaited(thread) && !thread.handle.is_finished()) {
             self.pause(LOOK_INTERVAL / 4);
         }
         let mut tallies = vec![Tally::default(); self.shared.workload.spec.links.len()];
@@ -226,7 +229,8 @@ impl Run {
         loop {
             self.pause(until.saturating_duration_since(Instant::now()).min(5 * LOOK_INTERVAL));
             unless_interrupted(self.server.check())?;
-            let has_failed = |it: &LoadThread| it.stalled.is_some() || it.handle.is_finished();
+            let has_failed =
+                |thread: &LoadThread| thread.stalled.is_some() || thread.handle.is_finished();
             if self.threads.iter().any(has_failed) {
                 return Ok(None);
             }

@@ -44,7 +44,7 @@ pub struct Link {
 }
 
 impl Link {
-    fn terms(&self) -> (f64, &str) {
+    fn identity(&self) -> (f64, &str) {
         (self.share, &self.text)
     }
 
@@ -101,7 +101,7 @@ impl Spec {
             ("--tick-rate", self.tick_rate == other.tick_rate),
             (
                 "--link or --mix",
-                self.links.iter().map(Link::terms).eq(other.links.iter().map(Link::terms)),
+                self.links.iter().map(Link::identity).eq(other.links.iter().map(Link::identity)),
             ),
             ("--session", self.session == other.session),
             ("--start-at", self.start_at == other.start_at),

@@ -2,8 +2,8 @@
 
 use drumfire::settings::printable;
 
-use crate::outcome::{Generator, LinkOutcome, Outcome, Percentiles, ServerCost};
-use crate::tally::Share;
+use crate::outcome::{EachWay, Generator, LinkOutcome, Outcome, Percentiles, ServerCost};
+use crate::tally::{Check, Share};
 
 pub fn of(outcome: &Outcome) -> String {
     let result = if outcome.cut_short {
@@ -21,17 +21,11 @@ pub fn of(outcome: &Outcome) -> String {
 
 pub fn title(it: &Outcome) -> String {
     let parts = it.parts.map(|parts| format!(", from {parts} generators")).unwrap_or_default();
-    let players = if it.players == 1 { "player" } else { "players" };
+    let players = counted(it.players as usize, "player");
     let rate = it.tick_rate.map(|rate| format!(" at {rate} Hz")).unwrap_or_default();
-    let link = it
-        .link
-        .as_ref()
-        .map(|_| format!(", over {}", it.record.spec.links[0].label()))
-        .unwrap_or_default();
-    format!(
-        "{}: {} {players}{rate} for {} s on {}{link}{parts}",
-        it.scenario, it.players, it.seconds, it.address
-    )
+    let link = it.link.as_ref().map(|_| format!(", over {}", it.record.spec.links[0].label()));
+    let (link, Outcome { scenario, seconds, address, .. }) = (link.unwrap_or_default(), it);
+    format!("{scenario}: {players}{rate} for {seconds} s on {address}{link}{parts}")
 }
 
 /// For the snapshots, the round trip and the snapshots' age. Through a relay, one player's message
@@ -47,37 +41,25 @@ pub fn rows(it: &Outcome) -> Vec<(String, String)> {
     let counts = &it.total.counts;
     let Outcome { players, connected, join_seconds, dropped, corrupt, duplicated, .. } = it;
     let reasons = it.reasons.iter().map(|(reason, count)| format!("{reason} ({count})"));
-    let datagrams = it.datagrams_per_player_tick.map(|each| {
-        format!(
-            "{:.3} to the server and {:.3} from it per player-tick",
-            each.to_server, each.from_server
-        )
-    });
+
     let throughput =
         format!("{:.0} messages/s, {:.2} Mbit/s", it.messages_per_second, it.goodput_mbit);
     let (server, [snapshots, round_trip, age]) = (it.server.as_ref(), labels(it));
     let rejoined =
         it.rejoined.map(|count| format!("{count} players joined in the places of others"));
+    let joined =
+        format!("{connected} of {players} joined in {join_seconds:.2} s, {dropped} dropped");
+    let payloads =
+        format!("{corrupt} corrupt, {duplicated} duplicated, {} misordered", it.misordered);
     let game = [
-        (
-            "players",
-            Some(format!(
-                "{connected} of {players} joined in {join_seconds:.2} s, {dropped} dropped"
-            )),
-        ),
+        ("players", Some(joined)),
         ("come and go", rejoined),
         ("later joins", it.rejoin_ms.map(percentiles)),
         ("reasons", list(reasons)),
         ("inputs", share(counts.inputs)),
         (snapshots, share(counts.snapshots)),
         ("reliable", share(counts.reliable)),
-        (
-            "payloads",
-            Some(format!(
-                "{corrupt} corrupt, {duplicated} duplicated, {} misordered",
-                it.misordered
-            )),
-        ),
+        ("payloads", Some(payloads)),
         ("rooms", it.crossed.map(|crossed| format!("{crossed} messages crossed between them"))),
         (round_trip, it.reliable_ms.map(percentiles)),
         ("one way", it.one_way_ms.map(percentiles)),
@@ -85,35 +67,17 @@ pub fn rows(it: &Outcome) -> Vec<(String, String)> {
         ("throughput", it.tick_rate.is_none().then_some(throughput)),
     ];
     let costs = [
-        ("datagrams", datagrams),
-        (
-            "bytes",
-            it.bytes_per_player_second.map(|each| {
-                format!(
-                    "{:.0} to the server and {:.0} from it per player-second",
-                    each.to_server, each.from_server
-                )
-            }),
-        ),
+        ("datagrams", it.datagrams_per_player_tick.map(|each| each_way(each, 3, "tick"))),
+        ("bytes", it.bytes_per_player_second.map(|each| each_way(each, 0, "second"))),
         ("server CPU", server.and_then(cpu)),
         ("game thread", server.and_then(game_thread)),
-        (
-            "stages busy",
-            server.and_then(|it| {
-                list(it.busy.iter().map(|(stage, busy)| format!("{stage} {}", percent(*busy))))
-            }),
-        ),
-        (
-            "server drops",
-            server.and_then(|it| {
-                list(it.drops.iter().map(|(cause, count)| format!("{cause} {count}")))
-            }),
-        ),
+        ("stages busy", server.and_then(stages_busy)),
+        ("server drops", server.and_then(drops)),
         ("generator", Some(generator(&it.generator))),
     ];
     let known = |(label, text): (&str, Option<String>)| Some((label.into(), text?));
     let game = game.into_iter().filter_map(known);
-    let links = it.links.iter().map(|it| ("link".into(), link(it, [snapshots, round_trip])));
+    let links = it.links.iter().map(|each| ("link".into(), link(each, [snapshots, round_trip])));
     game.chain(links).chain(own_rows(it)).chain(costs.into_iter().filter_map(known)).collect()
 }
 
@@ -126,15 +90,8 @@ fn own_rows(it: &Outcome) -> impl Iterator<Item = (String, String)> {
         let share = least.map(|least| {
             format!(": {}, and needs {}", exact_percent(check.share()), exact_percent(*least))
         });
-        (
-            name,
-            format!(
-                "{} passed, {} failed{}",
-                check.passed,
-                check.failed,
-                share.unwrap_or_default()
-            ),
-        )
+        let Check { passed, failed } = check;
+        (name, format!("{passed} passed, {failed} failed{}", share.unwrap_or_default()))
     });
     timings.chain(counters).chain(checks).map(|(name, text)| (name.clone(), text))
 }
@@ -143,7 +100,8 @@ fn link(it: &LinkOutcome, [snapshots, round_trip]: [&str; 2]) -> String {
     let figures = [
         Some(format!("{} players, {} dropped", it.players, it.dropped)),
         it.snapshots_delivered.map(|share| format!("{snapshots} {}", exact_percent(share))),
-        it.reliable_ms.map(|it| format!("{round_trip} p50 {:.1}, p99 {:.1} ms", it.p50, it.p99)),
+        it.reliable_ms
+            .map(|times| format!("{round_trip} p50 {:.1}, p99 {:.1} ms", times.p50, times.p99)),
     ];
     format!("{}: {}", it.name, list(figures.into_iter().flatten()).unwrap_or_default())
 }
@@ -172,6 +130,20 @@ fn percentiles(Percentiles { p50, p90, p99, p999, max }: Percentiles) -> String 
 fn cpu(server: &ServerCost) -> Option<String> {
     let each = server.cpu_us_per_player_tick.map(|us| format!(", {us:.1} µs per player-tick"));
     Some(format!("{} of a core{}", percent(server.cores?), each.unwrap_or_default()))
+}
+
+fn stages_busy(server: &ServerCost) -> Option<String> {
+    list(server.busy.iter().map(|(stage, busy)| format!("{stage} {}", percent(*busy))))
+}
+
+fn drops(server: &ServerCost) -> Option<String> {
+    list(server.drops.iter().map(|(cause, count)| format!("{cause} {count}")))
+}
+
+fn each_way(EachWay { to_server, from_server }: EachWay, digits: usize, unit: &str) -> String {
+    format!(
+        "{to_server:.digits$} to the server and {from_server:.digits$} from it per player-{unit}"
+    )
 }
 
 pub fn counted(count: usize, thing: &str) -> String {

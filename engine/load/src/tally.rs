@@ -41,7 +41,7 @@ impl<T: Default> Named<T> {
 
     /// Names past the most that are kept all share the value `other`.
     pub fn get(&mut self, name: &str) -> &mut T {
-        let end = (0..=Self::MAX_NAME_BYTES.min(name.len())).rfind(|it| name.is_char_boundary(*it));
+        let end = (0..=Self::MAX_NAME_BYTES.min(name.len())).rfind(|at| name.is_char_boundary(*at));
         let mut name = &name[..end.unwrap_or(0)];
         if !self.0.contains_key(name) {
             name = if self.0.len() < Self::MAX_NAMES { name } else { "other" };

@@ -44,7 +44,9 @@ impl Times {
 impl From<Times> for Buckets {
     fn from(Times(histogram): Times) -> Buckets {
         let buckets = histogram.iter_recorded();
-        buckets.map(|it| (it.value_iterated_to().min(MAX_MICROS), it.count_at_value())).collect()
+        buckets
+            .map(|bucket| (bucket.value_iterated_to().min(MAX_MICROS), bucket.count_at_value()))
+            .collect()
     }
 }
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 /// A bot that keeps its thread for this long has spoilt the figures of all the others on it.
 const STALL: Duration = Duration::from_secs(1);
 
-/// The number of the last call in the high half. In the low half, one more than the number of the
-/// player whose bot is running, or zero.
+/// Which call of which bot is running, in one word. The high half counts calls. The low half is the
+/// player's number plus one, or zero between calls.
 #[derive(Debug, Default)]
 #[repr(align(128))]
 pub struct Watch(AtomicU64);

@@ -1,5 +1,8 @@
 //! One load thread, `df-load-N`: it brings its share of the players in, steps them as its driver
 //! says, replaces those who leave, and has all of them leave at the end.
+//!
+//! Under `--session`, a leaver first waits for what is still on its way. Their replacement has a new
+//! ticket, and a new port unless the socket is shared.
 
 use std::net::SocketAddr;
 use std::ops::Range;
@@ -29,7 +32,7 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(10);
 /// the traffic.
 const GATHER_FROM: usize = 64;
 const GATHER: Duration = Duration::from_millis(1);
-const LEAVE_PATIENCE: Duration = Duration::from_secs(2);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What the main thread and the load threads of one run share.
 #[derive(Debug)]
@@ -79,7 +82,7 @@ pub struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    /// Thread `n` has every so-manieth player, so that its work is spread over a tick.
+    /// The players are dealt to the threads in turn, so that each thread's work is spread over a tick.
     pub fn new(run: &'a RunShared, n: usize) -> Result<Worker<'a>, Error> {
         let (workload, threads) = (&run.workload, run.statuses.len());
         let sockets = (n..run.sockets).step_by(threads).len();
@@ -114,7 +117,8 @@ impl<'a> Worker<'a> {
         let socket_drops = self.driver.socket_drops();
         self.leave()?;
         let counts = &mut self.tallies[0].counts;
-        (counts.sent, counts.received) = (self.driver.sent, self.driver.received);
+        counts.sent = self.driver.sent;
+        counts.received = self.driver.received;
         let effort = Effort { busy: self.busy.share, socket_drops, fault, ..Effort::default() };
         Ok((self.tallies, effort))
     }
@@ -216,7 +220,7 @@ impl<'a> Worker<'a> {
                 self.round(Instant::now())?;
             }
         }
-        let deadline = Instant::now() + LEAVE_PATIENCE;
+        let deadline = Instant::now() + LEAVE_TIMEOUT;
         while !self.players.iter().all(Player::is_gone) && self.round(deadline)? < deadline {}
         Ok(())
     }
@@ -255,7 +259,8 @@ impl<'a> Worker<'a> {
             player.advance(cx).into_iter().for_each(|due| self.driver.wake_at(slot, due));
             self.driver.transmit(slot, now);
         }
-        let goes_on = !self.is_leaving && self.window.as_ref().is_none_or(|it| now < it.end);
+        let goes_on =
+            !self.is_leaving && self.window.as_ref().is_none_or(|window| now < window.end);
         if player.has_left() && goes_on {
             let (local_number, generation) = (player.role.local_number, player.generation + 1);
             return self.bring_in(slot, local_number, generation);

@@ -97,7 +97,8 @@ impl Workload {
         if let Some(key) = &self.ticket_key {
             let audience = config.get("tickets.audience").unwrap_or_default();
             let ticket = Ticket::new(role.account, &audience, SystemTime::now() + TICKET_LIFETIME);
-            let pass = key.mint(&bot.ticket(ticket)).map_err(|it| Error::Usage(it.to_string()))?;
+            let pass =
+                key.mint(&bot.ticket(ticket)).map_err(|error| Error::Usage(error.to_string()))?;
             config = config.with_pass(pass);
         }
         let client = ThreadlessClient::new(server, &bot.join(config)?, Instant::now());

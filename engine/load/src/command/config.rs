@@ -22,7 +22,8 @@ fn settings_lines(settings: &Settings) -> Vec<String> {
     for (section, entries) in settings.sections() {
         lines.push(format!("\n[{section}]"));
         for entry in entries {
-            let origin = settings.origin(entry.key).map(|it| format!("  # from {}", printable(it)));
+            let origin =
+                settings.origin(entry.key).map(|origin| format!("  # from {}", printable(origin)));
             let (name, origin) = (&entry.key[section.len() + 1..], origin.unwrap_or_default());
             lines.push(format!("# {}\n{name} = {}{origin}", entry.about, toml_value(&entry.value)));
         }

@@ -120,11 +120,12 @@ impl Load {
     fn target(&self, settings: &Settings) -> Result<Target, Error> {
         let Some(address) = &self.address else {
             // The server would blame the variables through which it gets the settings.
-            Plan::new(&settings.engine, &Machine::detect()).map_err(|it| settings.blame(it))?;
+            Plan::new(&settings.engine, &Machine::detect())
+                .map_err(|error| settings.blame(error))?;
             settings.server_config()?;
             return Ok(Target::Own);
         };
-        let metrics = self.metrics.as_ref().map(|it| resolve(it, METRICS_PORT)).transpose()?;
+        let metrics = self.metrics.as_ref().map(|text| resolve(text, METRICS_PORT)).transpose()?;
         Ok(Target::Given { address: resolve(address, GAME_PORT)?, metrics })
     }
 
@@ -136,8 +137,11 @@ impl Load {
         let rate = rate.map_err(|problem| Error::Usage(format!("--tick-rate {problem}")))?;
         spec.tick_rate = spec.tick_rate.map(|own| rate.unwrap_or(own));
         spec.players = self.players.unwrap_or(spec.players);
-        (spec.session, spec.start_at) = (self.session, self.start_at);
-        (workload.part, spec.parts) = self.part.unwrap_or((0, 1));
+        spec.session = self.session;
+        spec.start_at = self.start_at;
+        let (part, parts) = self.part.unwrap_or((0, 1));
+        workload.part = part;
+        spec.parts = parts;
         workload.threads = self.threads.unwrap_or(workload.threads);
         workload.sockets = self.sockets;
 

@@ -15,7 +15,8 @@ pub fn players(text: &str) -> Result<usize, String> {
 /// A share of the players, and their link.
 pub fn mix(text: &str) -> Result<(f64, String), &'static str> {
     let parsed = text.split_once(':').and_then(|(share, link)| {
-        let share = quantity(share.trim(), &[("%", 0.01)]).filter(|it| *it > 0.0 && *it <= 1.0)?;
+        let share =
+            quantity(share.trim(), &[("%", 0.01)]).filter(|share| *share > 0.0 && *share <= 1.0)?;
         Some((share, link.into()))
     });
     parsed.ok_or("must be a share and a link, as in 20%:rtt=150ms,loss=3%")
@@ -32,7 +33,8 @@ pub fn part(text: &str) -> Result<(usize, usize), String> {
 
 /// Since the Unix epoch.
 pub fn moment(text: &str) -> Result<Duration, &'static str> {
-    let unix = text.trim().parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
+    let unix =
+        text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let date = || humantime::parse_rfc3339_weak(text.trim()).ok()?.duration_since(UNIX_EPOCH).ok();
     unix.or_else(date).ok_or("must be Unix seconds, or a time in UTC such as 2030-01-31T14:00:00Z")
 }

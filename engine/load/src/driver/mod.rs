@@ -174,7 +174,7 @@ impl Driver {
             if count > 0 && outgoing.write(writer, &entry.socket).taken() < count {
                 entry.unsent = Some(Box::new(mem::take(outgoing)));
             }
-            if self.measured.as_ref().is_some_and(|it| it.contains(&now)) {
+            if self.measured.as_ref().is_some_and(|window| window.contains(&now)) {
                 self.sent += Flow { count: count as u64, bytes };
             }
             if count < WRITE_BATCH {
@@ -209,7 +209,7 @@ impl Driver {
         let is_shared = self.is_shared(socket);
         let Driver { clients, recipients, ready, reader, measured, received, .. } = self;
         while reader.read(&self.sockets.list[socket].socket, |datagram| {
-            if measured.as_ref().is_some_and(|it| it.contains(&datagram.arrived)) {
+            if measured.as_ref().is_some_and(|window| window.contains(&datagram.arrived)) {
                 received.add(datagram.data.len());
             }
             let numbers = match is_shared.then(|| Recipient::of(datagram.data)).flatten() {
@@ -219,7 +219,8 @@ impl Driver {
             for number in numbers.step_by(self.max_sockets) {
                 let slot = &mut clients[number];
                 slot.client.receive(datagram.data, datagram.arrived);
-                if !mem::replace(&mut slot.is_ready, true) {
+                if !slot.is_ready {
+                    slot.is_ready = true;
                     ready.push_back(number);
                 }
             }
@@ -229,7 +230,8 @@ impl Driver {
     fn next_timer(&mut self) -> Option<usize> {
         loop {
             let (woke, left) = self.woke;
-            let &Reverse((at, number)) = self.timers.peek().filter(|it| it.0.0 <= woke)?;
+            let &Reverse((at, number)) =
+                self.timers.peek().filter(|Reverse((at, _))| *at <= woke)?;
             self.woke.1 = left.checked_sub(1)?;
             self.timers.pop();
             if self.clients[number].timer.take_if(|armed| *armed == at).is_some() {

@@ -58,7 +58,7 @@ impl Sockets {
     }
 
     pub fn kernel_drops(&self) -> u64 {
-        self.earlier_drops + self.list.iter().map(|it| it.socket.kernel_drops()).sum::<u64>()
+        self.earlier_drops + self.list.iter().map(|entry| entry.socket.kernel_drops()).sum::<u64>()
     }
 
     /// Waits until some can be read, but not past `until`, and appends them to `readable`.

@@ -15,6 +15,7 @@ use crate::times::Times;
 const STYLE: &str = include_str!("style.css");
 const STAGES: &str = "Busy share of the game and each stage";
 
+/// A failed run gets a page too. For a ramp, `outcome` is the largest run that held, or else the last.
 pub fn page(outcome: &Outcome, ramp: Option<&Ramp>) -> String {
     let title = escape(&summary::title(outcome));
     let rows = summary::rows(outcome).into_iter().map(|(label, text)| [label, text]);
@@ -81,24 +82,18 @@ fn charts(heading: &str, class: &str, charts: impl IntoIterator<Item = Chart>) -
 
 fn headline(it: &Outcome) -> String {
     let unpaced = it.tick_rate.is_none().then(|| format!("{:.1} Mbit/s", it.goodput_mbit));
+    let stayed = format!("{} of {}", it.connected.saturating_sub(it.dropped), it.players);
+    let kilobytes = it.bytes_per_player_second.map(|bytes| bytes.from_server / 1000.0);
+    let server = it.server.as_ref();
     let figures = [
-        (
-            "players stayed",
-            Some(format!("{} of {}", it.connected.saturating_sub(it.dropped), it.players)),
-        ),
+        ("players stayed", Some(stayed)),
         ("reliable delivered", it.reliable_delivered.map(summary::exact_percent)),
         ("unreliable delivered", it.least_delivered().map(summary::exact_percent)),
         ("goodput", unpaced),
-        (
-            "to each player",
-            it.bytes_per_player_second.map(|it| format!("{:.1} kB/s", it.from_server / 1000.0)),
-        ),
-        ("reliable p99", it.reliable_ms.map(|it| format!("{:.1} ms", it.p99))),
-        ("game thread busy", it.server.as_ref().and_then(|it| it.game_busy).map(summary::percent)),
-        (
-            "of a core for the server",
-            it.server.as_ref().and_then(|it| it.cores).map(summary::percent),
-        ),
+        ("to each player", kilobytes.map(|rate| format!("{rate:.1} kB/s"))),
+        ("reliable p99", it.reliable_ms.map(|times| format!("{:.1} ms", times.p99))),
+        ("game thread busy", server.and_then(|cost| cost.game_busy).map(summary::percent)),
+        ("of a core for the server", server.and_then(|cost| cost.cores).map(summary::percent)),
     ];
     let tile =
         |(label, figure): (&str, Option<String>)| Some(format!("<p><b>{}</b>{label}</p>", figure?));
@@ -125,17 +120,17 @@ fn latencies(outcome: &Outcome) -> impl Iterator<Item = Chart> {
         ("generator's own lateness", &tally.lag),
     ];
     let links = outcome.links.iter().zip(&outcome.record.tallies);
+    let lines = links.map(|(link, tally)| (&link.name[..], &tally.round_trip));
     let by_link =
-        latency("Round trip by link", links.map(|(it, tally)| (&it.name[..], &tally.round_trip)));
-    let by_link = Some(by_link).filter(|chart| !chart.lines.is_empty());
+        Some(latency("Round trip by link", lines)).filter(|chart| !chart.lines.is_empty());
     std::iter::once(latency("By percentile", standard)).chain(by_link)
 }
 
 /// Out to the most nines that each line has samples for.
 fn latency<'a>(title: &str, lines: impl IntoIterator<Item = (&'a str, &'a Times)>) -> Chart {
     let curve = |times: &Times| {
-        let places = (0..=100).map(|step| f64::from(step) / 20.0);
-        let known = places.take_while(|x| (1.0 - quantile_at(*x)) * times.count() as f64 >= 1.0);
+        let positions = (0..=100).map(|step| f64::from(step) / 20.0);
+        let known = positions.take_while(|x| (1.0 - quantile_at(*x)) * times.count() as f64 >= 1.0);
         known.map(|x| (x, times.millis_at(quantile_at(x)))).collect()
     };
     let lines = lines.into_iter().map(|(name, times)| (name.into(), curve(times))).collect();

@@ -17,7 +17,7 @@ use crate::system::apart_from_ctrl_c;
 use crate::workload::Workload;
 
 const LISTENING: &str = "listening on ";
-const PATIENCE: Duration = Duration::from_secs(30);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Child {
     process: process::Child,
@@ -75,7 +75,7 @@ impl Child {
     /// The next line on its stdout that can be read so.
     fn answer<T>(&mut self, read: impl Fn(&str) -> Option<T>) -> Result<T, Error> {
         loop {
-            match self.answers.recv_timeout(PATIENCE).map(|line| read(&line)) {
+            match self.answers.recv_timeout(ANSWER_TIMEOUT).map(|line| read(&line)) {
                 Ok(Some(answer)) => return Ok(answer),
                 Ok(None) => {}
                 Err(RecvTimeoutError::Disconnected) => return Err(self.ending()),
@@ -123,7 +123,8 @@ fn settings_for(workload: &Workload) -> Result<Settings, Error> {
     if origin.is_none_or(|origin| origin.ends_with("METRICS_SERVER_PORT")) {
         set("metrics.listen", "off")?;
     }
-    let room = workload.settings.engine.get("limits.max_players").and_then(|it| it.parse().ok());
+    let room =
+        workload.settings.engine.get("limits.max_players").and_then(|text| text.parse().ok());
     if workload.settings.origin("limits.max_players").is_none()
         && room < Some(workload.spec.players)
     {

@@ -49,7 +49,7 @@ impl Server {
         match self {
             Server::Own(child) => child.gauges().map(Some),
             // An overloaded server may miss a scrape, and that run is the one that matters most.
-            Server::Given { metrics, .. } => Ok(metrics.and_then(|it| scrape(it).ok())),
+            Server::Given { metrics, .. } => Ok(metrics.and_then(|address| scrape(address).ok())),
         }
     }
 }

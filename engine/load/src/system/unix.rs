@@ -73,7 +73,8 @@ pub fn thread_cpu_time() -> Duration {
 /// Whether the name is that of one of the process's own descriptors. Those may lead on to a file,
 /// which is then the shell's and not ours to replace.
 pub fn is_device(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it))
+    let devices = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
+    devices.iter().any(|name| path.starts_with(name))
 }
 
 /// Ctrl-C goes to a whole process group, and our server must outlast its players.

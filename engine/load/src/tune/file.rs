@@ -16,7 +16,8 @@ pub fn text(program: &str, settings: &Settings, winner: &Candidate, findings: &s
     let is_given = |key| settings.origin(key).is_some() && !PLAN_KEYS.contains(&key);
     let given = settings.entries().into_iter().filter(|entry| is_given(entry.key));
     let mut sections = BTreeMap::<_, String>::new();
-    for (key, value) in winner.settings.iter().cloned().chain(given.map(|it| (it.key, it.value))) {
+    let given = given.map(|entry| (entry.key, entry.value));
+    for (key, value) in winner.settings.iter().cloned().chain(given) {
         let (section, name) = key.split_once('.').expect("every key has a section");
         *sections.entry(section).or_default() += &format!("{name} = {}\n", toml_value(&value));
     }
@@ -27,8 +28,9 @@ pub fn text(program: &str, settings: &Settings, winner: &Candidate, findings: &s
 }
 
 /// Returns where the file's earlier contents went, if it had any.
+/// A file that cannot be written whole stays as it was.
 pub fn write(path: &Path, text: &str) -> Result<Option<PathBuf>, Error> {
-    if output::is_stream(path) || !fs::metadata(path).is_ok_and(|it| it.len() > 0) {
+    if output::is_stream(path) || !fs::metadata(path).is_ok_and(|file| file.len() > 0) {
         return output::write(path, text).map(|()| None);
     }
     let backup = free_backup(path);

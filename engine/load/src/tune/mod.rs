@@ -30,7 +30,8 @@ pub fn run(
         return Err(Error::Usage("tune needs a scenario with a tick".into()));
     };
     let machine = Machine::detect();
-    let mut candidates = candidates(&settings.engine, &machine).map_err(|it| settings.blame(it))?;
+    let mut candidates =
+        candidates(&settings.engine, &machine).map_err(|error| settings.blame(error))?;
     candidates.truncate(sweep::plans_within(time));
     out.map_or(Ok(()), output::check)?;
     let host = Host::read(Path::new("/"), &machine);

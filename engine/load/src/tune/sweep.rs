@@ -76,7 +76,9 @@ impl Sweep {
                 break;
             }
             overhead = began.elapsed().saturating_sub(duration);
-            sweep.lagged += usize::from(!outcome.generator.kept_up);
+            if !outcome.generator.kept_up {
+                sweep.lagged += 1;
+            }
             sweep.trials[n].push(trial(outcome));
             bar.inc(1);
         }
@@ -108,7 +110,9 @@ fn workload(
 }
 
 fn play(mut workload: Workload, players: usize, duration: Duration) -> Result<Outcome, Error> {
-    (workload.spec.players, workload.spec.duration, workload.quiet) = (players, duration, true);
+    workload.spec.players = players;
+    workload.spec.duration = duration;
+    workload.quiet = true;
     let outcome = Outcome::new(run(&workload, Target::Own)?);
     outcome.check_reached().map(|()| outcome)
 }

@@ -16,7 +16,7 @@ pub fn machine(machine: &Machine, host: &Host) -> String {
     let smt = if cpus > cores { "SMT" } else { "no SMT" };
     let quota = machine.quota.map_or("no quota".into(), |cpus| format!("a quota of {cpus} CPUs"));
     let [receive, send] = [host.receive_limit, host.send_limit]
-        .map(|limit| limit.map_or("unknown".into(), |it| Size(0, u64::MAX).show(&it)));
+        .map(|limit| limit.map_or("unknown".into(), |bytes| Size(0, u64::MAX).show(&bytes)));
     format!(
         "Machine: {} on {} ({smt}), {}, {quota}.\n\
          Socket buffer limits: {receive} to receive, {send} to send.",
