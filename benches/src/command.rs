@@ -12,8 +12,7 @@ use clap::builder::PossibleValuesParser;
 use crate::figure::Figure;
 use crate::machine::{self, Cores};
 use crate::report::Report;
-use crate::rows::Row;
-use crate::rows::RowResults;
+use crate::rows::{Row, RowResults};
 use crate::transport::installed;
 use crate::trial::Trial;
 use crate::{child, rows};
@@ -58,7 +57,7 @@ fn row_names() -> impl Iterator<Item = String> {
 
 impl Arguments {
     fn chosen_rows(&self) -> Result<Vec<Row>> {
-        let wanted = |name: &str| self.rows.is_empty() || self.rows.iter().any(|it| it == name);
+        let wanted = |name: &str| self.rows.is_empty() || self.rows.iter().any(|row| row == name);
         let mut chosen = rows::all();
         chosen.retain(|row| wanted(&row.name));
         match &self.traces {
@@ -67,7 +66,7 @@ impl Arguments {
                     .with_context(|| format!("cannot use {}", directory.display()))?,
             ),
             _ => ensure!(
-                !self.rows.iter().any(|it| it == TRACES),
+                !self.rows.iter().any(|row| row == TRACES),
                 "the row traces needs --traces DIR"
             ),
         }
@@ -146,7 +145,8 @@ fn run_row(mut results: RowResults, arguments: &Arguments, cores: Cores) -> RowR
                 scope.spawn(move || trial.run())
             });
             let threads: Vec<_> = threads.collect();
-            threads.into_iter().map(|it| it.join().expect("no trial panics")).collect::<Vec<_>>()
+            let ended = threads.into_iter().map(|thread| thread.join().expect("no trial panics"));
+            ended.collect::<Vec<_>>()
         });
         for (&(round, index), outcome) in batch.iter().zip(outcomes) {
             let entry = &mut entries[index];

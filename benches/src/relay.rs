@@ -18,7 +18,7 @@ use crate::clock::{self};
 use crate::machine;
 use crate::transport::socket::{self, DATAGRAM_ROOM};
 
-/// The epoll token of the socket that players send to. The others are their places in `paths`.
+/// The epoll token of the socket that players send to. The others are their indices in `paths`.
 const FRONT: u64 = u64::MAX;
 /// How long the thread may block before it looks whether it is still wanted.
 const STOP_INTERVAL: Duration = Duration::from_millis(20);
@@ -47,10 +47,10 @@ impl Relay {
         let (front, epoll) = (socket::bind()?, Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?);
         epoll.add(&front, EpollEvent::new(EpollFlags::EPOLLIN, FRONT))?;
         let address = front.local_addr()?;
-        let (paths, places, counted) = Default::default();
+        let (paths, indices, counted) = Default::default();
         let origin = clock::now();
         let mut forwarder =
-            Forwarder { link, origin, server, front, epoll, paths, places, counted };
+            Forwarder { link, origin, server, front, epoll, paths, indices, counted };
         let traffic = Arc::new(Mutex::default());
         let published = Arc::downgrade(&traffic);
         let thread = thread::spawn(move || {
@@ -86,7 +86,7 @@ struct Forwarder {
     front: UdpSocket,
     epoll: Epoll,
     paths: Vec<Path>,
-    places: HashMap<SocketAddr, usize>,
+    indices: HashMap<SocketAddr, usize>,
     counted: Traffic,
 }
 
@@ -112,7 +112,7 @@ impl Forwarder {
         for event in &events[..ready] {
             match event.data() {
                 FRONT => self.take_from_players()?,
-                place => self.take_from_server(place as usize)?,
+                index => self.take_from_server(index as usize)?,
             }
         }
         let now = link_time(self.origin);
@@ -130,12 +130,12 @@ impl Forwarder {
     fn take_from_players(&mut self) -> Result<()> {
         let mut buffer = [0; DATAGRAM_ROOM];
         while let Some((len, player)) = socket::ready(self.front.recv_from(&mut buffer))? {
-            let place = match self.places.get(&player) {
-                Some(&place) => place,
+            let index = match self.indices.get(&player) {
+                Some(&index) => index,
                 None => self.add_path(player)?,
             };
             self.counted.up += 1;
-            let link = &mut self.paths[place].up;
+            let link = &mut self.paths[index].up;
             let overflowed = link.overflowed;
             link.send(link_time(self.origin), &buffer[..len], ());
             self.counted.overflowed_up += link.overflowed - overflowed;
@@ -143,8 +143,8 @@ impl Forwarder {
         Ok(())
     }
 
-    fn take_from_server(&mut self, place: usize) -> Result<()> {
-        let (path, mut buffer) = (&mut self.paths[place], [0; DATAGRAM_ROOM]);
+    fn take_from_server(&mut self, index: usize) -> Result<()> {
+        let (path, mut buffer) = (&mut self.paths[index], [0; DATAGRAM_ROOM]);
         while let Some(len) = socket::ready(path.back.recv(&mut buffer))? {
             self.counted.down += 1;
             path.down.send(link_time(self.origin), &buffer[..len], ());
@@ -156,14 +156,14 @@ impl Forwarder {
         if self.paths.is_empty() {
             self.origin = clock::now();
         }
-        let (place, back) = (self.paths.len(), socket::bind()?);
-        self.epoll.add(&back, EpollEvent::new(EpollFlags::EPOLLIN, place as u64))?;
+        let (index, back) = (self.paths.len(), socket::bind()?);
+        self.epoll.add(&back, EpollEvent::new(EpollFlags::EPOLLIN, index as u64))?;
         // Fresh seeds, so that the rounds are independent samples.
         let [up, down] =
             [&self.link.up, &self.link.down].map(|spec| Link::new(spec.clone(), fastrand::u64(..)));
         self.paths.push(Path { player, back, up, down });
-        self.places.insert(player, place);
-        Ok(place)
+        self.indices.insert(player, index);
+        Ok(index)
     }
 }
 

@@ -124,7 +124,7 @@ pub fn all() -> Vec<Row> {
         short_stalls(),
         long_stalls(),
         heavy_loss(),
-        thin_way_back(),
+        thin_reverse_path(),
         sequenced(),
         echo(),
         joins(),
@@ -339,7 +339,7 @@ fn heavy_loss() -> Row {
     row
 }
 
-fn thin_way_back() -> Row {
+fn thin_reverse_path() -> Row {
     let row = mixed("thin-way-back", "rtt=40ms,up.rate=10mbit,down.rate=100kbit");
     Row { at_once: 9, ..row }.target(Target::new(MegabitsPerSecond, DEDICATED, 7.0))
 }

@@ -31,15 +31,15 @@ const TICKS: usize = 30;
 const INPUT: [u8; 64] = [1; 64];
 const RELIABLE: [u8; 32] = [2; 32];
 const SNAPSHOT: [u8; 400] = [3; 400];
-const PATIENCE: Duration = Duration::from_secs(300);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(300);
 /// Meanwhile the server's keepalives pile up unanswered.
-const TICK_PATIENCE: Duration = Duration::from_secs(10);
+const TICK_TIMEOUT: Duration = Duration::from_secs(10);
 const NAP: Duration = Duration::from_micros(100);
 
 /// Prints the work that one core and two cores get through. Given a number of players, it runs those
 /// on two cores alone: while a second crowd joined, the first would be silent for minutes.
 pub fn scaling() -> Result<()> {
-    let given = std::env::args().skip(1).find(|word| word != "--bench").map(|it| it.parse());
+    let given = std::env::args().skip(1).find(|word| word != "--bench").map(|word| word.parse());
     let given = given.transpose().context("not a number of players")?;
     let players = given.unwrap_or(DEFAULT_PLAYERS);
     let Cores { server: first, load: second, .. } = Cores::choose()?;
@@ -118,7 +118,7 @@ impl Rig {
         while self.games.iter().map(|game| game.inbox.players().len()).sum::<usize>() < players
             || !self.clients.iter().all(ThreadlessClient::is_connected)
         {
-            ensure!(began.elapsed() < PATIENCE, "the players did not all join");
+            ensure!(began.elapsed() < JOIN_TIMEOUT, "the players did not all join");
             for _ in 0..(players - self.clients.len()).min(200) {
                 self.clients.push(ThreadlessClient::new(SERVER, config, Instant::now())?);
             }
@@ -203,7 +203,9 @@ impl Game {
     fn collect(&mut self, wire: &Wire) -> usize {
         let mut snapshots = 0;
         wire.drain_from(self.index, |to, data| {
-            snapshots += usize::from((1..100).contains(&data.len().saturating_sub(SNAPSHOT.len())));
+            if (1..100).contains(&data.len().saturating_sub(SNAPSHOT.len())) {
+                snapshots += 1;
+            }
             self.from_server.push(data, Route::to(to), Time::ZERO);
         });
         snapshots
@@ -219,7 +221,7 @@ impl Game {
         }
         self.sender.flush();
         while inputs < self.inbox.players().len() || sent.load(Relaxed) < players {
-            ensure!(began.elapsed() < TICK_PATIENCE, "an input or a snapshot was lost");
+            ensure!(began.elapsed() < TICK_TIMEOUT, "an input or a snapshot was lost");
             thread::sleep(NAP);
             for event in &self.inbox.poll()? {
                 match event {

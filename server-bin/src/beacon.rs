@@ -1,4 +1,7 @@
 //! `drumfire beacon`: a latency beacon on its own, in place of Thundernetes' latency server.
+//!
+//! A `UDP_SERVER_PORT` or `METRICS_SERVER_PORT` that is not a port stops it with status 2. It ignores
+//! a request of over 32 bytes, which Thundernetes' server cuts short.
 
 use drumfire::beacon::Beacon;
 use drumfire::hosting::serve_metrics;

@@ -10,7 +10,7 @@ use drumfire::hosting::log::{flush, line};
 use crate::failure::{Failure, print};
 
 /// The longest that a start waits for a reader of stdout.
-const PATIENCE: Duration = Duration::from_millis(500);
+const STDOUT_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// From here on, no line and no panic's message waits for stderr.
 pub fn start_thread() -> io::Result<()> {
@@ -35,5 +35,5 @@ pub fn announce(text: String) -> Result<(), Failure> {
         flush();
         _ = done.send(print(text));
     })?;
-    outcome.recv_timeout(PATIENCE).unwrap_or(Ok(()))
+    outcome.recv_timeout(STDOUT_TIMEOUT).unwrap_or(Ok(()))
 }

@@ -37,7 +37,7 @@ type Changes = Vec<(&'static str, String)>;
 pub fn candidates(current: &Config, machine: &Machine) -> Result<Vec<Candidate>, ConfigError> {
     let mut found = vec![Candidate::new(current, machine)?];
     let defaults = Config::default();
-    let shared = current.get("affinity.shared").and_then(|it| it.parse().ok());
+    let shared = current.get("affinity.shared").and_then(|text| text.parse().ok());
     for changes in shapes(machine, shared.unwrap_or(machine.shared)) {
         let mut config = current.clone();
         for (key, value) in plan_settings(&defaults).into_iter().chain(changes) {
@@ -45,7 +45,7 @@ pub fn candidates(current: &Config, machine: &Machine) -> Result<Vec<Candidate>,
         }
         let candidate = Candidate::new(&config, machine)?;
         // Trials do not spin, and so would not show that this leaves the game no core.
-        let hot = candidate.plan.threads.iter().filter(|it| it.is_hot()).count();
+        let hot = candidate.plan.threads.iter().filter(|thread| thread.is_hot()).count();
         let crowds_game = candidate.plan.spin && hot >= machine.budget();
         if !crowds_game && found.iter().all(|known| known.plan != candidate.plan) {
             found.push(candidate);
@@ -58,7 +58,7 @@ pub fn candidates(current: &Config, machine: &Machine) -> Result<Vec<Candidate>,
 fn shapes(machine: &Machine, shared: bool) -> Vec<Changes> {
     let budget = machine.budget();
     let [few, half, most] =
-        [budget / 4, budget / 2, (budget * 3).div_ceil(4)].map(|it| it.clamp(1, MAX_STAGES));
+        [budget / 4, budget / 2, (budget * 3).div_ceil(4)].map(|cores| cores.clamp(1, MAX_STAGES));
     let unpinned = |mut changes: Changes| {
         changes.push(("affinity.auto", "false".into()));
         changes
@@ -83,18 +83,20 @@ fn compact(threads: usize) -> Changes {
 fn dedicated(threads: usize) -> Changes {
     let (receivers, shards) = ((threads / 5).max(1), (threads / 3).max(1));
     let senders = threads.saturating_sub(receivers + shards).max(1);
+    stages(receivers, shards, senders)
+}
+
+fn stages(receivers: usize, shards: usize, senders: usize) -> Changes {
     [("threads.receivers", receivers), ("threads.shards", shards), ("threads.senders", senders)]
         .map(|(key, count)| (key, count.to_string()))
         .into()
 }
 
 /// A receiver for each shard, so that the kernel steers each player's datagrams to their shard's socket.
+/// It takes six threads, which the engine first gets on seven cores.
 fn paired(threads: usize) -> Option<Changes> {
     let pairs = Some(threads / 3).filter(|pairs| *pairs > 1)?;
-    let senders = threads - 2 * pairs;
-    let counts =
-        [("threads.receivers", pairs), ("threads.shards", pairs), ("threads.senders", senders)];
-    Some(counts.map(|(key, count)| (key, count.to_string())).into())
+    Some(stages(pairs, pairs, threads - 2 * pairs))
 }
 
 /// A compact thread on every SMT sibling of the last cores. The default plan uses one of each.

@@ -45,8 +45,9 @@ impl Host {
             send_limit: sysctl("core/wmem_max"),
             backlog: sysctl("core/netdev_max_backlog"),
             slow_governor: (machine.cpus().into_iter().filter_map(governor))
-                .find(|it| it != "performance"),
-            tracks_connections: sysctl("netfilter/nf_conntrack_count").is_some_and(|it| it > 0),
+                .find(|governor| governor != "performance"),
+            tracks_connections: sysctl("netfilter/nf_conntrack_count")
+                .is_some_and(|count| count > 0),
             cards: interfaces.iter().filter_map(|folder| Card::read(folder)).collect(),
         }
     }
@@ -98,8 +99,9 @@ impl Card {
             return None;
         }
         let mut queues = entries(&folder.join("queues"));
-        queues
-            .retain(|it| it.file_name().is_some_and(|it| it.to_string_lossy().starts_with("rx-")));
+        queues.retain(|path| {
+            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("rx-"))
+        });
         let mut masks = queues.iter().filter_map(|queue| text(&queue.join("rps_cpus")));
         Some(Card {
             name: folder.file_name()?.to_string_lossy().escape_debug().to_string(),

@@ -17,7 +17,7 @@ pub const GAME_THREAD: &str = "game";
 const LEAST_DIFFERENCE: f64 = 0.05;
 const LEAST_DELIVERED: f64 = 0.99;
 /// Snapshots may take a tick, or this long if ticks are shorter.
-const LEAST_PATIENCE: Duration = Duration::from_millis(10);
+const LEAST_DELAY_LIMIT: Duration = Duration::from_millis(10);
 
 /// What one run of one plan measured.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +50,7 @@ pub enum Verdict {
 /// One plan's medians over the rounds.
 #[derive(Clone, Debug)]
 pub struct Row {
-    /// Its place among the candidates; 0 is the current plan.
+    /// Its index among the candidates; 0 is the current plan.
     pub candidate: usize,
     /// The share in use of the busiest thread or of the machine, whichever is higher.
     pub strain: f64,
@@ -88,7 +88,7 @@ pub enum Choice {
 pub struct Ranking {
     /// The best first, and those that failed last.
     pub rows: Vec<Row>,
-    /// The winner's place among the candidates.
+    /// The winner's index among the candidates.
     pub winner: usize,
     /// Why it won.
     pub choice: Choice,
@@ -103,7 +103,8 @@ impl Ranking {
         tick: Duration,
     ) -> Ranking {
         let cores = (machine.cores.len() as f64).min(machine.quota.unwrap_or(f64::MAX));
-        let tried = candidates.iter().zip(trials).enumerate().filter(|(_, it)| !it.1.is_empty());
+        let tried =
+            candidates.iter().zip(trials).enumerate().filter(|(_, (_, rounds))| !rounds.is_empty());
         let mut rows: Vec<Row> = tried
             .map(|(n, (it, rounds))| Row::new(n, &it.plan.threads, rounds, cores, tick))
             .collect();
@@ -113,7 +114,7 @@ impl Ranking {
         }
 
         let tied =
-            rows.iter().filter(|it| matches!(it.verdict, Verdict::Best | Verdict::WithinNoise));
+            rows.iter().filter(|row| matches!(row.verdict, Verdict::Best | Verdict::WithinNoise));
         let tied: Vec<usize> = tied.map(|row| row.candidate).collect();
         let leanest = tied.iter().min_by_key(|n| candidates[**n].plan.threads.len());
         let (winner, choice) = match leanest {
@@ -128,7 +129,8 @@ impl Ranking {
 
 impl Row {
     fn new(n: usize, threads: &[ThreadPlan], rounds: &[Trial], cores: f64, tick: Duration) -> Row {
-        let mut strains: Vec<_> = rounds.iter().map(|it| strain(it, threads, cores)).collect();
+        let mut strains: Vec<_> =
+            rounds.iter().map(|trial| strain(trial, threads, cores)).collect();
         strains.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (strain, limit) = strains[strains.len() / 2];
         let median = |figure: fn(&Trial) -> f64| {
@@ -137,11 +139,11 @@ impl Row {
             figures[figures.len() / 2]
         };
         let (p99_ms, delivered) = (median(|it| it.p99_ms), median(|it| it.delivered));
-        let verdict = if let Some(fault) = rounds.iter().find_map(|it| it.fault.clone()) {
+        let verdict = if let Some(fault) = rounds.iter().find_map(|trial| trial.fault.clone()) {
             Verdict::Failed(fault)
         } else if delivered < LEAST_DELIVERED {
             Verdict::Failed("under 99% delivered".into())
-        } else if p99_ms > tick.max(LEAST_PATIENCE).as_secs_f64() * 1000.0 {
+        } else if p99_ms > tick.max(LEAST_DELAY_LIMIT).as_secs_f64() * 1000.0 {
             Verdict::Failed("snapshots over a tick late".into())
         } else {
             Verdict::Best
@@ -152,7 +154,7 @@ impl Row {
             range: [strains[0].0, strains[strains.len() - 1].0],
             limit: limit.into(),
             cores: median(|it| it.cores),
-            game: median(|it| it.busy.get(GAME_THREAD).copied().unwrap_or(0.0)),
+            game: median(|trial| trial.busy.get(GAME_THREAD).copied().unwrap_or(0.0)),
             p99_ms,
             delivered,
             verdict,
@@ -177,5 +179,6 @@ fn strain<'a>(trial: &Trial, threads: &'a [ThreadPlan], cores: f64) -> (f64, &'a
         (stages.sum::<f64>(), thread.name.as_str())
     });
     let shares = shares.chain(trial.busy.get(GAME_THREAD).map(|busy| (*busy, GAME_THREAD)));
-    shares.fold((trial.cores / cores, "machine"), |most, it| if it.0 > most.0 { it } else { most })
+    let machine = (trial.cores / cores, "machine");
+    shares.fold(machine, |most, share| if share.0 > most.0 { share } else { most })
 }

@@ -14,8 +14,8 @@ pub fn against_players(rows: &[&RowResults]) -> Result<String> {
         (FLOOR, "socket floor", RGBColor(120, 138, 158)),
     ];
     let lines = contenders.map(|(contender, name, colour)| {
-        let entries =
-            rows.iter().flat_map(|row| &row.entries).filter(|it| it.job.contender == contender);
+        let entries = rows.iter().flat_map(|row| &row.entries);
+        let entries = entries.filter(|entry| entry.job.contender == contender);
         let mut points: Vec<_> = entries
             .filter_map(|entry| {
                 Some((entry.job.players as f64, entry.median(MicrosPerPlayerTick)?))
@@ -24,7 +24,7 @@ pub fn against_players(rows: &[&RowResults]) -> Result<String> {
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
         (name, colour, points)
     });
-    let greatest = lines.iter().flat_map(|line| &line.2).fold(1.0, |most, it| it.1.max(most));
+    let greatest = lines.iter().flat_map(|line| &line.2).fold(1.0, |most, point| point.1.max(most));
 
     let mut svg = String::new();
     {

@@ -12,8 +12,7 @@ use serde::Serialize;
 use crate::contender::{DEDICATED, QUINN};
 use crate::figure::Figure;
 use crate::results::Entry;
-use crate::rows::RowResults;
-use crate::rows::TRACE_PREFIX;
+use crate::rows::{RowResults, TRACE_PREFIX};
 use crate::target::{Target, Verdict};
 
 #[derive(Serialize)]
@@ -36,7 +35,7 @@ impl Report {
             }
         }
         let arenas: Vec<_> =
-            self.rows.iter().filter(|it| it.row.name.starts_with("arena-")).collect();
+            self.rows.iter().filter(|results| results.row.name.starts_with("arena-")).collect();
         if arenas.len() > 1 {
             fs::write(directory.join("cost.svg"), cost::against_players(&arenas)?)?;
         }
@@ -76,7 +75,7 @@ impl Report {
         let lines = self.rows.iter().flat_map(|RowResults { row, entries }| {
             row.targets.iter().map(|target| (row.name.as_str(), target.judge(entries)))
         });
-        let traces = self.rows.iter().filter(|it| it.row.name.starts_with(TRACE_PREFIX));
+        let traces = self.rows.iter().filter(|results| results.row.name.starts_with(TRACE_PREFIX));
         let traces: Vec<_> = traces.map(|it| &it.entries[..]).collect();
         let over_traces = Target::new(Figure::MegabitsPerSecond, DEDICATED, 0.8).times(QUINN);
         let mean = (!traces.is_empty()).then(|| ("traces", over_traces.judge_mean(&traces)));

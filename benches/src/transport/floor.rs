@@ -104,9 +104,10 @@ impl Host for FloorHost {
             for (&(len, source), buffer) in arrivals.iter().zip(&self.buffers) {
                 let Some((player, messages)) = parse(&buffer[..len]) else { continue };
                 let Some(address) = self.addresses.get_mut(player) else { continue };
-                if std::mem::replace(address, source).is_none() {
+                if address.is_none() {
                     game.joined(player);
                 }
+                *address = source;
                 let mut messages = messages.peekable();
                 if messages.peek().is_none() {
                     self.outgoing[player].begin(player);

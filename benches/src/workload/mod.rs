@@ -27,7 +27,7 @@ const BULK_BYTES: usize = 64 * 1024;
 const MIXED_BYTES: usize = 8 * 1024;
 /// A mebibyte, which is more than any of the links and its queue hold.
 const MIXED_IN_FLIGHT: u32 = 128;
-/// Only one message in so many is confirmed, which leaves the way back to the transport.
+/// Only one message in so many is confirmed, which leaves the reverse path to the transport.
 const MIXED_CONFIRMED: u32 = 16;
 
 /// A side that falls further behind than this skips what it missed, which then counts as not
@@ -105,7 +105,9 @@ mod tests {
         let mut schedule = Schedule::new(Duration::from_millis(7), 30);
         let mut inside = 0;
         while schedule.due() < window.end {
-            inside += u32::from(window.contains(schedule.due()));
+            if window.contains(schedule.due()) {
+                inside += 1;
+            }
             schedule.advance();
         }
         assert_eq!(inside, 60);

@@ -232,7 +232,9 @@ impl<C: Clients> Load<C> {
                     && self.sent[player] - self.inbox.echoed[player] < in_flight
                     && self.send(player, Mode::Reliable, now)
                 {
-                    self.reliable_due += u64::from(window.contains(now));
+                    if window.contains(now) {
+                        self.reliable_due += 1;
+                    }
                 }
                 self.clients.flush(player)?;
             }
@@ -249,7 +251,9 @@ impl<C: Clients> Load<C> {
         let stamp = Stamp { due, sequence: self.sent[player] + 1, player: player as u16, mode };
         let message = self.inbox.payloads.write(stamp, self.workload.bytes_to_server(mode));
         let taken = self.clients.send(player, mode, message);
-        self.sent[player] += u32::from(taken && mode != Mode::Unreliable);
+        if taken && mode != Mode::Unreliable {
+            self.sent[player] += 1;
+        }
         taken
     }
 
@@ -289,7 +293,9 @@ impl Inbox {
                 return;
             }
             self.echoed[player] = stamp.sequence;
-            self.echoes_in_window += u64::from(self.measures(now));
+            if self.measures(now) {
+                self.echoes_in_window += 1;
+            }
         }
         if self.measures(stamp.due) {
             let tally = if echo { &mut self.echoes } else { &mut self.snapshots };

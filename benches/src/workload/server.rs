@@ -93,7 +93,8 @@ impl<P: Copy + PartialEq> World<P> {
             }
             let due = ticks.due();
             let measuring = self.measures(due);
-            if std::mem::replace(&mut was_measuring, measuring) != measuring {
+            if measuring != was_measuring {
+                was_measuring = measuring;
                 host.set_measuring(measuring);
             }
             if clock::now() < due + CATCH_UP_LIMIT {

@@ -27,13 +27,16 @@ pub fn json(value: &impl Serialize) -> String {
 }
 
 pub fn players(players: &[PlayerInfo]) -> String {
-    let row = |it: &PlayerInfo| row_of(it, [it.bytes_received, it.bytes_sent].map(size));
+    let row =
+        |player: &PlayerInfo| row_of(player, [player.bytes_received, player.bytes_sent].map(size));
     table(heading(["received", "sent"]), players.iter().map(row))
 }
 
 pub fn top(top: &Top) -> String {
     let rate = |bytes| format!("{}/s", size(bytes));
-    let row = |it: &PlayerRates| row_of(&it.player, [it.received_per_s, it.sent_per_s].map(rate));
+    let row = |rates: &PlayerRates| {
+        row_of(&rates.player, [rates.received_per_s, rates.sent_per_s].map(rate))
+    };
     let [worst, heaviest] = [&top.worst_links, &top.heaviest_senders]
         .map(|ranking| table(heading(["receiving", "sending"]), ranking.iter().map(row)));
     format!(
@@ -75,8 +78,8 @@ pub fn rooms(rooms: &[RoomInfo]) -> String {
     let absent = |member: &AbsentInfo| person(format!("#{}", member.member), &member.profile);
     let row = |room: &RoomInfo| {
         let is_host = |member: u32| Some(member) == room.host;
-        let host = room.members.iter().filter(|it| is_host(it.member)).map(present);
-        let absent_host = room.absent.iter().filter(|it| is_host(it.member)).map(absent);
+        let host = room.members.iter().filter(|member| is_host(member.member)).map(present);
+        let absent_host = room.absent.iter().filter(|member| is_host(member.member)).map(absent);
         let flags = [(room.listed, "listed"), (room.locked, "locked")];
         [
             format!("{:?}", room.name),

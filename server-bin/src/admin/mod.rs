@@ -108,7 +108,9 @@ fn interval(text: &str) -> Result<Duration, String> {
 
 fn term(text: &str) -> Result<Duration, String> {
     let time = match text.strip_suffix('d') {
-        Some(days) => Span(1, MAX_DAYS * 3_600_000).parse(&format!("{days}h")).map(|it| it * 24),
+        Some(days) => {
+            Span(1, MAX_DAYS * 3_600_000).parse(&format!("{days}h")).map(|hours| hours * 24)
+        }
         None => Span(1000, MAX_DAYS * 86_400_000).parse(text),
     };
     time.ok_or_else(|| format!("expected a time from 1s to {MAX_DAYS}d, in s, min, h or d"))
@@ -126,10 +128,10 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     let remote = Remote { socket, json: args.json };
     match args.action {
         Action::Players => {
-            remote.show(&Request::Players, |it: Vec<PlayerInfo>| display::players(&it))
+            remote.show(&Request::Players, |all: Vec<PlayerInfo>| display::players(&all))
         }
-        Action::Rooms => remote.show(&Request::Rooms, |it: Vec<RoomInfo>| display::rooms(&it)),
-        Action::Bans => remote.show(&Request::Bans, |it: Vec<Ban>| display::bans(&it)),
+        Action::Rooms => remote.show(&Request::Rooms, |all: Vec<RoomInfo>| display::rooms(&all)),
+        Action::Bans => remote.show(&Request::Bans, |all: Vec<Ban>| display::bans(&all)),
         Action::Top { interval, rows, count } => {
             remote.watch(&Request::Top { interval_ms: interval.as_millis() as u64, rows }, count)
         }
@@ -141,7 +143,7 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
                 Some(id) => remote.call(&Request::TargetOf { id })?,
                 None => target.get().expect("one of the three is required"),
             };
-            let request = Request::Ban { target, seconds: term.map(|it| it.as_secs()), reason };
+            let request = Request::Ban { target, seconds: term.map(|time| time.as_secs()), reason };
             remote.show(&request, |banned: Banned| display::banned(&banned))
         }
         Action::Unban(target) => {
@@ -157,7 +159,8 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
 
 impl Remote {
     fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T, Failure> {
-        drumfire::admin::call(&self.socket, request).map_err(|it| Failure::Run(it.to_string()))
+        drumfire::admin::call(&self.socket, request)
+            .map_err(|error| Failure::Run(error.to_string()))
     }
 
     fn show<T: DeserializeOwned + Serialize>(
@@ -195,7 +198,7 @@ mod tests {
 
     #[test]
     fn a_term_takes_days_and_must_have_a_length() {
-        let seconds = |text| term(text).ok().map(|it| it.as_secs());
+        let seconds = |text| term(text).ok().map(|time| time.as_secs());
         assert_eq!(["7d", "1.5d", "30min"].map(seconds), [604_800, 129_600, 1800].map(Some));
         assert_eq!(["0", "0d", "d", "-1d", "36501d", "soon"].map(seconds), [None; 6]);
     }

@@ -38,8 +38,9 @@ impl Arena {
     }
 
     fn take_snapshot(&mut self, data: &[u8], turn: &mut Turn<'_>) {
-        let is_ours = |it: &Snapshot| {
-            it.you.name == if it.inputs == 0 { 0 } else { self.name } && it.inputs <= turn.tick()
+        let is_ours = |snapshot: &Snapshot| {
+            snapshot.you.name == if snapshot.inputs == 0 { 0 } else { self.name }
+                && snapshot.inputs <= turn.tick()
         };
         let Some(snapshot) = Snapshot::read(data).filter(is_ours) else {
             return turn.damaged(Damage::Corrupt, 1);
@@ -54,7 +55,8 @@ impl Arena {
         turn.damaged(Damage::Corrupt, snapshot.bad_inputs.saturating_sub(last.bad_inputs).into());
 
         let due = when(snapshot.due, turn).unwrap_or(turn.now());
-        if let (None, Some(window)) = (&self.counted, turn.window().filter(|it| due >= it.start)) {
+        let begun = turn.window().filter(|window| due >= window.start);
+        if let (None, Some(window)) = (&self.counted, begun) {
             let counted = self.ticks_within(window, &snapshot, due);
             turn.cancel(Traffic::Snapshots, self.guessed);
             turn.expect(Traffic::Snapshots, counted.end - counted.start);
@@ -72,7 +74,7 @@ impl Arena {
         let ticks_until =
             |end: Instant| (end - window.start).as_secs_f64() * f64::from(first.tick_rate);
         let start = first.tick.saturating_sub(ticks_until(due) as u32);
-        let start = u64::from(start.max(self.last.map_or(0, |it| it.tick + 1)));
+        let start = u64::from(start.max(self.last.map_or(0, |last| last.tick + 1)));
         start..start + (ticks_until(window.end).round() as u64).max(1)
     }
 }

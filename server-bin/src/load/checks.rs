@@ -60,9 +60,10 @@ impl InOrder {
     pub fn check(&mut self, number: u32, mut report: impl FnMut(Damage)) -> bool {
         match self.seen.note(number) {
             Arrival::Newest => {
-                if std::mem::replace(&mut self.next, number.wrapping_add(1)) != number {
+                if number != self.next {
                     report(Damage::Misordered);
                 }
+                self.next = number.wrapping_add(1);
                 true
             }
             // The message that overtook it was counted as the fault.

@@ -67,7 +67,7 @@ impl Note {
     fn to_bytes<const SIZE: usize>(self) -> [u8; SIZE] {
         let mut bytes = [self.number as u8; SIZE];
         let mut out = &mut bytes[..];
-        [self.run, self.sender, self.number].into_iter().for_each(|it| out.put_u32_le(it));
+        [self.run, self.sender, self.number].into_iter().for_each(|word| out.put_u32_le(word));
         out.put_u64_le(self.due.as_micros() as u64);
         payload::seal(&mut bytes);
         bytes
@@ -147,7 +147,9 @@ impl Bot for Rooms {
         let note = |number| Note { run: *RUN, sender, number, due: due - *EPOCH };
         if self.reliable.is_due(turn) {
             let bytes = note(self.reliable_sent).to_bytes::<RELIABLE_SIZE>();
-            self.reliable_sent += u32::from(self.send(Channel::ORDERED, &bytes, turn));
+            if self.send(Channel::ORDERED, &bytes, turn) {
+                self.reliable_sent += 1;
+            }
         }
         if turn.now() - due < STALE {
             self.send(Channel::SEQUENCED, &note(turn.tick()).to_bytes::<SEQUENCED_SIZE>(), turn);
@@ -239,7 +241,8 @@ mod tests {
         for players in [1, 2, 8, 9, 100, 1000] {
             let layout = Layout { players };
             for player in 0..players {
-                let peers: Vec<_> = (0..players).filter_map(|it| layout.peer(player, it)).collect();
+                let peers: Vec<_> =
+                    (0..players).filter_map(|other| layout.peer(player, other)).collect();
                 assert_eq!(peers.len() as u64, layout.others(player));
                 assert!(peers.iter().all(|peer| *peer < ROOM_SIZE));
             }
@@ -267,7 +270,9 @@ mod tests {
             (friend, [1; 64]),
         ] {
             let note = listener.hear(from, Channel::SEQUENCED, &data, |damage| found.push(damage));
-            heard += usize::from(note.is_some());
+            if note.is_some() {
+                heard += 1;
+            }
         }
         assert_eq!(heard, 1);
         assert_eq!(found, [Duplicated, Misordered, Crossed, Corrupt, Corrupt]);

@@ -43,20 +43,20 @@ impl Bot for Latency {
 #[derive(Debug)]
 pub struct Bulk {
     transfer: Transfer,
-    allowance: usize,
+    max_in_flight: usize,
 }
 
 impl Bulk {
-    const MIN_ALLOWANCE: usize = 4;
-    const MAX_ALLOWANCE: usize = 1024;
+    const MIN_IN_FLIGHT: usize = 4;
+    const MAX_IN_FLIGHT: usize = 1024;
     const BACKLOG: Duration = Duration::from_secs(1);
 
     pub fn new() -> Bulk {
-        Bulk { transfer: Transfer::new(64 << 10), allowance: Self::MIN_ALLOWANCE }
+        Bulk { transfer: Transfer::new(64 << 10), max_in_flight: Self::MIN_IN_FLIGHT }
     }
 
     fn fill(&mut self, turn: &mut Turn<'_>) {
-        while self.transfer.unconfirmed.len() < self.allowance {
+        while self.transfer.unconfirmed.len() < self.max_in_flight {
             let outcome = self.transfer.send(turn.now(), turn);
             turn.expect(Traffic::Reliable, (outcome != Err(SendError::Full)).into());
             if outcome.is_err() {
@@ -77,8 +77,8 @@ impl Bot for Bulk {
         {
             let rtt = turn.client().link().map_or(Duration::ZERO, |link| link.rtt());
             let step = if took < Self::BACKLOG + rtt { 1 } else { -1 };
-            let allowance = self.allowance.saturating_add_signed(step);
-            self.allowance = allowance.clamp(Self::MIN_ALLOWANCE, Self::MAX_ALLOWANCE);
+            let max_in_flight = self.max_in_flight.saturating_add_signed(step);
+            self.max_in_flight = max_in_flight.clamp(Self::MIN_IN_FLIGHT, Self::MAX_IN_FLIGHT);
         }
         if turn.in_window(turn.now()) {
             self.fill(turn);
@@ -128,7 +128,8 @@ impl Transfer {
 
     /// Checks and counts a confirmation, and returns the round trip of a good one.
     fn take(&mut self, data: &[u8], turn: &mut Turn<'_>) -> Option<Duration> {
-        let Some(confirmation) = Confirmation::read(data).filter(|it| it.number < self.sent) else {
+        let Some(confirmation) = Confirmation::read(data).filter(|read| read.number < self.sent)
+        else {
             turn.damaged(Damage::Corrupt, 1);
             return None;
         };

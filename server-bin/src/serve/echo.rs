@@ -67,7 +67,8 @@ impl Confirmation {
     const SIZE: usize = 32;
 
     fn of(message: &[u8], handed: Stamp) -> Confirmation {
-        let number = message[CONFIRM.len()..].first_chunk().map_or(0, |it| u32::from_le_bytes(*it));
+        let number =
+            message[CONFIRM.len()..].first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
         let (length, checksum) = (message.len() as u32, crc32fast::hash(message));
         Confirmation { number, length, checksum, handed }
     }
@@ -81,7 +82,7 @@ impl Confirmation {
     fn to_bytes(self) -> [u8; Self::SIZE] {
         let mut bytes = [0; Self::SIZE];
         let mut out = &mut bytes[..];
-        [self.number, self.length, self.checksum].into_iter().for_each(|it| out.put_u32_le(it));
+        [self.number, self.length, self.checksum].into_iter().for_each(|word| out.put_u32_le(word));
         self.handed.put(&mut out);
         payload::seal(&mut bytes);
         bytes

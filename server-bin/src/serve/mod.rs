@@ -89,11 +89,8 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     let beacon =
         settings.program.serve_beacon.map(|at| Beacon::bind_limited(at, limit)).transpose()?;
     let admin = game.describe(Admin::new(&mut server));
-    host.start(
-        &server,
-        admin,
-        beacon.iter().fold(game.measure(Metrics::new()), Metrics::with_beacon),
-    )?;
+    let metrics = beacon.iter().fold(game.measure(Metrics::new()), Metrics::with_beacon);
+    host.start(&server, admin, metrics)?;
     let gateway = serve_web(&server, page::web_config(games.game, &settings)?, &settings)?;
     if args.watch_parent {
         drumfire_load::command::watch_parent(server.monitor())?;

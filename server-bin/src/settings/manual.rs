@@ -49,9 +49,12 @@ fn the_guides_name_only_settings_that_exist() {
         let words = text.split(|c: char| !c.is_ascii_lowercase() && c != '_' && c != '.');
         for word in words.map(|word| word.trim_end_matches('.')) {
             let Some((section, name)) = word.split_once('.') else { continue };
-            let Some((_, entries)) = sections.iter().find(|it| it.0 == section) else { continue };
+            let Some((_, entries)) = sections.iter().find(|(name, _)| *name == section) else {
+                continue;
+            };
             let is_other = name == "md" || name.ends_with(".com");
-            assert!(is_other || entries.iter().any(|it| it.key == word), "{word} in {page}.md");
+            let is_known = entries.iter().any(|entry| entry.key == word);
+            assert!(is_other || is_known, "{word} in {page}.md");
         }
     }
 }

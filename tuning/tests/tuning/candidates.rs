@@ -18,7 +18,7 @@ fn on_any_machine_they_are_distinct_and_their_settings_give_their_plan() {
         assert_eq!(found[0].plan, Plan::new(&config(""), &machine).unwrap());
         assert!(found[1].name.starts_with("compact"), "the shortest sweep tries both layouts");
         for (n, candidate) in found.iter().enumerate() {
-            assert!(found[..n].iter().all(|it| it.name != candidate.name), "{found:#?}");
+            assert!(found[..n].iter().all(|earlier| earlier.name != candidate.name), "{found:#?}");
             let mut config = config("threads.senders=7 affinity.senders=0");
             candidate.settings.iter().for_each(|(key, value)| config.set(key, value).unwrap());
             assert_eq!(Plan::new(&config, &machine).unwrap(), candidate.plan);
@@ -59,7 +59,7 @@ fn the_users_plan_comes_first_and_does_not_leak_into_the_others() {
 fn spinning_plans_leave_the_game_a_core() {
     let names = names("threads.idle=spin", &Topology::server(1, 2, 1));
     assert!(
-        names.len() > 1 && names[1..].iter().all(|it| it.starts_with("compact 1")),
+        names.len() > 1 && names[1..].iter().all(|name| name.starts_with("compact 1")),
         "{names:?}"
     );
 }
@@ -68,6 +68,7 @@ fn spinning_plans_leave_the_game_a_core() {
 fn a_steered_dedicated_plan_is_tried_and_the_back_end_is_left_alone() {
     let machine = Topology::server(1, 16, 1).machine();
     let found = candidates(&config("network.backend=xdp"), &machine).unwrap();
-    assert!(found.iter().any(|it| it.name.starts_with("dedicated 4/4/4") && it.plan.is_steered()));
+    let mut paired = found.iter().filter(|candidate| candidate.name.starts_with("dedicated 4/4/4"));
+    assert!(paired.any(|candidate| candidate.plan.is_steered()));
     assert!(found.iter().flat_map(|it| &it.settings).all(|(key, _)| !key.starts_with("network")));
 }

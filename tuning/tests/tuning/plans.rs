@@ -44,7 +44,7 @@ fn smt_siblings_add_no_threads_and_are_never_shared() {
 #[test]
 fn the_engine_keeps_to_one_numa_node_even_where_their_cpus_alternate() {
     let alternating =
-        (0..32).fold(Topology::empty(), |it, cpu| it.core(cpu % 2, &[cpu], &cpu.to_string()));
+        (0..32).fold(Topology::empty(), |host, cpu| host.core(cpu % 2, &[cpu], &cpu.to_string()));
     for machine in [Topology::server(2, 32, 2).machine(), alternating.machine()] {
         assert_eq!(assert_own_cores(&plan("", &machine), &machine), [1]);
     }

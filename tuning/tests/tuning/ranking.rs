@@ -58,15 +58,15 @@ fn strain_is_the_busiest_thread_with_all_its_stages_or_the_machine() {
     let trial =
         |cores| vec![Trial { cores, busy: busy.clone().into(), ..rounds([0.0; 3])[0].clone() }];
     let ranking = rank(&[trial(0.5), trial(0.5), trial(3.0)]);
-    let limits: Vec<_> = ranking.rows.iter().map(|it| (it.strain, it.limit.as_str())).collect();
+    let limits: Vec<_> = ranking.rows.iter().map(|row| (row.strain, row.limit.as_str())).collect();
     assert_eq!(limits, [(0.25, "df-send-0"), (0.5, "df-shard-0"), (0.75, "machine")]);
 }
 
 #[test]
 fn losing_delaying_or_damaging_work_is_no_saving() {
     let spoilers: [fn(&mut Vec<Trial>); 3] = [
-        |rounds| rounds[..2].iter_mut().for_each(|it| it.delivered = 0.98),
-        |rounds| rounds[..2].iter_mut().for_each(|it| it.p99_ms = 34.0),
+        |rounds| rounds[..2].iter_mut().for_each(|trial| trial.delivered = 0.98),
+        |rounds| rounds[..2].iter_mut().for_each(|trial| trial.p99_ms = 34.0),
         |rounds| rounds[2].fault = Some("1 players dropped".into()),
     ];
     for spoil in spoilers {

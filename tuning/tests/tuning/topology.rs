@@ -79,7 +79,7 @@ pub fn pinned(plan: &Plan) -> Vec<usize> {
 #[track_caller]
 pub fn assert_own_cores(plan: &Plan, machine: &Machine) -> Vec<usize> {
     let cpus = pinned(plan);
-    let used = machine.cores.iter().filter(|core| core.cpus.iter().any(|it| cpus.contains(it)));
+    let used = machine.cores.iter().filter(|core| core.cpus.iter().any(|cpu| cpus.contains(cpu)));
     let mut nodes: Vec<_> = used.map(|core| core.node).collect();
     assert_eq!(nodes.len(), plan.threads.len() - 1, "{plan:#?}");
     nodes.dedup();

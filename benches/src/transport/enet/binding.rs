@@ -36,7 +36,7 @@ struct RawPeer {
     dispatch_list: [*mut c_void; 2],
     host: *mut RawHost,
     outgoing_id: u16,
-    /// The peer's place in its host's array.
+    /// The peer's index in its host's array.
     incoming_id: u16,
 }
 
@@ -117,7 +117,7 @@ fn address(address: SocketAddr) -> Result<Address> {
     Ok(Address { host: u32::from_ne_bytes(address.ip().octets()), port: address.port() })
 }
 
-/// A peer's place in its host.
+/// A peer's index in its host.
 pub type Peer = u16;
 
 pub enum Event {

@@ -1,4 +1,5 @@
 //! ENet, the C library. It does not encrypt.
+//! It has no bandwidth limit, checksum or compression, which gives its largest window and least work.
 
 mod binding;
 

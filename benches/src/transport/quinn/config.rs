@@ -1,4 +1,5 @@
-//! How quinn is set up for speed. The README gives the reason for each choice.
+//! How quinn is set up for speed. Its default, Cubic, collapses under random loss, so the bottleneck
+//! rows also run BBR.
 
 use std::sync::Arc;
 use std::time::Duration;

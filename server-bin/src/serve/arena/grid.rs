@@ -10,7 +10,7 @@ const CELL: usize = (1 << 16) / SIDE;
 pub struct Grid {
     /// Where each cell begins in `bodies`, and where the last one ends.
     starts: Vec<usize>,
-    /// Each with its place in the list that the grid was built from.
+    /// Each with its index in the list that the grid was built from.
     bodies: Vec<(usize, Body)>,
 }
 

@@ -35,7 +35,7 @@ pub struct Arena {
     tick: u32,
     due: Instant,
     players: Vec<Player>,
-    places: HashMap<PlayerId, usize>,
+    indices: HashMap<PlayerId, usize>,
     grid: Grid,
     snapshots: Vec<[u8; Snapshot::SIZE]>,
     replies: Replies,
@@ -56,7 +56,8 @@ impl Game for Arena {
         if self.players.is_empty() {
             let frame = server.wait(IDLE_WAIT)?;
             self.take(&frame, server);
-            (self.due, self.ticker) = (Instant::now(), Ticker::every(self.period()));
+            self.due = Instant::now();
+            self.ticker = Ticker::every(self.period());
             return Ok(());
         }
         let missed = self.ticker.wait();
@@ -90,7 +91,7 @@ impl Arena {
             tick: 0,
             due: Instant::now(),
             players: Vec::new(),
-            places: HashMap::new(),
+            indices: HashMap::new(),
             grid: Grid::default(),
             snapshots: Vec::new(),
             replies: Replies::default(),
@@ -110,12 +111,12 @@ impl Arena {
         for event in frame {
             match event {
                 Event::Connected { player, join, .. } => {
-                    self.places.insert(player, self.players.len());
+                    self.indices.insert(player, self.players.len());
                     self.players.push(Player::new(player, join.data()));
                 }
                 Event::Message { player, channel: Channel::UNRELIABLE, data, .. } => {
-                    if let Some(place) = self.places.get(&player) {
-                        self.players[*place].obey(data);
+                    if let Some(index) = self.indices.get(&player) {
+                        self.players[*index].obey(data);
                     }
                 }
                 Event::Message { player, channel, data, .. } => {
@@ -129,10 +130,10 @@ impl Arena {
     }
 
     fn remove(&mut self, player: PlayerId) {
-        let Some(place) = self.places.remove(&player) else { return };
-        self.players.swap_remove(place);
-        if let Some(moved) = self.players.get(place) {
-            self.places.insert(moved.id, place);
+        let Some(index) = self.indices.remove(&player) else { return };
+        self.players.swap_remove(index);
+        if let Some(moved) = self.players.get(index) {
+            self.indices.insert(moved.id, index);
         }
     }
 
@@ -141,12 +142,12 @@ impl Arena {
         self.snapshots.resize(self.players.len(), [0; Snapshot::SIZE]);
         let (tick, tick_rate, due) = (self.tick, self.tick_rate, Stamp::of(self.due, server));
         let work = self.snapshots.par_iter_mut().zip(&self.players).enumerate();
-        work.with_min_len(SNAPSHOTS_PER_TASK).for_each(|(place, (bytes, player))| {
+        work.with_min_len(SNAPSHOTS_PER_TASK).for_each(|(index, (bytes, player))| {
             let Player { body: you, inputs, bad_inputs, .. } = *player;
             let snapshot = Snapshot { tick, tick_rate, due, inputs, bad_inputs, you };
             match self.players.len() <= Snapshot::MAX_NEIGHBOURS + 1 {
-                true => snapshot.write(self.grid.others(place), bytes),
-                false => snapshot.write(self.grid.neighbours(place, you), bytes),
+                true => snapshot.write(self.grid.others(index), bytes),
+                false => snapshot.write(self.grid.neighbours(index, you), bytes),
             }
         });
         // Through the handle that holds the echoes, so that each shares its snapshot's datagram.
@@ -167,7 +168,8 @@ impl Player {
     fn obey(&mut self, data: &[u8]) {
         match Input::read(data).map(|input| (self.seen.note(input.number), input)) {
             Some((Arrival::Newest, input)) => {
-                (self.body.name, self.steer) = (input.name, input.steer);
+                self.body.name = input.name;
+                self.steer = input.steer;
                 self.inputs = self.inputs.wrapping_add(1);
             }
             Some((Arrival::Late, _)) => self.inputs = self.inputs.wrapping_add(1),

@@ -26,7 +26,7 @@ impl Input {
         let mut out = &mut bytes[..];
         out.put_u32_le(self.number);
         out.put_u32_le(self.name);
-        self.steer.iter().for_each(|it| out.put_i8(*it));
+        self.steer.iter().for_each(|axis| out.put_i8(*axis));
         fastrand::fill(out);
         payload::seal(&mut bytes);
         bytes
@@ -51,7 +51,7 @@ impl Body {
 
     fn put(&self, out: &mut impl BufMut) {
         out.put_u32_le(self.name);
-        self.position.iter().for_each(|it| out.put_u16_le(*it));
+        self.position.iter().for_each(|axis| out.put_u16_le(*axis));
     }
 }
 
