@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::{Ended, Running, drumfire, run, serve, wait_for};
+use crate::player::{end, first, say};
 use crate::rooms::{Guest, patient, refusal};
 
 /// An escape sequence in both spellings, line breaks of three kinds, and a change of direction.
@@ -59,9 +60,7 @@ impl Site {
 
     #[track_caller]
     pub fn order(&self, args: &str) -> String {
-        let ended = self.admin(args);
-        assert_eq!(ended.code, Some(0), "{ended:#?}");
-        ended.stdout
+        self.admin(args).success().stdout
     }
 
     pub fn list(&self, what: &str) -> Vec<Value> {
@@ -72,22 +71,6 @@ impl Site {
         let ticket = Ticket::new(account, "", SystemTime::now() + Duration::from_secs(1000));
         patient().with_pass(self.key.mint(&ticket).unwrap())
     }
-}
-
-fn first<T>(client: &mut Client, mut pick: impl FnMut(Event<'_>) -> Option<T>) -> T {
-    let mut found = None;
-    wait_for("an event", || {
-        found = client.wait(Duration::from_millis(50)).unwrap().iter().find_map(&mut pick);
-        found.is_some()
-    });
-    found.unwrap()
-}
-
-pub fn end(client: &mut Client) -> Reason {
-    first(client, |event| match event {
-        Event::Disconnected { reason, .. } => Some(reason.clone()),
-        _ => None,
-    })
 }
 
 /// Dials until the server has let the player in or refused them, and then falls silent.
@@ -105,12 +88,6 @@ fn dial_and_vanish(address: SocketAddr, config: Config) -> UdpSocket {
         }
     }
     socket
-}
-
-/// Waits for a line of the log with all of these parts.
-pub fn logged(server: &Running, parts: &[&str]) {
-    let has_all = |line: &str| parts.iter().all(|part| line.contains(part));
-    wait_for(&format!("{parts:?}"), || server.stderr().lines().any(has_all));
 }
 
 #[test]
@@ -136,7 +113,7 @@ fn in_every_game_players_are_listed_told_kicked_and_warned_of_a_drain() {
         site.order(&format!("kick {id} --reason afk"));
         let told = Reason::ClosedByPeer { code: Reason::KICKED, text: "kicked: afk".into() };
         assert_eq!(end(&mut kicked), told);
-        logged(&server, &["player left", &format!("player={id} account=42"), "kicked: afk"]);
+        server.logged(&["player left", &format!("player={id} account=42"), "kicked: afk"]);
         site.admin(&format!("kick {id}")).assert_error(1, &["there is no player"]);
 
         site.order("drain");
@@ -197,7 +174,7 @@ fn what_players_write_stays_text_in_listings_and_in_the_log() {
     let named = |log: String| log.matches("room=\"a\\u{1b}[2J").count();
     wait_for("both joins in the log", || named(server.stderr()) == 2);
     leaver.close(1, NASTY);
-    logged(&server, &["player left", "room=\"a\\u{1b}[2J", "other side: \"a\\u{1b}[2J"]);
+    server.logged(&["player left", "room=\"a\\u{1b}[2J", "other side: \"a\\u{1b}[2J"]);
     site.order("ban --account 1 --reason \x1b[2J");
 
     let rooms = site.list("rooms");
@@ -258,8 +235,7 @@ fn stuck_and_garbled_admin_clients_hold_up_neither_players_nor_other_clients_nor
     assert!(answer.starts_with("{\"error\":\"not a request"), "{answer}");
 
     let mut client = Client::connect(address, patient()).unwrap();
-    client.send(Channel::ORDERED, b"hi").unwrap();
-    client.flush();
+    say(&mut client, Channel::ORDERED, b"hi");
     first(&mut client, |event| matches!(event, Event::Message { .. }).then_some(()));
     site.order(&format!("ban --player {}", site.list("players")[0]["id"]));
     let began = Instant::now();
@@ -295,11 +271,11 @@ fn the_log_says_who_timed_out_where_and_on_what_link_and_who_was_refused() {
     let (server, address) = site.serve("--set connection.timeout=3s");
     let config = Request::new("den").apply(site.account(9)).unwrap();
     let _silent = dial_and_vanish(address, config.clone());
-    logged(&server, &["player joined", "account=9", "address=127.0.0.1:", "room=\"den\""]);
+    server.logged(&["player joined", "account=9", "address=127.0.0.1:", "room=\"den\""]);
     refusal(Client::connect(address, config));
-    logged(&server, &["player refused", "account=9", "already used"]);
+    server.logged(&["player refused", "account=9", "already used"]);
     let figures = ["rtt_ms=", "loss=", "silence_ms=", "bytes_sent=", "reason=timed out"];
-    logged(&server, &[&["player left", "account=9", "room=\"den\""], &figures[..]].concat());
+    server.logged(&[&["player left", "account=9", "room=\"den\""], &figures[..]].concat());
 }
 
 #[test]
@@ -319,5 +295,5 @@ fn each_of_a_rush_of_refusals_is_logged_or_counted() {
 fn a_client_that_is_dropped_is_logged_as_leaving() {
     let (server, address) = serve("--game echo");
     drop(Client::connect(address, patient()).unwrap());
-    logged(&server, &["player left", "reason=they quit"]);
+    server.logged(&["player left", "reason=they quit"]);
 }

@@ -6,8 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use drumfire::{Client, Reason};
 use serde_json::{Value, json};
 
-use crate::admin::{Site, end, logged};
+use crate::admin::Site;
 use crate::harness::wait_for;
+use crate::player::end;
 use crate::rooms::{patient, refusal};
 
 #[test]
@@ -23,7 +24,7 @@ fn bans_outlast_a_crash_and_end_when_they_expire_or_are_lifted() {
 
     let (server, address) = site.serve("--game echo");
     assert_eq!(refusal(Client::connect(address, site.account(7))), Reason::Rejected { code, text });
-    logged(&server, &["player refused", "account=7", "banned: aimbot"]);
+    server.logged(&["player refused", "account=7", "banned: aimbot"]);
     let lasting = [json!({"account": 7, "reason": "aimbot", "expires": null})];
     wait_for("the short ban to end", || site.list("bans") == lasting);
     Client::connect(address, site.account(8)).unwrap();
@@ -83,7 +84,7 @@ fn a_file_as_an_editor_saves_it_takes_effect_and_a_misspelt_one_is_named_and_kep
 
     let misspelt = r#"{"version": 1, "bans": [{"account": 9, "expries": 5}]}"#;
     fs::write(site.path("sock.bans"), misspelt).unwrap();
-    logged(&server, &["expries"]);
+    server.logged(&["expries"]);
     site.admin("ban --account 10").assert_error(1, &["expries"]);
     assert_eq!(fs::read_to_string(site.path("sock.bans")).unwrap(), misspelt);
     refusal(Client::connect(address, site.account(7)));

@@ -3,24 +3,23 @@
 use std::net::{SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
 
-use drumfire::{Channel, Client, Config, Event};
+use drumfire::{Channel, Event};
 use rustix::process::Signal;
 
-use crate::harness::{PATIENCE, Running, drumfire, run, serve, wait_for};
+use crate::harness::{MAX_WAIT, Running, drumfire, listening, run, serve, wait_for};
 use crate::metrics::{endpoint_of, get, sample};
+use crate::player::{join, say};
 
 const REPLIES: &str = "thundernetes_successful_latency_server_requests";
 
 pub fn beacon(listen: &str) -> (Running, SocketAddr) {
-    let beacon = Running::start(&mut drumfire(&format!("beacon --listen {listen} --metrics 0")));
-    let address = beacon.address_after("listening on ");
-    (beacon, address)
+    listening(&mut drumfire(&format!("beacon --listen {listen} --metrics 0")))
 }
 
 fn connect(beacon: SocketAddr) -> UdpSocket {
     let socket = UdpSocket::bind((beacon.ip(), 0)).unwrap();
     socket.connect(beacon).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(MAX_WAIT)).unwrap();
     socket
 }
 
@@ -80,14 +79,14 @@ fn a_flood_is_left_to_the_kernel_while_the_game_goes_on() {
         serve("--game echo --beacon 127.0.0.1:0 --metrics 0 --set serve.beacon_limit=200");
     let (beacon, metrics) =
         (server.address_after("answering pings address="), endpoint_of(&server));
-    let (flood, mut player) = (connect(beacon), Client::connect(game, Config::default()).unwrap());
+    let (flood, mut player) = (connect(beacon), join(game));
     let mut echoes = 0;
     wait_for("echoes in the flood", || {
         (0..1000).for_each(|_| _ = flood.send(b"\xFF\xFFflood").unwrap());
-        player.send(Channel::ORDERED, b"hello").unwrap();
-        player.flush();
+        say(&mut player, Channel::ORDERED, b"hello");
         let frame = player.wait(Duration::from_millis(20)).unwrap();
-        echoes += (&frame).into_iter().filter(|it| matches!(it, Event::Message { .. })).count();
+        echoes +=
+            (&frame).into_iter().filter(|event| matches!(event, Event::Message { .. })).count();
         echoes >= 20 && dropped(metrics, "kernel") > 0.0
     });
     let replies = sample(metrics, REPLIES);

@@ -10,9 +10,10 @@ use drumfire::{Client, Config};
 use drumfire_proto::config::syntax::{Size, Span, Syntax};
 use yaml_rust2::{Yaml, YamlLoader};
 
-use crate::harness::{Running, drumfire, run, serve, wait_for};
+use crate::harness::{Running, drumfire, listening, run, serve, wait_for};
 use crate::keys::Folder;
 use crate::metrics::{endpoint_of, get};
+use crate::player::join;
 
 fn file(name: &str) -> String {
     fs::read_to_string(format!("{}/deploy/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -51,8 +52,7 @@ struct Effective(String);
 
 impl Effective {
     fn of(variables: &BTreeMap<String, String>) -> Effective {
-        let ended = run(drumfire("config").envs(variables));
-        assert_eq!(ended.code, Some(0), "{ended:#?}");
+        let ended = run(drumfire("config").envs(variables)).success();
         for name in variables.keys().filter(|name| *name != "CREDENTIALS_DIRECTORY") {
             assert!(
                 ended.stdout.contains(&format!("from the variable {name}")),
@@ -222,8 +222,8 @@ fn the_image_and_the_unit_run_the_program_as_it_is() {
     for start in ["AmbientCapabilities=", "CapabilityBoundingSet="] {
         assert_eq!(directive("drumfire.service", start), "CAP_NET_BIND_SERVICE");
     }
-    let patience: u64 = directive("drumfire.service", "TimeoutStopSec=").parse().unwrap();
-    assert!(patience > settings.seconds_to_stop());
+    let stop_timeout: u64 = directive("drumfire.service", "TimeoutStopSec=").parse().unwrap();
+    assert!(stop_timeout > settings.seconds_to_stop());
 }
 
 /// A server key, a ticket key and a certificate, and the first's public key.
@@ -257,8 +257,7 @@ fn serve_with(credentials: &[(String, String)], flags: &str) -> (Running, Socket
     let folder = tempfile::tempdir().unwrap();
     credentials.iter().for_each(|(name, key)| fs::write(folder.path().join(name), key).unwrap());
     let mut command = drumfire(&format!("serve --game echo --listen 127.0.0.1:0 {flags}"));
-    let server = Running::start(command.env("CREDENTIALS_DIRECTORY", folder.path()));
-    let address = server.address_after("listening on ");
+    let (server, address) = listening(command.env("CREDENTIALS_DIRECTORY", folder.path()));
     if flags.contains("--web") {
         wait_for("the certificate to be read", || server.stdout().contains("web on"));
     }
@@ -277,7 +276,7 @@ fn the_unit_hands_the_program_its_keys_and_starts_without_them() {
     assert!(pairs("SetCredential=").map(|it| it.0).eq(pairs("LoadCredential=").map(|it| it.0)));
     let fallbacks = pairs("SetCredential=").map(|(name, value)| (name.into(), value.into()));
     let (_server, address) = serve_with(&fallbacks.collect::<Vec<_>>(), "");
-    Client::connect(address, Config::default()).unwrap();
+    join(address);
 }
 
 #[test]

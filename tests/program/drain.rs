@@ -8,26 +8,17 @@ use drumfire::{Channel, Client, Event, Reason, Refusal};
 use rustix::process::Signal;
 
 use crate::harness::{Running, serve, wait_for};
+use crate::player::{end, first, say};
 use crate::rooms::{party, patient, refusal};
 
 const GAMES: [&str; 3] = ["rooms", "arena", "echo"];
 
 fn begin_drain(server: &Running, signal: Signal, address: SocketAddr) {
     server.signal(signal);
-    wait_for("the drain", || server.stderr().contains("draining"));
+    server.logged(&["draining"]);
     // A relay would still let a player into a room that exists.
     let newcomer = Request::new("another").apply(patient()).unwrap();
     assert_eq!(refusal(Client::connect(address, newcomer)), Reason::Refused(Refusal::Draining));
-}
-
-/// Waits for the first event of which `pick` makes something.
-fn first<T>(client: &mut Client, mut pick: impl FnMut(Event<'_>) -> Option<T>) -> T {
-    let mut found = None;
-    wait_for("an event", || {
-        found = client.wait(Duration::from_millis(50)).unwrap().iter().find_map(&mut pick);
-        found.is_some()
-    });
-    found.unwrap()
 }
 
 #[test]
@@ -47,8 +38,7 @@ fn players_go_on_until_they_leave() {
         begin_drain(&server, Signal::INT, address);
         // To the relay this is for member 1, the sender; the others echo anything.
         let message = b"\x02\x01\x00still here";
-        client.send(Channel::ORDERED, message).unwrap();
-        client.flush();
+        say(&mut client, Channel::ORDERED, message);
         first(&mut client, |it| {
             matches!(it, Event::Message { data, .. } if data == message).then_some(())
         });
@@ -65,11 +55,7 @@ fn at_the_deadline_each_player_is_closed_with_the_reason() {
         let clients = [(); 3].map(|()| Client::connect(address, patient()).unwrap());
         server.signal(Signal::TERM);
         for mut client in clients {
-            let reason = first(&mut client, |event| match event {
-                Event::Disconnected { reason, .. } => Some(reason.clone()),
-                _ => None,
-            });
-            assert_eq!(reason, Reason::Shutdown, "{game}");
+            assert_eq!(end(&mut client), Reason::Shutdown, "{game}");
         }
         assert_eq!(server.wait().code, Some(0), "{game}");
     }
@@ -104,16 +90,16 @@ fn a_player_whose_replies_found_no_room_in_the_queue_is_told_so() {
         wait_for("all to arrive", || client.queued(Channel::ORDERED) == 0);
         std::thread::sleep(Duration::from_millis(200));
         server.signal(Signal::TERM);
-        wait_for("the drain", || server.stderr().contains("draining"));
+        server.logged(&["draining"]);
         std::thread::sleep(Duration::from_millis(500));
         let mut echoes = 0;
         let reason = first(&mut client, |event| match event {
             Event::Disconnected { reason, .. } => Some(reason.clone()),
-            _ => {
-                echoes +=
-                    usize::from(matches!(event, Event::Message { channel: Channel::ORDERED, .. }));
+            Event::Message { channel: Channel::ORDERED, .. } => {
+                echoes += 1;
                 None
             }
+            _ => None,
         });
         assert!(
             echoes == 100 || matches!(reason, Reason::ClosedByPeer { code: 1, .. }),

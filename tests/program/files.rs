@@ -55,8 +55,7 @@ fn a_replaced_file_keeps_its_mode_and_the_link_that_leads_to_it() {
     fs::set_permissions(&page, Permissions::from_mode(0o660)).unwrap();
     symlink("page.html", &link).unwrap();
 
-    let ended = run(drumfire(&format!("{REPORT} latest.html")).current_dir(&folder));
-    assert_eq!(ended.code, Some(0), "{ended:#?}");
+    run(drumfire(&format!("{REPORT} latest.html")).current_dir(&folder)).success();
     assert!(link.is_symlink() && contents(&folder).len() == 2);
     assert!(contents(&folder)["page.html"].contains("1 of 1 joined"));
     assert_eq!(fs::metadata(page).unwrap().permissions().mode() & 0o777, 0o660);

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// How long anything may take on a busy machine.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const MAX_WAIT: Duration = Duration::from_secs(90);
 
 /// The program with these arguments, which are split at spaces, and an empty environment.
 pub fn drumfire(args: &str) -> Command {
@@ -26,15 +26,27 @@ pub fn run(command: &mut Command) -> Ended {
 
 /// Starts `drumfire serve` with further arguments on a free loopback port.
 pub fn serve(args: &str) -> (Running, SocketAddr) {
-    let server = Running::start(&mut drumfire(&format!("serve --listen 127.0.0.1:0 {args}")));
+    listening(&mut drumfire(&format!("serve --listen 127.0.0.1:0 {args}")))
+}
+
+/// Starts a server, and waits until it says where it listens.
+pub fn listening(command: &mut Command) -> (Running, SocketAddr) {
+    let server = Running::start(command);
     let address = server.address_after("listening on ");
     (server, address)
 }
 
 pub fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for_some(what, || condition().then_some(()));
+}
+
+pub fn wait_for_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
-    while !condition() {
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(began.elapsed() < MAX_WAIT, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -48,11 +60,16 @@ pub struct Ended {
 }
 
 impl Ended {
+    #[track_caller]
+    pub fn success(self) -> Ended {
+        assert_eq!(self.code, Some(0), "{self:#?}");
+        self
+    }
+
     /// Asserts success, and reads stdout as one JSON value.
     #[track_caller]
-    pub fn json(&self) -> serde_json::Value {
-        assert_eq!(self.code, Some(0), "{self:#?}");
-        serde_json::from_str(&self.stdout).unwrap()
+    pub fn json(self) -> serde_json::Value {
+        serde_json::from_str(&self.success().stdout).unwrap()
     }
 
     /// Asserts the exit status, and that there is one error message, with all of these parts.
@@ -84,8 +101,20 @@ impl Running {
         Running { child, output, readers }
     }
 
+    /// For a command whose stdout and stderr are already set. Nothing reads them.
+    pub fn unread(command: &mut Command) -> Running {
+        let child = command.stdin(Stdio::null()).spawn().unwrap();
+        Running { child, output: Default::default(), readers: Vec::new() }
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// A file of each of its threads, from `/proc`.
+    pub fn of_each_thread(&self, file: &str) -> Vec<String> {
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap().flatten();
+        tasks.filter_map(|task| std::fs::read_to_string(task.path().join(file)).ok()).collect()
     }
 
     pub fn stdout(&self) -> String {
@@ -98,16 +127,20 @@ impl Running {
 
     /// Waits for `prefix` on stdout or stderr, and reads the address that follows it.
     pub fn address_after(&self, prefix: &str) -> SocketAddr {
-        let mut address = None;
-        wait_for(prefix, || {
+        wait_for_some(prefix, || {
             let ended = self.readers.iter().all(JoinHandle::is_finished);
             let text = self.stdout() + &self.stderr();
             let rest = text.split_once(prefix).map(|(_, rest)| rest);
-            address = rest.and_then(|rest| rest.split_whitespace().next()?.parse().ok());
+            let address = rest.and_then(|rest| rest.split_whitespace().next()?.parse().ok());
             assert!(address.is_some() || !ended, "it ended without {prefix:?}: {text}");
-            address.is_some()
-        });
-        address.unwrap()
+            address
+        })
+    }
+
+    /// Waits for a line of the log with all of these parts.
+    pub fn logged(&self, parts: &[&str]) {
+        let has_all = |line: &str| parts.iter().all(|part| line.contains(part));
+        wait_for(&format!("{parts:?}"), || self.stderr().lines().any(has_all));
     }
 
     /// Waits for the process to end, and for any that it left behind with its stdout or stderr.

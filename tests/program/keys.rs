@@ -9,7 +9,7 @@ use drumfire::rooms::{Dismissal, Request, To};
 use drumfire::{Channel, Client, Config, Reason, Refusal, ServerKey, Ticket, TicketKey};
 use rustix::process::Signal;
 
-use crate::harness::{Ended, Running, drumfire, run, wait_for};
+use crate::harness::{Ended, Running, drumfire, listening, run, wait_for};
 use crate::rooms::{Guest, dismissal, party, patient, refusal};
 
 /// A folder of its own, in which the program runs.
@@ -30,16 +30,12 @@ impl Folder {
 
     #[track_caller]
     pub fn output(&self, args: &str) -> String {
-        let ended = self.run(args);
-        assert_eq!(ended.code, Some(0), "{ended:#?}");
-        ended.stdout.trim().into()
+        self.run(args).success().stdout.trim().into()
     }
 
     pub fn serve(&self, args: &str) -> (Running, SocketAddr) {
         let mut command = drumfire(&format!("serve --listen 127.0.0.1:0 {args}"));
-        let server = Running::start(command.current_dir(&self.0));
-        let address = server.address_after("listening on ");
-        (server, address)
+        listening(command.current_dir(&self.0))
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -82,7 +78,7 @@ fn a_pinned_key_outlasts_a_restart_and_another_server_is_refused() {
     for _ in 0..2 {
         let (server, address) = folder.serve("--set serve.key_file=server.key");
         Client::connect(address, pinned.clone()).unwrap();
-        wait_for("the public key in the log", || server.stderr().contains(&public));
+        server.logged(&[&public]);
     }
     let (_impostor, address) = folder.serve("");
     assert_eq!(refusal(Client::connect(address, pinned)), Reason::WrongServerKey);

@@ -12,6 +12,7 @@ mod keys;
 mod load;
 mod metrics;
 mod ping;
+mod player;
 mod restart;
 mod rooms;
 mod serve;

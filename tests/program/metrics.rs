@@ -5,19 +5,16 @@ use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::time::Duration;
 
 use drumfire::metrics::Metrics;
-use drumfire::{Channel, Client, Config, Server};
+use drumfire::{Channel, Config, Server};
 
 use crate::harness::{Running, drumfire, run, serve, wait_for};
+use crate::player::{join, say};
 
 /// The status and the body.
 pub fn get(address: SocketAddr, path: &str) -> (u16, String) {
     let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
-    stream
-        .write_all(
-            format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
-                .as_bytes(),
-        )
-        .unwrap();
+    let request = format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
+    stream.write_all(request.as_bytes()).unwrap();
     stream.read_to_string(&mut answer).unwrap();
     (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
 }
@@ -45,7 +42,7 @@ fn figures_follow_the_players_and_the_series_stay_the_same() {
     let metrics = endpoint_of(&server);
     assert!(metrics.ip().is_loopback());
     let before = series(metrics);
-    let mut players = [(); 3].map(|()| Client::connect(address, Config::default()).unwrap());
+    let mut players = [(); 3].map(|()| join(address));
     UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"?", address).unwrap();
 
     wait_for("three players", || sample(metrics, "drumfire_players") == 3.0);
@@ -58,8 +55,7 @@ fn figures_follow_the_players_and_the_series_stay_the_same() {
         "drumfire_rtt_seconds_sum",
     ] {
         wait_for(series, || {
-            players[0].send(Channel::ORDERED, b"hello").unwrap();
-            players[0].flush();
+            say(&mut players[0], Channel::ORDERED, b"hello");
             sample(metrics, series) > 0.0
         });
     }

@@ -6,13 +6,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::beacon::beacon;
-use crate::harness::{PATIENCE, drumfire, run};
+use crate::harness::{MAX_WAIT, drumfire, run};
 
 /// A way to `beacon` that is longer by `delay`, for the ten pings of one run.
 fn behind(delay: Duration, beacon: SocketAddr) -> SocketAddr {
     let [front, back] = [(); 2].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
     let address = front.local_addr().unwrap();
-    front.set_read_timeout(Some(PATIENCE)).unwrap();
+    front.set_read_timeout(Some(MAX_WAIT)).unwrap();
     std::thread::spawn(move || -> std::io::Result<()> {
         let mut buffer = [0; 64];
         for _ in 0..10 {
@@ -35,10 +35,7 @@ fn regions_are_ranked_by_latency_with_the_dead_last() {
     let silent = UdpSocket::bind("127.0.0.1:0").unwrap();
     let dead = silent.local_addr().unwrap();
     let args = format!("ping --json dead={dead} far={far} near={near} {middle}");
-    let ended = run(&mut drumfire(&args));
-    assert_eq!(ended.code, Some(0), "{ended:#?}");
-
-    let rows: Vec<Value> = serde_json::from_str(&ended.stdout).unwrap();
+    let rows: Vec<Value> = serde_json::from_value(run(&mut drumfire(&args)).json()).unwrap();
     let names: Vec<_> = rows.iter().map(|row| row["name"].as_str().unwrap()).collect();
     assert_eq!(names, ["near", &middle.to_string(), "far", "dead"]);
     for (row, delay) in rows.iter().zip([5.0, 60.0, 120.0]) {

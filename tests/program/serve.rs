@@ -3,9 +3,10 @@
 use std::net::UdpSocket;
 use std::time::Duration;
 
-use drumfire::{Channel, Client, Config, Event};
+use drumfire::{Channel, Client, Event};
 
 use crate::harness::{drumfire, run, serve, wait_for};
+use crate::player::{join, say};
 
 /// Waits for so many messages.
 fn receive(client: &mut Client, count: usize) -> Vec<(Channel, Vec<u8>)> {
@@ -24,10 +25,9 @@ fn receive(client: &mut Client, count: usize) -> Vec<(Channel, Vec<u8>)> {
 #[test]
 fn echo_answers_on_the_same_channel() {
     let (_server, address) = serve("--game echo");
-    let mut client = Client::connect(address, Config::default()).unwrap();
+    let mut client = join(address);
     for channel in (0..5).filter_map(Channel::from_id) {
-        client.send(channel, b"hello").unwrap();
-        client.flush();
+        say(&mut client, channel, b"hello");
         assert_eq!(receive(&mut client, 1), [(channel, b"hello".to_vec())]);
     }
 }

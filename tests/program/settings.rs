@@ -16,12 +16,16 @@ fn config_with(file: impl AsRef<[u8]>, variables: &[(&str, &str)], args: &str) -
     run(command.envs(variables.iter().copied()).current_dir(&folder))
 }
 
-/// The lines that give a setting, without their remarks.
+/// The `name = value` lines of a settings file, without their remarks.
+pub fn values_in(text: &str) -> Vec<&str> {
+    let lines = text.lines().filter(|line| !line.starts_with('#') && line.contains(" = "));
+    lines.map(|line| line.split("  #").next().unwrap()).collect()
+}
+
 #[track_caller]
 fn values(ended: &Ended) -> Vec<String> {
     assert_eq!(ended.code, Some(0), "{ended:#?}");
-    let lines = ended.stdout.lines().filter(|line| !line.starts_with('#') && line.contains(" = "));
-    lines.map(|line| line.split("  # from").next().unwrap().into()).collect()
+    values_in(&ended.stdout).into_iter().map(String::from).collect()
 }
 
 #[test]

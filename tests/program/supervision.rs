@@ -2,42 +2,25 @@
 
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Write};
 use std::net::{SocketAddr, TcpListener, UdpSocket};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use drumfire::{Channel, Client, Config, Event, Reason};
 use rustix::fs::{OFlags, fcntl_setfl};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
-use crate::harness::{Running, drumfire, serve, wait_for};
+use crate::harness::{Running, drumfire, listening, serve, wait_for, wait_for_some};
 use crate::keys::Folder;
 use crate::metrics::sample;
-
-fn join(address: SocketAddr) -> Client {
-    Client::connect(address, Config::default()).unwrap()
-}
+use crate::player::{end, join, say};
 
 fn await_echo(client: &mut Client) {
-    client.send(Channel::ORDERED, b"hello").unwrap();
-    client.flush();
+    say(client, Channel::ORDERED, b"hello");
     wait_for("the echo", || {
         let frame = client.wait(Duration::from_millis(50)).unwrap();
-        assert!(!frame.iter().any(|it| matches!(it, Event::Disconnected { .. })));
-        frame.iter().any(|it| matches!(it, Event::Message { .. }))
+        assert!(!frame.iter().any(|event| matches!(event, Event::Disconnected { .. })));
+        frame.iter().any(|event| matches!(event, Event::Message { .. }))
     });
-}
-
-fn await_end(client: &mut Client) -> Reason {
-    let mut end = None;
-    wait_for("the end", || {
-        for event in &client.wait(Duration::from_millis(50)).unwrap() {
-            if let Event::Disconnected { reason, .. } = event {
-                end = Some(reason.clone());
-            }
-        }
-        end.is_some()
-    });
-    end.unwrap()
 }
 
 #[test]
@@ -52,7 +35,7 @@ fn a_hangup_drains_and_never_counts_as_a_second_signal() {
     // A closing terminal and its shell each send one, and a session's end adds SIGTERM.
     server.signal(Signal::HUP);
     server.signal(Signal::TERM);
-    assert_eq!(await_end(&mut client), Reason::Shutdown);
+    assert_eq!(end(&mut client), Reason::Shutdown);
     assert_eq!(server.wait().code, Some(0));
 }
 
@@ -60,8 +43,8 @@ fn a_hangup_drains_and_never_counts_as_a_second_signal() {
 fn under_nohup_a_hangup_changes_nothing() {
     let mut command = Command::new("nohup");
     command.arg(env!("CARGO_BIN_EXE_drumfire"));
-    let server = Running::start(command.args("serve --game echo --listen 127.0.0.1:0".split(' ')));
-    let address = server.address_after("listening on ");
+    let (server, address) =
+        listening(command.args("serve --game echo --listen 127.0.0.1:0".split(' ')));
     server.signal(Signal::HUP);
     // The second echo comes from a later step of the game than the signal.
     let mut client = join(address);
@@ -77,62 +60,35 @@ fn full_pipe() -> (PipeReader, PipeWriter) {
     (reader, writer)
 }
 
-/// A server whose stdout and stderr are one full pipe. It is killed when this is dropped.
-struct Unread {
-    child: Child,
-    pipe: PipeReader,
-    address: SocketAddr,
+/// A server whose stdout and stderr are one full pipe.
+fn serve_unread(args: &str) -> (Running, SocketAddr, PipeReader) {
+    let address = UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let (pipe, writer) = full_pipe();
+    let mut command = drumfire(&format!("serve --game echo --listen {address} {args}"));
+    command.stdout(writer.try_clone().unwrap()).stderr(writer);
+    (Running::unread(&mut command), address, pipe)
 }
 
-impl Unread {
-    fn start(args: &str) -> Unread {
-        let address = UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let (pipe, writer) = full_pipe();
-        let mut command = drumfire(&format!("serve --game echo --listen {address} {args}"));
-        command.stdin(Stdio::null()).stdout(writer.try_clone().unwrap()).stderr(writer);
-        Unread { child: command.spawn().unwrap(), pipe, address }
-    }
-
-    /// Nothing shows when it has begun to listen.
-    fn join(&self) -> Client {
-        let mut client = None;
-        wait_for("the server", || {
-            client = Client::connect(self.address, Config::default()).ok();
-            client.is_some()
-        });
-        client.unwrap()
-    }
-
-    fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
-    }
-
-    fn wait(&mut self) -> Option<i32> {
-        wait_for("the process to end", || self.child.try_wait().unwrap().is_some());
-        self.child.wait().unwrap().code()
-    }
-}
-
-impl Drop for Unread {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
+/// Nothing shows when such a server has begun to listen.
+fn join_unread(address: SocketAddr) -> Client {
+    wait_for_some("the server", || Client::connect(address, Config::default()).ok())
 }
 
 #[test]
 fn with_a_log_that_nobody_reads_it_serves_drains_and_exits() {
-    let mut server = Unread::start("--set serve.drain_deadline=200ms --set log.level=trace");
-    let mut client = server.join();
+    let (mut server, address, _pipe) =
+        serve_unread("--set serve.drain_deadline=200ms --set log.level=trace");
+    let mut client = join_unread(address);
     await_echo(&mut client);
     server.signal(Signal::TERM);
-    assert_eq!(await_end(&mut client), Reason::Shutdown);
-    assert_eq!(server.wait(), Some(0));
+    assert_eq!(end(&mut client), Reason::Shutdown);
+    assert_eq!(server.wait().code, Some(0));
 }
 
 #[test]
 fn with_a_log_that_nobody_reads_a_failure_still_ends_it() {
-    assert_eq!(Unread::start("--set serve.key_file=/dev/null").wait(), Some(2));
+    let (mut server, _, _pipe) = serve_unread("--set serve.key_file=/dev/null");
+    assert_eq!(server.wait().code, Some(2));
 }
 
 #[test]
@@ -144,17 +100,17 @@ fn lines_that_find_no_room_are_counted_and_the_log_owns_up_to_them() {
     let files = vec![file.path().to_str().unwrap(); 1500].join(",");
     let metrics = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let tickets = format!("--set tickets.required=false --set tickets.key_files={files}");
-    let mut server = Unread::start(&format!("--metrics {metrics} {tickets}"));
-    await_echo(&mut server.join());
+    let (mut server, address, pipe) = serve_unread(&format!("--metrics {metrics} {tickets}"));
+    await_echo(&mut join_unread(address));
     let dropped = sample(metrics, "drumfire_log_lines_dropped_total") as usize;
     assert!(dropped > 0);
 
-    let pipe = BufReader::new(server.pipe.try_clone().unwrap());
+    let pipe = BufReader::new(pipe);
     let reading = std::thread::spawn(|| pipe.lines().map(Result::unwrap).collect::<Vec<_>>());
     server.signal(Signal::TERM);
-    assert_eq!(server.wait(), Some(0));
+    assert_eq!(server.wait().code, Some(0));
     let log = reading.join().unwrap();
     let admitted = log.iter().filter_map(|it| it.split_once("log lines were dropped count="));
-    assert!(admitted.map(|it| it.1.parse::<usize>().unwrap()).sum::<usize>() >= dropped);
+    assert!(admitted.map(|(_, count)| count.parse::<usize>().unwrap()).sum::<usize>() >= dropped);
     assert!(log.iter().filter(|it| it.contains("chmod")).count() + dropped >= 1500);
 }

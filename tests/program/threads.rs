@@ -1,7 +1,6 @@
 //! A running server's threads and sockets, as Linux shows them.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::net::UdpSocket;
 use std::process::Command;
 
@@ -11,12 +10,11 @@ use rustix::thread::{CpuSet, sched_setaffinity};
 
 use crate::harness::{Running, drumfire, serve, wait_for};
 use crate::metrics::{endpoint_of, sample};
+use crate::player::join;
 
 /// Each thread whose name begins `df-`, and the CPUs that it may run on.
 fn threads(server: &Running) -> BTreeMap<String, String> {
-    let tasks = fs::read_dir(format!("/proc/{}/task", server.child.id())).unwrap().flatten();
-    let statuses = tasks.filter_map(|task| fs::read_to_string(task.path().join("status")).ok());
-    let fields = statuses.map(|status| {
+    let fields = server.of_each_thread("status").into_iter().map(|status| {
         let field =
             |name| status.lines().find_map(|it| it.strip_prefix(name)).unwrap().trim().into();
         (field("Name:"), field("Cpus_allowed_list:"))
@@ -117,9 +115,7 @@ fn datagrams_that_meet_a_full_socket_are_exported_as_the_kernels_drops() {
     let (metrics, socket) = (endpoint_of(&server), UdpSocket::bind("127.0.0.1:0").unwrap());
     server.signal(Signal::STOP);
     wait_for("the server to stop", || {
-        let tasks = fs::read_dir(format!("/proc/{}/task", server.child.id())).unwrap().flatten();
-        let mut statuses = tasks.filter_map(|it| fs::read_to_string(it.path().join("status")).ok());
-        statuses.all(|status| status.contains("(stopped)"))
+        server.of_each_thread("status").iter().all(|status| status.contains("(stopped)"))
     });
     (0..SENT).for_each(|_| _ = socket.send_to(&[0; 1000], address).unwrap());
     server.signal(Signal::CONT);
@@ -138,7 +134,7 @@ fn two_servers_on_one_host_never_pin_to_the_same_cpu() {
         let servers = [serve(&args), serve(&args)];
         let [first, second] = servers.each_ref().map(|(server, address)| {
             // A thread has pinned itself by the time that it answers.
-            drumfire::Client::connect(address, drumfire::Config::default()).unwrap();
+            join(*address);
             threads(server)["df-shard-0"].parse::<usize>().ok()
         });
         let has_choice = Machine::detect().cpus().len() > 1;

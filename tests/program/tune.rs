@@ -5,12 +5,7 @@ use std::fs;
 use tempfile::TempDir;
 
 use crate::harness::{drumfire, run, serve};
-
-/// The `name = value` lines of a settings file.
-fn settings(text: &str) -> Vec<&str> {
-    let lines = text.lines().filter(|line| !line.starts_with('#') && line.contains(" = "));
-    lines.map(|line| line.split("  #").next().unwrap()).collect()
-}
+use crate::settings::values_in;
 
 #[test]
 fn tune_writes_the_winner_and_serve_takes_players_with_it() {
@@ -19,8 +14,8 @@ fn tune_writes_the_winner_and_serve_takes_players_with_it() {
     let (name, earlier) = (path.display(), "[limits]\nmax_players = 20\n");
     fs::write(&path, earlier).unwrap();
 
-    let tuned = run(&mut drumfire(&format!("tune --seconds 2 --config {name} --out {name}")));
-    assert_eq!(tuned.code, Some(0), "{tuned:#?}");
+    let tuned =
+        run(&mut drumfire(&format!("tune --seconds 2 --config {name} --out {name}"))).success();
     let rows: Vec<_> = tuned.stdout.lines().filter(|it| it.starts_with(['1', '2'])).collect();
     for plan in ["dedicated", "(current)", "compact"] {
         assert_eq!(rows.iter().filter(|row| row.contains(plan)).count(), 1, "{tuned:#?}");
@@ -31,21 +26,20 @@ fn tune_writes_the_winner_and_serve_takes_players_with_it() {
     let written = fs::read_to_string(&path).unwrap();
     let winner = tuned.stdout.split("Winner: ").nth(1).unwrap().split(' ').next().unwrap();
     let layout = format!("layout = \"{winner}\"");
-    assert!(settings(&written).contains(&layout.as_str()), "{written}");
-    assert!(settings(&written).contains(&"max_players = 20"), "{written}");
+    assert!(values_in(&written).contains(&layout.as_str()), "{written}");
+    assert!(values_in(&written).contains(&"max_players = 20"), "{written}");
     assert_eq!(fs::read_to_string(format!("{name}.1.bak")).unwrap(), earlier);
 
     let (_server, address) = serve(&format!("--game echo --config {name}"));
-    let load = run(&mut drumfire(&format!("load {address} --scenario latency --seconds 0.2")));
-    assert_eq!(load.code, Some(0), "{load:#?}");
+    run(&mut drumfire(&format!("load {address} --scenario latency --seconds 0.2"))).success();
 }
 
 #[test]
 fn without_a_file_the_settings_are_printed_and_only_those_given_join_the_plan() {
-    let tuned = run(&mut drumfire("tune --seconds 1 --players 3 --set threads.idle=spin"));
-    assert_eq!(tuned.code, Some(0), "{tuned:#?}");
+    let tuned =
+        run(&mut drumfire("tune --seconds 1 --players 3 --set threads.idle=spin")).success();
     assert!(tuned.stdout.contains("3 players at 30 Hz"), "{tuned:#?}");
-    let printed = settings(tuned.stdout.split_once("# Written by").unwrap().1);
+    let printed = values_in(tuned.stdout.split_once("# Written by").unwrap().1);
     assert_eq!(printed.len(), drumfire_tuning::PLAN_KEYS.len() + 1, "{printed:?}");
     assert!(printed.contains(&"idle = \"spin\""), "{printed:?}");
 }
@@ -78,7 +72,6 @@ fn the_program_reads_every_profile() {
         for stage in ["receivers", "shards", "senders", "controller"] {
             command.args(["--set", &format!("affinity.{stage}=[]")]);
         }
-        let ended = run(&mut command);
-        assert_eq!(ended.code, Some(0), "{ended:#?}");
+        run(&mut command).success();
     }
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use rustix::process::Signal;
 use socket2::{Domain, Socket, Type};
 
-use crate::harness::{PATIENCE, Running, drumfire, run, serve};
+use crate::harness::{MAX_WAIT, Running, drumfire, run, serve};
 use crate::metrics::{endpoint_of, get};
 
 #[test]
@@ -18,9 +18,8 @@ fn serve_says_where_browsers_are_taken_and_follows_the_settings() {
         format!("--set web.root={} --set web.origins=http://a.test", root.path().display());
     let (mut server, _) = serve(&format!("--metrics off --web 127.0.0.1:0 {settings}"));
     let mut stream = TcpStream::connect(server.address_after("web on http://")).unwrap();
-    stream
-        .write_all(b"GET /note.txt HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n")
-        .unwrap();
+    let request = b"GET /note.txt HTTP/1.1\r\nHost: a.test\r\nConnection: close\r\n\r\n";
+    stream.write_all(request).unwrap();
     let mut response = String::new();
     stream.read_to_string(&mut response).unwrap();
     assert!(response.ends_with("from the root"), "{response}");
@@ -61,7 +60,7 @@ fn stalled_downloads_leave_files_for_newcomers_and_for_the_rest_of_the_process()
     let stall = |_| {
         let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
         socket.set_recv_buffer_size(4096).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(MAX_WAIT)).unwrap();
         socket.connect(&gateway.into()).unwrap();
         let mut stream = TcpStream::from(socket);
         stream.write_all(b"GET /large HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();

@@ -31,7 +31,7 @@ fn ready(fleet: &Fleet) -> Arc<AtomicBool> {
     health
 }
 
-fn await_rounds(sidecar: &StandIn<Sidecar>, rounds: u32) {
+pub fn await_rounds(sidecar: &StandIn<Sidecar>, rounds: u32) {
     let before = sidecar.get().reads;
     wait_for("more reports", || sidecar.get().reads >= before + rounds);
 }
@@ -227,7 +227,7 @@ fn a_heartbeat_that_is_never_answered_does_not_hold_the_exit() {
 }
 
 #[test]
-fn places_that_an_allocation_reserves_are_kept_and_arrivals_take_them() {
+fn slots_that_an_allocation_reserves_are_kept_and_arrivals_take_them() {
     let sidecar = StandIn::running(Sidecar { state: "Allocated", ..Sidecar::new() });
     let fleet = on_agones(&sidecar);
     ready(&fleet);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::stand_in::ProtocolConfig;
+use super::stand_in::Rules;
 
 const NAME: &str = "drumfire-x1";
 
@@ -64,7 +64,8 @@ impl NodeAgent {
         if self.state() != state {
             self.history.push(state.into());
         }
-        (self.previous, self.health) = (state.into(), health.into());
+        self.previous = state.into();
+        self.health = health.into();
         Ok(match state {
             _ if self.terminate => "Terminate",
             "StandingBy" if self.allocated => "Active",
@@ -73,7 +74,7 @@ impl NodeAgent {
     }
 }
 
-impl ProtocolConfig for NodeAgent {
+impl Rules for NodeAgent {
     fn begin(&mut self, body: &Value) -> Duration {
         self.in_progress += 1;
         if self.in_progress > 1 {

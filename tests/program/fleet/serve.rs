@@ -4,14 +4,15 @@ use std::net::{SocketAddr, UdpSocket};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use drumfire::{Client, Config};
 use rustix::process::Signal;
 
+use super::library::await_rounds;
 use super::node_agent::{NodeAgent, write_config};
 use super::sidecar::Sidecar;
 use super::stand_in::StandIn;
-use crate::harness::{Running, drumfire, run, wait_for};
+use crate::harness::{Running, drumfire, listening, run, wait_for};
 use crate::metrics::{endpoint_of, get};
+use crate::player::join;
 
 fn serve(args: &str) -> Command {
     let mut command = drumfire(&format!("serve --game echo --listen 127.0.0.1:0 {args}"));
@@ -22,9 +23,7 @@ fn serve(args: &str) -> Command {
 
 fn on_agones(sidecar: &StandIn<Sidecar>, args: &str) -> (Running, SocketAddr) {
     let port = sidecar.address().port().to_string();
-    let server = Running::start(serve(args).env("AGONES_SDK_HTTP_PORT", port));
-    let address = server.address_after("listening on ");
-    (server, address)
+    listening(serve(args).env("AGONES_SDK_HTTP_PORT", port))
 }
 
 fn on_thundernetes(agent: &StandIn<NodeAgent>, args: &str) -> (Running, SocketAddr) {
@@ -35,15 +34,11 @@ fn on_thundernetes(agent: &StandIn<NodeAgent>, args: &str) -> (Running, SocketAd
     (server, free)
 }
 
-fn join(address: SocketAddr) -> Client {
-    Client::connect(address, Config::default()).unwrap()
-}
-
 #[test]
 fn on_agones_a_session_outlives_its_sidecar_and_ends_with_its_last_player() {
     let mut sidecar = StandIn::away(Sidecar::new());
     let (mut server, address) = on_agones(&sidecar, "--set fleet.idle=1s");
-    wait_for("a failed report", || server.stderr().contains("retrying"));
+    server.logged(&["retrying"]);
     sidecar.start();
     // For longer than fleet.idle, which must not end a server that is merely waiting.
     wait_for("ready and healthy", || sidecar.get().pings >= 4);
@@ -64,7 +59,7 @@ fn on_agones_a_session_outlives_its_sidecar_and_ends_with_its_last_player() {
 fn on_thundernetes_a_session_outlives_its_agent_and_ends_with_status_0() {
     let mut agent = StandIn::away(NodeAgent::default());
     let (mut server, address) = on_thundernetes(&agent, "--set fleet.idle=1s");
-    wait_for("a failed report", || server.stderr().contains("retrying"));
+    server.logged(&["retrying"]);
     agent.start();
     wait_for("standing by", || agent.get().state() == "StandingBy");
 
@@ -153,7 +148,7 @@ fn another_allocation_starts_the_idle_time_again_however_late_it_comes() {
 }
 
 #[test]
-fn reserved_places_that_nobody_takes_are_given_up() {
+fn reserved_slots_that_nobody_takes_are_given_up() {
     let sidecar = StandIn::running(Sidecar { state: "Allocated", ..Sidecar::new() });
     let (_server, address) = on_agones(&sidecar, "--set fleet.reservation=2s");
     let reserved = Instant::now();
@@ -170,9 +165,8 @@ fn a_draining_server_shows_no_room_even_as_players_leave() {
     let (first, _second) = (join(address), join(address));
     wait_for("the count", || sidecar.get().count == 2);
     server.signal(Signal::TERM);
-    wait_for("the drain", || server.stderr().contains("draining"));
-    let reads = sidecar.get().reads;
-    wait_for("more reports", || sidecar.get().reads >= reads + 3);
+    server.logged(&["draining"]);
+    await_rounds(&sidecar, 3);
     assert_eq!(sidecar.get().available(), 0);
     drop(first);
     wait_for("the count", || sidecar.get().count == 1);

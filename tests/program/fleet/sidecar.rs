@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::stand_in::ProtocolConfig;
+use super::stand_in::Rules;
 
 pub struct Sidecar {
     /// `status.state` of the `GameServer`, which outlives the sidecar.
@@ -56,8 +56,9 @@ impl Sidecar {
     }
 
     /// An allocation that may select a running server, and adds to its counter.
-    pub fn reserve(&mut self, places: u64) {
-        (self.state, self.count) = ("Allocated", self.count + places);
+    pub fn reserve(&mut self, slots: u64) {
+        self.state = "Allocated";
+        self.count += slots;
         self.allocations += 1;
     }
 
@@ -76,7 +77,9 @@ impl Sidecar {
 
     fn write_counter(&mut self) {
         if let Some((count, capacity)) = self.projected().filter(|_| self.connected) {
-            (self.count, self.capacity, self.batch) = (count, Some(capacity), None);
+            self.count = count;
+            self.capacity = Some(capacity);
+            self.batch = None;
         }
     }
 
@@ -116,7 +119,8 @@ impl Sidecar {
         let mut batch = self.batch.unwrap_or_default();
         batch.capacity = capacity.map(|it| it as u64).or(batch.capacity);
         if let Some(count) = count {
-            (batch.count, batch.difference) = (Some(count as u64), 0);
+            batch.count = Some(count as u64);
+            batch.difference = 0;
         }
         batch.difference += difference.unwrap_or(0);
         let count = batch.count.unwrap_or(self.count).checked_add_signed(batch.difference);
@@ -142,7 +146,7 @@ impl Sidecar {
     }
 }
 
-impl ProtocolConfig for Sidecar {
+impl Rules for Sidecar {
     fn answer(&mut self, method: &str, path: &str, body: &Value) -> (u16, String) {
         self.write_counter();
         if (method, path) == ("GET", "/v1beta1/counters/players") {
@@ -164,6 +168,7 @@ impl ProtocolConfig for Sidecar {
     }
 
     fn restart(&mut self) {
-        (self.queued, self.batch) = (None, None);
+        self.queued = None;
+        self.batch = None;
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use socket2::{Domain, Socket, Type};
 
 /// What a real agent does with a request.
-pub trait ProtocolConfig: Send + 'static {
+pub trait Rules: Send + 'static {
     /// The status and the body.
     fn answer(&mut self, method: &str, path: &str, body: &Value) -> (u16, String);
 
@@ -31,7 +31,7 @@ pub struct StandIn<R> {
     running: Option<(Arc<AtomicBool>, JoinHandle<()>)>,
 }
 
-impl<R: ProtocolConfig> StandIn<R> {
+impl<R: Rules> StandIn<R> {
     /// An agent that has not started yet.
     pub fn away(rules: R) -> Self {
         let reservation = bound("127.0.0.1:0".parse().unwrap());
@@ -104,7 +104,7 @@ fn bound(address: SocketAddr) -> Socket {
     socket
 }
 
-fn serve(mut stream: &TcpStream, rules: &Mutex<impl ProtocolConfig>) -> std::io::Result<()> {
+fn serve(mut stream: &TcpStream, rules: &Mutex<impl Rules>) -> std::io::Result<()> {
     stream.set_read_timeout(Some(Duration::from_secs(5)))?;
     let mut reader = BufReader::new(stream);
     let mut head = Vec::new();

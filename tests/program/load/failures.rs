@@ -1,14 +1,13 @@
 //! Runs that must not pass, and their exit status.
 
 use std::net::UdpSocket;
-use std::time::Duration;
 
-use drumfire::{Channel, Config, Event, Server};
+use drumfire::Channel;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::{PATIENT, load};
-use crate::harness::{Ended, Running, drumfire, serve, wait_for};
+use super::{against_own_server, load, start_load};
+use crate::harness::{Ended, serve, wait_for};
 use crate::metrics::{endpoint_of, sample};
 
 #[test]
@@ -32,8 +31,8 @@ fn players_who_are_refused_fail_the_run_and_the_json_still_comes() {
 #[test]
 fn players_who_drop_fail_the_run() {
     let (server, address) = serve("--game arena --metrics 0 --set serve.drain_deadline=0");
-    let args = format!("load {address} --players 3 --seconds 600 {PATIENT}");
-    let (mut playing, metrics) = (Running::start(&mut drumfire(&args)), endpoint_of(&server));
+    let mut playing = start_load(&format!("{address} --players 3 --seconds 600"));
+    let metrics = endpoint_of(&server);
     wait_for("inputs", || sample(metrics, "drumfire_messages_received_total") > 0.0);
     server.signal(Signal::TERM);
     playing.wait().assert_error(1, &["3 players dropped"]);
@@ -41,22 +40,13 @@ fn players_who_drop_fail_the_run() {
 
 /// Scenario `messages` against an echo that answers its tenth message with what `spoil` returns.
 fn against_a_faulty_echo(spoil: fn(&[u8]) -> Vec<Vec<u8>>) -> Ended {
-    let mut server = Server::bind("127.0.0.1:0", Config::default()).unwrap();
-    let address = server.local_addr();
-    let args = format!("load {address} --scenario messages --players 1 --seconds 0.2 {PATIENT}");
-    let (mut playing, mut count) = (Running::start(&mut drumfire(&args)), 0);
-    wait_for("the run to end", || {
-        for event in &server.wait(Duration::from_millis(10)).unwrap() {
-            let Event::Message { player, data, .. } = event else { continue };
-            count += 1;
-            for answer in if count == 10 { spoil(data) } else { vec![data.to_vec()] } {
-                let _ = server.send(player, Channel::ORDERED, &answer);
-            }
+    let mut count = 0;
+    against_own_server("--scenario messages --players 1 --seconds 0.2", |server, player, data| {
+        count += 1;
+        for answer in if count == 10 { spoil(data) } else { vec![data.to_vec()] } {
+            let _ = server.send(player, Channel::ORDERED, &answer);
         }
-        server.flush();
-        playing.child.try_wait().unwrap().is_some()
-    });
-    playing.wait()
+    })
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::PATIENT;
+use super::start_load;
 use crate::admin::Site;
 use crate::harness::{Running, drumfire, wait_for};
 
@@ -17,7 +17,7 @@ fn the_players_leave_and_what_was_measured_is_reported_as_cut_short() {
         let page = site.path("page.html");
         let args =
             format!("{address} {kind} --players 3 --seconds 600 --report {}", page.display());
-        let mut load = Running::start(&mut drumfire(&format!("load {args} --json {PATIENT}")));
+        let mut load = start_load(&format!("{args} --json"));
         let have_played = |player: &Value| player["bytes_received"].as_u64() > Some(5000);
         wait_for("play", || site.list("players").into_iter().filter(have_played).count() == 3);
         load.signal(signal);
@@ -41,7 +41,7 @@ fn tune_reports_the_plans_that_it_has_tried_and_writes_no_file() {
     let out = site.path("tuned.toml");
     let mut tune =
         Running::start(&mut drumfire(&format!("tune --seconds 10 --out {}", out.display())));
-    wait_for("the second trial", || tune.stderr().contains("2 of "));
+    tune.logged(&["2 of "]);
     tune.signal(Signal::INT);
     let ended = tune.wait();
     ended.assert_error(1, &["cut short"]);

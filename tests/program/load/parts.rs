@@ -18,7 +18,7 @@ fn soon() -> u64 {
 fn play_together(commands: impl Iterator<Item = String>) -> Vec<String> {
     let start = |args| Running::start(&mut drumfire(&format!("{args} {PATIENT}")));
     let ended = commands.map(start).collect::<Vec<_>>().into_iter().map(|mut part| part.wait());
-    ended.inspect(|it| assert_eq!(it.code, Some(0), "{it:#?}")).map(|it| it.stdout).collect()
+    ended.map(|part| part.success().stdout).collect()
 }
 
 /// Merges files named a, b, c and so on.

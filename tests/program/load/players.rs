@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::scenarios::number;
-use super::{PATIENT, load};
+use super::{PATIENT, load, start_load};
 use crate::harness::{Ended, Running, drumfire, run, serve, wait_for};
 use crate::metrics::{endpoint_of, sample};
 
@@ -51,9 +51,8 @@ fn a_reset_finds_its_player_on_a_shared_socket() {
     assert_eq!(run(drumfire("keygen --out").arg(&key)).code, Some(0));
     let game = format!("--game echo --metrics 0 --set serve.key_file={}", key.display());
     let (server, address) = serve(&game);
-    let args = format!("load {address} --scenario latency --players 3 --sockets 1 --seconds 600");
-    let (mut playing, metrics) =
-        (Running::start(&mut drumfire(&format!("{args} {PATIENT}"))), endpoint_of(&server));
+    let args = format!("{address} --scenario latency --players 3 --sockets 1 --seconds 600");
+    let (mut playing, metrics) = (start_load(&args), endpoint_of(&server));
     wait_for("messages", || sample(metrics, "drumfire_messages_received_total") > 0.0);
     drop(server);
     let _restarted = Running::start(&mut drumfire(&format!("serve --listen {address} {game}")));

@@ -1,7 +1,7 @@
 //! `load --ramp`. A limit on the server, and not the machine's speed, decides where each one ends.
 
 use super::load;
-use crate::harness::{Running, drumfire, serve, wait_for};
+use crate::harness::{Running, drumfire, serve};
 
 const RAMP: &str = "--ramp --scenario latency --seconds 0.1 --p99 60s";
 
@@ -20,8 +20,7 @@ fn it_doubles_then_bisects_and_names_what_gave_out() {
 
 #[test]
 fn it_stops_at_the_most_players_and_says_so() {
-    let ended = load(&format!("{RAMP} --players 2 --set limits.max_players=3"));
-    assert_eq!(ended.code, Some(0), "{ended:#?}");
+    let ended = load(&format!("{RAMP} --players 2 --set limits.max_players=3")).success();
     assert!(ended.stdout.contains("held 3 players"), "{ended:#?}");
     assert!(ended.stdout.contains("nothing gave out"), "{ended:#?}");
 }
@@ -40,7 +39,7 @@ fn a_server_that_dies_after_a_step_has_held_fails_the_ramp() {
     let hasty = "--set connection.timeout=2s --set connection.connect_timeout=2s";
     let mut ramp =
         Running::start(&mut drumfire(&format!("load {address} {RAMP} --players 2 {hasty}")));
-    wait_for("a step to hold", || ramp.stderr().contains("2 players held"));
+    ramp.logged(&["2 players held"]);
     drop(server);
     let ended = ramp.wait();
     ended.assert_error(1, &["cannot connect"]);

@@ -1,20 +1,17 @@
 //! `load --report`.
 
 use std::fs;
-use std::time::Duration;
 
-use drumfire::{Config, Event, Server};
 use tempfile::TempDir;
 
-use super::{PATIENT, load};
-use crate::harness::{Running, drumfire, serve, wait_for};
+use super::{against_own_server, load};
+use crate::harness::serve;
 use crate::metrics::endpoint_of;
 
 fn page_of(args: &str) -> String {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("page.html");
-    let ended = load(&format!("{args} --report {}", path.display()));
-    assert_eq!(ended.code, Some(0), "{ended:#?}");
+    load(&format!("{args} --report {}", path.display())).success();
     fs::read_to_string(path).unwrap()
 }
 
@@ -50,21 +47,14 @@ fn a_ramps_page_has_its_steps() {
 
 #[test]
 fn a_failed_run_has_a_page_on_which_the_servers_words_stay_text() {
-    let mut server = Server::bind("127.0.0.1:0", Config::default()).unwrap();
-    let (folder, address) = (TempDir::new().unwrap(), server.local_addr());
-    let args = format!("load {address} --players 1 --seconds 600 --report page.html {PATIENT}");
-    let mut playing = Running::start(drumfire(&args).current_dir(&folder));
-    wait_for("the run to end", || {
-        for event in &server.wait(Duration::from_millis(10)).unwrap() {
-            if let Event::Message { player, .. } = event {
-                server.sender().close(player, 1, "<b>bold</b> & gone");
-            }
-        }
-        server.flush();
-        playing.child.try_wait().unwrap().is_some()
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("page.html");
+    let args = format!("--players 1 --seconds 600 --report {}", path.display());
+    let ended = against_own_server(&args, |server, player, _| {
+        server.sender().close(player, 1, "<b>bold</b> & gone");
     });
-    playing.wait().assert_error(1, &["1 players dropped"]);
-    let page = fs::read_to_string(folder.path().join("page.html")).unwrap();
+    ended.assert_error(1, &["1 players dropped"]);
+    let page = fs::read_to_string(path).unwrap();
     assert!(
         page.contains("<b>Failed:</b>") && page.contains("&lt;b&gt;bold&lt;/b&gt; &amp; gone"),
         "{page}"

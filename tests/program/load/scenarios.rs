@@ -110,8 +110,7 @@ fn a_links_rate_bounds_the_goodput() {
 #[test]
 fn the_summary_is_for_a_running_server_too_and_goes_to_stdout() {
     let (_server, address) = serve("--game arena");
-    let ended = load(&format!("{address} --players 5 --seconds 1"));
-    assert_eq!(ended.code, Some(0), "{ended:#?}");
+    let ended = load(&format!("{address} --players 5 --seconds 1")).success();
     for part in [&format!("5 players at 30 Hz for 1 s on {address}"), "5 of 5 joined", "passed"] {
         assert!(ended.stdout.contains(part), "no {part:?}: {ended:#?}");
     }

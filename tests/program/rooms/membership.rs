@@ -4,7 +4,7 @@ use drumfire::rooms::{Dismissal, Request, RoomClient};
 use drumfire::{Client, Config};
 
 use super::{Guest, dismissal, party, patient, refusal};
-use crate::harness::{serve, wait_for};
+use crate::harness::{serve, wait_for, wait_for_some};
 
 #[test]
 fn members_learn_who_is_there_and_the_host_passes_to_the_oldest() {
@@ -48,21 +48,15 @@ fn rooms_are_bounded_over_all_workers_and_an_empty_one_is_forgotten() {
     assert_eq!(dismissal(address, patient(), &Request::new("more")), Some(Dismissal::TooManyRooms));
     assert_eq!(Guest::join(address, "room 0").id().to_bits(), 2);
     owners.pop();
-    let mut again = None;
-    wait_for("a free room", || {
-        again = RoomClient::join(address, patient(), &Request::new("more")).ok();
-        again.is_some()
-    });
-    assert_eq!(again.unwrap().room().members().len(), 1);
+    let more = || RoomClient::join(address, patient(), &Request::new("more")).ok();
+    assert_eq!(wait_for_some("a free room", more).room().members().len(), 1);
 }
 
 #[test]
 fn each_worker_is_a_named_thread() {
     let (server, _) = serve("--set rooms.workers=3");
     wait_for("three workers", || {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", server.child.id())).unwrap();
-        let name = |it: std::fs::DirEntry| std::fs::read_to_string(it.path().join("comm")).ok();
-        threads.flatten().filter_map(name).filter(|name| name.starts_with("rooms-")).count() == 3
+        server.of_each_thread("comm").iter().filter(|name| name.starts_with("rooms-")).count() == 3
     });
 }
 

@@ -7,6 +7,7 @@ use drumfire::{Channel, Client, Config, SendError};
 
 use super::{Guest, party, patient};
 use crate::harness::serve;
+use crate::player::say;
 
 fn lossy() -> Config {
     patient().with("link.simulate", "rtt=20ms,jitter=5ms,loss=20%,reorder=10%").unwrap()
@@ -99,8 +100,7 @@ fn a_message_outside_the_format_closes_its_sender_alone() {
         let config = Request::new("den").apply(patient()).unwrap();
         let mut stranger = Client::connect(address, config).unwrap();
         stranger.send(Channel::ORDERED, &[2, 99, 0, b'?']).unwrap();
-        stranger.send(Channel::ORDERED, junk).unwrap();
-        stranger.flush();
+        say(&mut stranger, Channel::ORDERED, junk);
         assert_eq!(witness.story(2), [format!("{id} joined"), format!("{id} was removed")]);
     }
 }

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use drumfire::rooms::{Dismissal, MemberId, Request, RoomClient, RoomEvent, To};
 use drumfire::{Channel, Config, Error, Reason};
 
-use crate::harness::PATIENCE;
+use crate::harness::MAX_WAIT;
 
 /// A client's settings, with time for a busy machine.
 pub fn patient() -> Config {
@@ -63,7 +63,7 @@ impl Guest {
     pub fn next(&mut self) -> RoomEvent {
         let began = Instant::now();
         while self.events.is_empty() {
-            assert!(began.elapsed() < PATIENCE, "gave up waiting for an event");
+            assert!(began.elapsed() < MAX_WAIT, "gave up waiting for an event");
             self.events.extend(self.client.wait(Duration::from_millis(100)).unwrap());
         }
         self.events.pop_front().unwrap()

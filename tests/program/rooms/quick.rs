@@ -9,7 +9,7 @@ use drumfire::rooms::{Request, Room, RoomEvent};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::patient;
-use crate::harness::{PATIENCE, serve};
+use crate::harness::{MAX_WAIT, serve};
 
 #[test]
 fn a_thousand_who_quick_join_at_once_fill_rooms_of_eight() {
@@ -26,14 +26,15 @@ fn a_thousand_who_quick_join_at_once_fill_rooms_of_eight() {
     let mut players: Vec<_> = (0..1000).map(player).collect();
     let (mut buffer, mut out) = ([0; 2048], Vec::new());
     while players.iter().any(|(_, _, room)| room.members().len() < 8) {
-        assert!(began.elapsed() < PATIENCE, "some rooms never filled");
+        assert!(began.elapsed() < MAX_WAIT, "some rooms never filled");
         for (socket, client, room) in &mut players {
             while let Ok(len) = socket.recv(&mut buffer) {
                 client.receive(&mut buffer[..len], Instant::now());
             }
             for event in &client.poll() {
-                let ended =
-                    room.handle(event).find(|it| matches!(it, RoomEvent::Disconnected { .. }));
+                let ended = room
+                    .handle(event)
+                    .find(|event| matches!(event, RoomEvent::Disconnected { .. }));
                 assert_eq!(ended, None);
             }
             while client.transmit(Instant::now(), &mut out) {

@@ -20,7 +20,8 @@ fn the_sleeper_is_closed_and_the_rest_go_on(settings: &str, size: usize) {
         sender.say(To::Others, Channel::ORDERED, &numbered(number));
         let mut event = reader.next();
         if let RoomEvent::Left { member, departure: how, .. } = event {
-            (departure, event) = (Some((member.id(), how)), reader.next());
+            departure = Some((member.id(), how));
+            event = reader.next();
         }
         assert!(matches!(event, RoomEvent::Message { data, .. } if data == numbered(number)));
     }
