@@ -10,7 +10,7 @@ use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const MAX_WAIT: Duration = Duration::from_secs(20);
 const CHANNELS: [Channel; 5] =
     [Channel::UNRELIABLE, Channel::SEQUENCED, Channel::RELIABLE, Channel::ORDERED, Channel::LATEST];
 
@@ -22,7 +22,7 @@ fn tick(server: &mut Server, clients: &mut [Client]) {
     }
     let mut echoed = 0;
     while echoed < clients.len() * CHANNELS.len() {
-        let frame = server.wait(PATIENCE).unwrap();
+        let frame = server.wait(MAX_WAIT).unwrap();
         assert!(!frame.is_empty());
         for event in &frame {
             if let Event::Message { player, channel, data, .. } = event {
@@ -38,7 +38,7 @@ fn tick(server: &mut Server, clients: &mut [Client]) {
     for client in clients {
         let mut answers = 0;
         while answers < CHANNELS.len() {
-            let frame = client.wait(PATIENCE).unwrap();
+            let frame = client.wait(MAX_WAIT).unwrap();
             assert!(!frame.is_empty());
             answers += frame.iter().filter(|event| matches!(event, Event::Message { .. })).count();
         }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use drumfire::rooms::{Command, Request, Room, RoomClient, RoomEvent, Scope};
 use drumfire::{Config, ThreadlessClient};
 use drumfire_tests::harness::Crowd;
+use drumfire_tests::harness::process::Process;
 
-use crate::process::{Process, Result};
+use crate::process::{self, Result};
 
 /// Beside the member who has written the state.
 const JOINERS_IN_A_ROOM: usize = 63;
@@ -19,7 +20,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(180);
 pub fn run(program: &str, players: usize, entry_size: usize) -> Result<bool> {
     let settings =
         "--set limits.memory=256MiB --set rooms.member_state=2MiB --set rooms.state=2MiB";
-    let (server, address) = Process::serve(program, settings)?;
+    let (server, address) = process::serve(program, settings)?;
     let (address, entries) = (address.parse()?, STATE_BYTES / entry_size);
     let (mut hosts, mut crowds) = (Vec::new(), Vec::new());
     for first in (0..players).step_by(JOINERS_IN_A_ROOM) {

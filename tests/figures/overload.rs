@@ -12,7 +12,7 @@ use plotters::prelude::*;
 use serde::Deserialize;
 
 use crate::plots::{BLUE, Line, ORANGE, panel};
-use crate::process::{Process, Result};
+use crate::process::{self, Result};
 use crate::ration::ration;
 
 const SCENARIOS: [(&str, RGBColor); 2] = [("arena", BLUE), ("rooms", ORANGE)];
@@ -139,12 +139,12 @@ impl Benchmark<'_> {
     }
 
     fn play(&self, scenario: &str, cores: Option<f64>) -> Result<Run> {
-        let (server, address) = Process::serve(self.server, &format!("--game {scenario}"))?;
+        let (server, address) = process::serve(self.server, &format!("--game {scenario}"))?;
         let (players, seconds) = (self.players, PLAY.as_secs());
         let load = format!(
             "load {address} --scenario {scenario} --players {players} --seconds {seconds} --json"
         );
-        let mut generator = Process::start(self.generator, &load)?;
+        let mut generator = process::start(self.generator, &load)?;
 
         std::thread::sleep(JOINING);
         let began = unix_seconds()?;

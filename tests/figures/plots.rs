@@ -42,8 +42,7 @@ const PLOTS: [(&str, &str, Script); 3] =
 
 /// Goodput and queue delay at each step.
 fn trace(algorithm: &str, script: Script) -> Vec<[f64; 2]> {
-    let mut it = Downloads::new(1, algorithm, BOTTLENECK, 2048);
-    it.start(usize::MAX);
+    let mut it = Downloads::endless(1, algorithm, BOTTLENECK, 2048);
     let steps = (0..SECONDS * STEPS_PER_SECOND).map(|step| {
         if step.is_multiple_of(STEPS_PER_SECOND) {
             script(&mut it, step / STEPS_PER_SECOND);

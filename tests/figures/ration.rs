@@ -33,7 +33,8 @@ pub fn ration(child: &Child, cores: Option<f64>, span: Duration) -> io::Result<f
         let (now, total) = (Instant::now(), cpu_seconds(child)?);
         balance += cores.unwrap_or(0.0) * (now - then).as_secs_f64() - (total - used);
         balance = balance.min(PERIOD.as_secs_f64() * all_cores);
-        (used, then) = (total, now);
+        used = total;
+        then = now;
     }
     kill_process(pid, Signal::CONT)?;
     Ok((used - first) / (then - began).as_secs_f64())

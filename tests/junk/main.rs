@@ -2,11 +2,11 @@
 //! It starts that server itself, on loopback, and sends to no other. It fails if the players get
 //! under 99% of their snapshots, if the server's memory climbs, or if the junk fell short.
 //!
-//! `item run -p drumfire-tests --example junk -- target/debug/drumfire SECONDS` (Linux)
+//! `cargo run -p drumfire-tests --example junk -- target/debug/drumfire SECONDS` (Linux)
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
-use std::process::{Child, Command, ExitCode, Stdio};
+use std::net::{SocketAddr, TcpListener, UdpSocket};
+use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use drumfire::{Config, Ticker};
@@ -14,33 +14,13 @@ use drumfire_proto::connection::Side;
 use drumfire_proto::context::ProtocolConfig;
 use drumfire_proto::wire::handshake::{Handshake, Identity, Step};
 use drumfire_proto::wire::header::Header;
+use drumfire_tests::harness::http_get;
+use drumfire_tests::harness::process::{Process, resident_kib};
 
 const PLAYERS: u32 = 500;
 const RATE: u128 = 20_000;
 const SOURCES: usize = 64;
 const SAMPLES: u32 = 6;
-
-/// A process that ends with this one.
-struct Started(Child);
-
-impl Started {
-    fn new(program: &str, arguments: &str) -> Started {
-        let mut command = Command::new(program);
-        command.args(arguments.split(' ')).env_clear().stdout(Stdio::piped());
-        Started(command.spawn().unwrap_or_else(|error| panic!("cannot run {program}: {error}")))
-    }
-
-    fn resident_kib(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap();
-        number_after("VmRSS:", &status) as u64
-    }
-}
-
-impl Drop for Started {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -51,19 +31,19 @@ fn main() -> ExitCode {
     };
     let metrics = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let serve = format!("serve --game arena --listen 127.0.0.1:0 --metrics {metrics}");
-    let mut server = Started::new(program, &serve);
+    let mut server = Process::start(Command::new(program).env_clear(), &serve).unwrap();
     let mut lines = BufReader::new(server.0.stdout.take().unwrap()).lines().map(Result::unwrap);
     let address = lines.find_map(|line| line.split_once("listening on ")?.1.trim().parse().ok());
     let address: SocketAddr = address.expect("the server did not start");
     let load = format!("load {address} --players {PLAYERS} --seconds {seconds} --json");
-    let mut players = Started::new(program, &load);
+    let mut players = Process::start(Command::new(program).env_clear(), &load).unwrap();
 
     let interval = Duration::from_secs(seconds.into()) / SAMPLES;
     let (sent, memory) = send_junk(address, interval, &server, &mut players);
     let mut report = String::new();
     players.0.stdout.take().unwrap().read_to_string(&mut report).unwrap();
     let snapshots = number_after("\"snapshots_delivered\":", &report);
-    let page = fetch(metrics);
+    let page = http_get(metrics, "/metrics");
     let drops = page.lines().filter(|line| line.starts_with("drumfire_datagrams_dropped_total"));
     drops.filter(|line| !line.ends_with(" 0")).for_each(|line| println!("{line}"));
     println!("{report}junk: {sent:.0} datagrams a second\nserver's memory, KiB: {memory:?}");
@@ -80,8 +60,8 @@ fn main() -> ExitCode {
 fn send_junk(
     to: SocketAddr,
     interval: Duration,
-    server: &Started,
-    players: &mut Started,
+    server: &Process,
+    players: &mut Process,
 ) -> (f64, Vec<u64>) {
     let sockets = [(); SOURCES].map(|()| UdpSocket::bind("127.0.0.1:0").unwrap());
     let identity = ProtocolConfig::new(&Config::default(), Side::Server).unwrap().identity;
@@ -95,7 +75,7 @@ fn send_junk(
             sent += 1;
         }
         if began.elapsed() >= interval * (memory.len() as u32 + 1) {
-            memory.push(server.resident_kib());
+            memory.push(resident_kib(server.0.id()).unwrap());
         }
     }
     (sent as f64 / began.elapsed().as_secs_f64(), memory)
@@ -122,13 +102,6 @@ fn junk(rng: &mut fastrand::Rng, identity: Identity) -> Vec<u8> {
         }
     }
     out
-}
-
-fn fetch(metrics: SocketAddr) -> String {
-    let (mut stream, mut page) = (TcpStream::connect(metrics).unwrap(), String::new());
-    stream.write_all(b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
-    stream.read_to_string(&mut page).unwrap();
-    page
 }
 
 fn number_after(label: &str, text: &str) -> f64 {

@@ -15,13 +15,17 @@ use std::time::Instant;
 use drumfire::{Channel, Client, Config, Server};
 use drumfire_tests::harness::*;
 
-fn in_namespace(name: &str, test: impl FnOnce()) {
-    in_namespace_with(name, &[], test);
+fn in_namespace(test: impl FnOnce()) {
+    in_namespace_with(&[], test);
+}
+
+fn each_backend_in_namespace(test: impl Fn(&Config)) {
+    in_namespace(|| each_backend(test));
 }
 
 /// `variables` are `NAME=VALUE`, for the test's environment.
-fn in_namespace_with(name: &str, variables: &[&str], test: impl FnOnce()) {
-    alone(name, &[&["unshare", "--map-root-user", "--net", "env"], variables].concat(), || {
+fn in_namespace_with(variables: &[&str], test: impl FnOnce()) {
+    alone(&[&["unshare", "--map-root-user", "--net", "env"], variables].concat(), || {
         ip("link set lo up");
         test();
     });
@@ -65,7 +69,7 @@ fn all_connect(config: &Config, ips: &[&str]) {
 /// IPv4 and IPv6 players come to one port; then the host has IPv6 turned off.
 #[test]
 fn one_port_takes_both_ip_versions_or_ipv4_alone() {
-    in_namespace("one_port_takes_both_ip_versions_or_ipv4_alone", || {
+    in_namespace(|| {
         each_backend(|config| all_connect(config, &["127.0.0.1", "::1"]));
         ip("address del ::1/128 dev lo");
         each_backend(|config| {
@@ -82,7 +86,7 @@ fn one_port_takes_both_ip_versions_or_ipv4_alone() {
 /// nothing from any other address. The portable back end cannot choose a source address.
 #[test]
 fn every_reply_comes_from_the_address_that_was_dialled() {
-    in_namespace("every_reply_comes_from_the_address_that_was_dialled", || {
+    in_namespace(|| {
         ip("address add fd00::2/128 dev lo nodad");
         let config = &Config::default();
         let cases = [
@@ -118,7 +122,7 @@ fn unwanted_datagrams() -> [u64; 2] {
 /// Half the players die with their network, so that socket errors arrive in mid-batch.
 #[test]
 fn errors_in_mid_batch_spare_the_rest_and_are_logged_once() {
-    in_namespace("errors_in_mid_batch_spare_the_rest_and_are_logged_once", || {
+    in_namespace(|| {
         let log = Arc::new(Mutex::new(Vec::new()));
         let lines = log.clone();
         capture_log(move |line| lines.lock().unwrap().push(line));

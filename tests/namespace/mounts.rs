@@ -11,7 +11,7 @@ use crate::{ip, run};
 #[test]
 fn a_ban_file_that_is_mounted_by_itself_takes_bans() {
     let unshare = ["unshare", "--map-root-user", "--net", "--mount"];
-    alone("mounts::a_ban_file_that_is_mounted_by_itself_takes_bans", &unshare, || {
+    alone(&unshare, || {
         ip("link set lo up");
         let folder = tempfile::tempdir().unwrap();
         let [outside, inside] = ["outside", "inside"].map(|name| folder.path().join(name));

@@ -4,12 +4,12 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use drumfire::{Channel, Client, Config, PlayerId, Server};
 use drumfire_tests::harness::network::{Host, Namespace, Players};
 use drumfire_tests::harness::*;
 
+use crate::slow_links::assert_not_held_up;
 use crate::{in_namespace, ip};
 
 const PORT: u16 = 7777;
@@ -23,22 +23,13 @@ fn serve_on(host: &Host, settings: &[(&str, &str)]) -> Server {
 }
 
 fn connect(server: &mut Server, ip: IpAddr) -> (Client, PlayerId) {
-    let mut client = Client::connect((ip, PORT), xdp(&[])).unwrap();
-    client.take(1);
-    let [Seen::Connected(player, _)] = server.take(1)[..] else { panic!("nobody connected") };
-    (client, player)
+    join_at((ip, PORT), server, &xdp(&[]))
 }
 
 fn join_from(from: IpAddr, server: &mut Server, ip: IpAddr) -> (Crowd, PlayerId) {
     let mut crowd = Crowd::new(Crowd::socket(&from.to_string()), (ip, PORT).into());
     let player = crowd.join(1, server, &xdp(&[]))[0];
     (crowd, player)
-}
-
-fn download(server: &mut Server, player: PlayerId, game: &mut impl Game, bytes: usize) {
-    server.send(player, Channel::ORDERED, &numbered(7, bytes)).unwrap();
-    server.flush();
-    assert_eq!(numbers(&game.take(1), Channel::ORDERED), [7]);
 }
 
 /// Repeats some traffic until none of it passes through the host's own UDP.
@@ -64,7 +55,7 @@ fn both_ip_versions_bypass_the_kernel_on_the_link_and_through_a_router() {
             assert_eq!(server.sender().address(*player).unwrap().is_ipv4(), ip.is_ipv4());
             until_bypassed(&host, || exchange(&mut server, *player, client));
         }
-        assert_eq!(["roams", "dropped_send_error"].map(|it| stat(&server, it)), [0, 0]);
+        assert_eq!(stats(&server, ["roams", "dropped_send_error"]), [0, 0]);
     }
 }
 
@@ -121,7 +112,7 @@ fn new_routes_addresses_and_mtus_are_followed() {
     // Such a socket hears nothing from the host's first address.
     crowd.socket.connect((added, PORT)).unwrap();
     let player = crowd.join(1, &mut server, &xdp(&[]))[0];
-    let mut traffic = || download(&mut server, player, &mut crowd, 20_000);
+    let mut traffic = || download(&mut server, player, &mut crowd, 7, 20_000);
     until_bypassed(&host, &mut traffic);
     let changes =
         [format!("via {}", other.ips(1)[0]), format!("via {} mtu 1000", host.link.ips(1)[0])];
@@ -157,7 +148,7 @@ fn other_ports_tcp_loopback_and_forwarded_traffic_still_flow() {
         for (namespace, to) in [(&host.namespace, (ip, PORT + 1)), (&behind, (far.ips(2)[n], PORT))]
         {
             let socket = namespace.inside(|| UdpSocket::bind(to).unwrap());
-            socket.set_read_timeout(Some(PATIENCE)).unwrap();
+            socket.set_read_timeout(Some(MAX_WAIT)).unwrap();
             UdpSocket::bind((Players::ips(1)[n], 0)).unwrap().send_to(b"udp", to).unwrap();
             assert_eq!(socket.recv(&mut [0; 9]).unwrap(), 3);
         }
@@ -215,7 +206,7 @@ fn a_busy_or_unknown_device_is_an_error_that_names_the_remedy() {
 /// Root of a user namespace may not load BPF programs.
 #[test]
 fn a_missing_capability_is_an_error_that_names_it() {
-    in_namespace("xdp::a_missing_capability_is_an_error_that_names_it", || {
+    in_namespace(|| {
         ip("link add eth0 type veth peer name eth1");
         let error = Server::bind("[::]:0", xdp(&[("network.device", "eth0")])).unwrap_err();
         assert!(error.to_string().contains("CAP_BPF"), "{error}");
@@ -232,16 +223,9 @@ fn one_players_slow_route_holds_up_nobody_on_the_rings() {
     let mut server = serve_on(&host, &[("network.send_buffer", "32KiB"), ("threads.senders", "1")]);
     let (mut slow, slow_player) = join_from(from, &mut server, host.ips()[0]);
     let (mut client, player) = connect(&mut server, host.ips()[0]);
-    download(&mut server, slow_player, &mut slow, 1_000_000);
+    download(&mut server, slow_player, &mut slow, 7, 1_000_000);
     host.namespace.batch("tc", "qdisc add dev eth1 root tbf rate 16kbit burst 2k limit 10m");
-    server.send(slow_player, Channel::ORDERED, &numbered(1, 1_000_000)).unwrap();
-    for _ in 0..30 {
-        let began = Instant::now();
-        assert_eq!(slow.news(), []);
-        download(&mut server, player, &mut client, 50_000);
-        assert!(began.elapsed() < Duration::from_secs(2), "a message took {:?}", began.elapsed());
-        std::thread::sleep(10 * MOMENT);
-    }
+    assert_not_held_up(&mut server, (&mut slow, slow_player), (&mut client, player));
     host.namespace.batch("tc", "qdisc del dev eth1 root");
     assert_eq!(numbers(&slow.take(1), Channel::ORDERED), [1]);
 }
@@ -287,7 +271,7 @@ fn a_frame_from_the_hosts_own_address_is_dropped_and_counted() {
 
 #[test]
 fn a_driver_that_refuses_and_a_device_that_goes_are_warned_of() {
-    alone("xdp::a_driver_that_refuses_and_a_device_that_goes_are_warned_of", &[], || {
+    alone(&[], || {
         let log = Arc::new(Mutex::new(String::new()));
         let lines = log.clone();
         capture_log(move |line| lines.lock().unwrap().push_str(&line));

@@ -32,7 +32,7 @@ impl Port {
         let host = Host::new(&Players::enter(), false, 1);
         let (socket, reader, writer) = host.namespace.inside(|| open(host.ips()[family], settings));
         let peer = UdpSocket::bind((Players::ips(1)[family], 0)).unwrap();
-        peer.set_read_timeout(Some(PATIENCE)).unwrap();
+        peer.set_read_timeout(Some(MAX_WAIT)).unwrap();
         peer.connect(socket.address()).unwrap();
         let mut port = Port { host, socket, reader, writer, peer };
         // This resolves the neighbour.

@@ -1,5 +1,5 @@
 //! The players of `.ci/proxy`. They reach a relay through nginx on port 443, each from an address of
-//! their own, and each claims to be somebody else. The relay has 1,100 places, and gives an address with
+//! their own, and each claims to be somebody else. The relay has 1,100 slots, and gives an address with
 //! four players none of the last quarter.
 //!
 //!     proxied-players DRUMFIRE CERTIFICATE_HASH

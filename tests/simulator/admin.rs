@@ -1,12 +1,13 @@
 //! Announcements, the warning of a drain, kicks and bans, on virtual time.
 
 use std::net::SocketAddr;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use drumfire::admin::{Admin, BanTarget};
 use drumfire::simulator::{ClientId, Simulation};
-use drumfire::{Config, Reason, Ticket, TicketKey};
+use drumfire::{Config, Reason, TicketKey};
 use drumfire_tests::harness::events::{Seen, seen, with};
+use drumfire_tests::scenarios::{Steps, ticketed};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -28,7 +29,7 @@ fn join(sim: &mut Simulation, link: &str, config: &Config) -> ClientId {
 
 fn news(sim: &mut Simulation, client: ClientId, seconds: u32) -> Vec<Seen> {
     sim.run(seconds * SECOND);
-    seen(&sim.client(client).poll())
+    sim.client_news(client)
 }
 
 #[track_caller]
@@ -112,10 +113,7 @@ fn a_player_who_is_being_vetted_hears_nothing_until_they_are_in() {
 #[test]
 fn a_banned_account_is_closed_and_kept_out_with_the_reason_until_the_ban_ends() {
     let key = TicketKey::generate();
-    let bearing = |account| {
-        let ticket = Ticket::new(account, "", SystemTime::now() + 1000 * SECOND);
-        Config::default().with_pass(key.mint(&ticket).unwrap())
-    };
+    let bearing = |account| ticketed(&key, account);
     let mut sim = start(1, &Config::default().with_ticket_key(key.clone()));
     let [cheat, other] = [7, 8].map(|account| join(&mut sim, "rtt=20ms", &bearing(account)));
     drop(sim.server.poll());

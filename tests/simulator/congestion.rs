@@ -22,8 +22,7 @@ fn udt_meets_every_target() {
 }
 
 fn running(algorithm: &str, link: &str) -> Downloads {
-    let mut it = Downloads::new(1, algorithm, link, 4096);
-    it.start(usize::MAX);
+    let mut it = Downloads::endless(1, algorithm, link, 4096);
     it.run(secs(4));
     it
 }

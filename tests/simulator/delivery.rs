@@ -1,14 +1,13 @@
 //! Each delivery mode's guarantee, the sharing of a link among channels, and closing.
 
-use drumfire::simulator::{Simulation, starting_at};
+use drumfire::simulator::{PathId, Simulation, starting_at};
 use drumfire::{Channel, ChannelSpec, Config, Delivery, Event, Message, Reason, SendError};
 use drumfire_tests::scenarios::swarm::{CHANNELS, Party, converge, poll_server};
-use drumfire_tests::scenarios::{config, ms, number_of, numbered, secs};
+use drumfire_tests::scenarios::{Steps, config, ms, number_of, numbered, pair_on, secs, server_on};
 use rayon::prelude::*;
 
-fn pair(config: &Config, link: &str) -> (Simulation, drumfire::simulator::PathId, Party) {
-    let mut sim = Simulation::new(1, config);
-    let path = sim.network.add_path(link);
+fn pair(config: &Config, link: &str) -> (Simulation, PathId, Party) {
+    let (mut sim, path) = server_on(1, config, link);
     let party = Party::join(&mut sim, path, config);
     (sim, path, party)
 }
@@ -25,17 +24,11 @@ fn every_mode_keeps_its_guarantee_over_200_000_messages_and_the_wrap() {
             let [party] = &mut parties;
             for n in 0..40 {
                 let how = (n % 30, 8 + sent % 50, n == 0);
-                sent += usize::from(match sent / 40 % 2 {
-                    0 => party
-                        .up
-                        .send(*mode, how, |message| sim.client(party.client).send_message(message)),
-                    _ => party.down.send(*mode, how, |message| {
-                        sim.server.sender().send_message(party.player, message)
-                    }),
-                });
+                if party.send(&mut sim, sent / 40 % 2 == 0, *mode, how) {
+                    sent += 1;
+                }
             }
-            let now = sim.now();
-            sim.client(party.client).flush(now);
+            sim.flush_client(party.client);
             sim.server.flush();
             sim.run(ms(4));
             party.poll_client(&mut sim);
@@ -74,9 +67,7 @@ fn until_gone(sim: &mut Simulation) -> (Vec<u64>, Reason, bool) {
 #[test]
 fn a_close_waits_for_the_reliable_data_before_it() {
     (0..10).into_par_iter().for_each(|seed| {
-        let mut sim = Simulation::new(seed, &Config::default());
-        let path = sim.network.add_path("rtt=40ms,loss=10%");
-        let (client, _) = sim.join(path, &Config::default());
+        let (mut sim, _, client, _) = pair_on(seed, &Config::default(), "rtt=40ms,loss=10%");
         for number in 0..=1000 {
             let len = if number == 500 { 1_000_000 } else { 100 };
             sim.client(client).send(Channel::ORDERED, &numbered(number, len)).unwrap();
@@ -114,24 +105,18 @@ fn a_join_succeeds_however_its_datagrams_are_reordered_or_lost() {
     (0..200).into_par_iter().for_each(|seed| {
         let config =
             config(&[("network.max_datagram", "508"), ("connection.connect_timeout", "20s")]);
-        let mut sim = Simulation::new(seed, &config);
-        let path =
-            sim.network.add_path("rtt=20ms,reorder=50%,reorder_delay=60ms,loss=15%,duplicate=20%");
+        let link = "rtt=20ms,reorder=50%,reorder_delay=60ms,loss=15%,duplicate=20%";
+        let (mut sim, path) = server_on(seed, &config, link);
         let client = sim.add_client(path, &config.with_join_data(&[5; 512]));
         let mut seen = Vec::new();
         sim.run_until(secs(20), |sim| {
             for event in &sim.server.poll().unwrap() {
                 let Event::Connected { player, join, .. } = event else { panic!("{event:?}") };
                 assert_eq!(join.data(), [5; 512]);
-                sim.server.send(player, Channel::ORDERED, b"first").unwrap();
-                sim.server.flush();
+                sim.server_send(player, Channel::ORDERED, b"first");
             }
-            seen.extend(
-                sim.client(client)
-                    .poll()
-                    .iter()
-                    .map(|event| matches!(event, Event::Connected { .. })),
-            );
+            let frame = sim.client(client).poll();
+            seen.extend(frame.iter().map(|event| matches!(event, Event::Connected { .. })));
             seen.len() == 2
         });
         assert_eq!((seen, sim.stat("joins")), (vec![true, false], 1), "seed {seed}");
@@ -177,10 +162,8 @@ fn channels_share_a_full_link_by_priority_and_then_by_weight() {
 #[test]
 fn a_full_channel_says_when_it_has_room_and_refuses_no_other() {
     let (mut sim, _, party) = pair(&config(&[("limits.reliable_queue", "64KiB")]), "rtt=40ms");
-    let (other, other_player) = {
-        let path = sim.network.add_path("");
-        sim.join(path, &Config::default())
-    };
+    let path = sim.network.add_path("");
+    let (other, other_player) = sim.join(path, &Config::default());
     sim.server
         .send(party.player, Channel::ORDERED, &[0; 300_000])
         .expect("one large message goes through alone");
@@ -207,23 +190,19 @@ fn unsent_messages_expire_or_are_superseded_with_an_unconfirmed_receipt() {
     sim.network.change_path(path, "loss=100%");
     for tag in 0..200 {
         let message = Message::new(Channel::UNRELIABLE, &[0; 1000]).receipt(tag);
-        sim.server.sender().send_message(party.player, message).unwrap();
+        sim.server_queue(party.player, message);
     }
     sim.server.flush();
     sim.run(ms(400));
     for number in 0..100 {
-        sim.server.send(party.player, Channel::LATEST, &numbered(number, 4000)).unwrap();
-        sim.server.flush();
+        sim.server_send(party.player, Channel::LATEST, &numbered(number, 4000));
         sim.run(ms(10));
     }
     sim.network.change_path(path, "rtt=40ms");
     sim.run(secs(3));
     assert!(sim.stat("messages_expired") > 100 && sim.stat("messages_superseded") > 90);
-    let receipts = sim.server.poll().unwrap();
-    assert_eq!(
-        receipts.iter().filter(|it| matches!(it, Event::Receipt { delivered: false, .. })).count(),
-        200
-    );
+    let is_lost = |event: &Event<'_>| matches!(event, Event::Receipt { delivered: false, .. });
+    assert_eq!(sim.server.poll().unwrap().iter().filter(is_lost).count(), 200);
     assert!(
         matches!(sim.client(party.client).poll().iter().last(), Some(Event::Message { data, .. }) if number_of(data) == 99)
     );
@@ -233,11 +212,9 @@ fn unsent_messages_expire_or_are_superseded_with_an_unconfirmed_receipt() {
 fn a_tick_of_all_channels_and_its_acknowledgement_share_one_datagram() {
     let (mut sim, _, party) = pair(&Config::default(), "rtt=40ms");
     // The first large datagram brings one probe of the path.
-    sim.server.send(party.player, Channel::UNRELIABLE, &[0; 1000]).unwrap();
-    sim.server.flush();
+    sim.server_send(party.player, Channel::UNRELIABLE, &[0; 1000]);
     sim.run(ms(300));
-    let before =
-        [sim.stat("datagrams_sent"), sim.stat("datagrams_received"), sim.stat("bytes_received")];
+    let before = sim.stats(["datagrams_sent", "datagrams_received", "bytes_received"]);
     for _ in 0..300 {
         sim.client_send(party.client, Channel::UNRELIABLE, &[0; 64]).unwrap();
         CHANNELS[..5]
@@ -253,6 +230,15 @@ fn a_tick_of_all_channels_and_its_acknowledgement_share_one_datagram() {
     assert!((sim.stat("bytes_received") - before[2]) / 300 <= 64 + 36);
 }
 
+/// Sixteen seconds of small unreliable messages, both ways.
+fn chat(sim: &mut Simulation, party: &Party) {
+    for _ in 0..1000 {
+        sim.server_send(party.player, Channel::UNRELIABLE, b"x");
+        sim.client_send(party.client, Channel::UNRELIABLE, b"x").unwrap();
+        sim.run(ms(16));
+    }
+}
+
 #[test]
 fn both_ends_know_the_loss_each_way_and_do_not_take_reordering_for_it() {
     for (link, up, down) in [
@@ -262,12 +248,7 @@ fn both_ends_know_the_loss_each_way_and_do_not_take_reordering_for_it() {
     ] {
         let (mut sim, path, party) = pair(&Config::default(), "rtt=80ms");
         sim.network.change_path(path, &format!("rtt=80ms,{link}"));
-        for _ in 0..1000 {
-            sim.server.send(party.player, Channel::UNRELIABLE, b"x").unwrap();
-            sim.server.flush();
-            sim.client_send(party.client, Channel::UNRELIABLE, b"x").unwrap();
-            sim.run(ms(16));
-        }
+        chat(&mut sim, &party);
         let at_server = sim.server.sender().link(party.player).unwrap().incoming_loss();
         let at_client = sim.client(party.client).link().unwrap().incoming_loss();
         for (measured, modelled) in [(at_server, up), (at_client, down)] {
@@ -280,12 +261,7 @@ fn both_ends_know_the_loss_each_way_and_do_not_take_reordering_for_it() {
 fn both_ends_know_the_link_and_the_client_knows_the_servers_clock() {
     let (mut sim, path, party) = pair(&Config::default(), "rtt=80ms");
     sim.network.change_path(path, "rtt=80ms,jitter=4ms,loss=10%");
-    for _ in 0..1000 {
-        sim.server.send(party.player, Channel::UNRELIABLE, b"x").unwrap();
-        sim.server.flush();
-        sim.client_send(party.client, Channel::UNRELIABLE, b"x").unwrap();
-        sim.run(ms(16));
-    }
+    chat(&mut sim, &party);
     for link in
         [sim.server.sender().link(party.player).unwrap(), sim.client(party.client).link().unwrap()]
     {
@@ -340,17 +316,13 @@ fn runs_of_small_messages_keep_their_order_and_an_exact_budget() {
 #[test]
 fn receipts_of_what_was_given_up_during_vetting_follow_the_welcome_or_never_come() {
     for accepted in [true, false] {
-        let mut sim = Simulation::new(1, &Config::default().with_vetting());
-        let path = sim.network.add_path("rtt=20ms");
+        let (mut sim, path) = server_on(1, &Config::default().with_vetting(), "rtt=20ms");
         sim.add_client(path, &Config::default());
         sim.run(ms(100));
         let frame = sim.server.poll().unwrap();
         let Some(Event::Joining { player, .. }) = frame.iter().next() else { panic!("{frame:?}") };
         for (tag, channel) in (0..).zip([Channel::LATEST, Channel::LATEST, Channel::UNRELIABLE]) {
-            sim.server
-                .sender()
-                .send_message(player, Message::new(channel, b"x").receipt(tag))
-                .unwrap();
+            sim.server_queue(player, Message::new(channel, b"x").receipt(tag));
         }
         sim.server.flush();
         sim.run(secs(2));

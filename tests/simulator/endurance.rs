@@ -1,10 +1,9 @@
 //! Honest ends in conditions that last longer than a timeout.
 
-use drumfire::simulator::Simulation;
 use drumfire::{Channel, Config, Event, Frame, Message};
 use drumfire_tests::scenarios::downloads::Downloads;
 use drumfire_tests::scenarios::targets::BOTTLENECK;
-use drumfire_tests::scenarios::{config, ms, secs};
+use drumfire_tests::scenarios::{Steps, config, ms, pair_on, secs, server_on};
 use rayon::prelude::*;
 
 /// Counts a channel's messages. Nobody may be disconnected.
@@ -20,12 +19,9 @@ fn count(frame: Frame, wanted: Channel) -> usize {
 #[test]
 fn a_listener_is_acknowledged_though_messages_leave_no_room_for_it() {
     (1150..1180).into_par_iter().for_each(|size| {
-        let mut sim = Simulation::new(1, &Config::default());
-        let path = sim.network.add_path("rtt=20ms");
-        let (client, player) = sim.join(path, &Config::default());
+        let (mut sim, _, client, player) = pair_on(1, &Config::default(), "rtt=20ms");
         for _ in 0..400 {
-            sim.server.send(player, Channel::UNRELIABLE, &vec![0; size]).unwrap();
-            sim.server.flush();
+            sim.server_send(player, Channel::UNRELIABLE, &vec![0; size]);
             sim.run(ms(50));
             assert_eq!(count(sim.client(client).poll(), Channel::UNRELIABLE), 1, "of {size} bytes");
         }
@@ -38,17 +34,15 @@ fn a_round_trip_far_over_the_estimate_is_learned() {
         [(1, 150), (20, 2000), (400, 400), (1200, 1200)].into_par_iter().for_each(
             |(first, then)| {
                 let config = config(&[("congestion.algorithm", algorithm)]);
-                let mut sim = Simulation::new(1, &config);
-                let path = sim.network.add_path(&format!("rtt={first}ms"));
-                let (client, player) = sim.join(path, &config);
+                let (mut sim, path, client, player) =
+                    pair_on(1, &config, &format!("rtt={first}ms"));
                 let mut heard = 0;
                 for tick in 0..600 {
                     if tick == 20 {
                         sim.network.change_path(path, &format!("rtt={then}ms"));
                     }
                     if tick < 300 {
-                        sim.server.send(player, Channel::ORDERED, b"x").unwrap();
-                        sim.server.flush();
+                        sim.server_send(player, Channel::ORDERED, b"x");
                     }
                     sim.run(ms(100));
                     heard += count(sim.client(client).poll(), Channel::ORDERED);
@@ -78,8 +72,7 @@ fn a_longer_route_is_not_taken_for_a_queue_after_a_later_outage() {
 
 #[test]
 fn every_player_comes_to_know_the_servers_clock_on_a_longer_route_whenever_they_joined() {
-    let mut sim = Simulation::new(1, &Config::default());
-    let path = sim.network.add_path("rtt=100ms");
+    let (mut sim, path) = server_on(1, &Config::default(), "rtt=100ms");
     let mut join = |_| (sim.add_client(path, &Config::default()), sim.run(ms(16))).0;
     let clients: Vec<_> = (0..64).map(&mut join).collect();
     sim.run(secs(1));
@@ -95,14 +88,12 @@ fn every_player_comes_to_know_the_servers_clock_on_a_longer_route_whenever_they_
 /// Superseding keeps the latest channel's queue short, so it may always run ahead of the pacer.
 #[test]
 fn a_light_channel_that_fills_the_link_starves_no_other() {
-    let mut sim = Simulation::new(1, &Config::default());
-    let path = sim.network.add_path("rtt=40ms,rate=1mbit");
-    let (client, player) = sim.join(path, &Config::default());
+    let (mut sim, _, client, player) = pair_on(1, &Config::default(), "rtt=40ms,rate=1mbit");
     let mut heard = 0;
     for tick in 0..600 {
         for key in 0..60 {
             let message = Message::new(Channel::LATEST, &[0; 100]).key(key);
-            sim.server.sender().send_message(player, message).unwrap();
+            sim.server_queue(player, message);
         }
         if tick == 300 {
             sim.server.send(player, Channel::ORDERED, &[0; 100_000]).unwrap();
@@ -119,8 +110,7 @@ fn losses_do_not_end_a_download_whose_window_is_over_the_memory_limit() {
     let (one, two) = (&[Channel::ORDERED][..], &[Channel::ORDERED, Channel::RELIABLE][..]);
     for (channels, len) in [(one, 1000), (one, 450_000), (two, 20_000)] {
         let message = vec![0; len];
-        let mut sim = Simulation::new(1, &Config::default());
-        let path = sim.network.add_path("rtt=80ms,rate=100mbit,loss=0.1%");
+        let (mut sim, path) = server_on(1, &Config::default(), "rtt=80ms,rate=100mbit,loss=0.1%");
         let (client, player) = sim.join(path, &config(&[("limits.memory", "1MiB")]));
         let mut heard = 0;
         while heard * len < 20_000_000 {
@@ -139,8 +129,7 @@ fn losses_do_not_end_a_download_whose_window_is_over_the_memory_limit() {
 #[test]
 fn an_end_that_was_paused_past_its_timeout_listens_before_it_gives_up() {
     for server_lives in [true, false] {
-        let mut sim = Simulation::new(1, &Config::default());
-        let path = sim.network.add_path("rtt=20ms");
+        let (mut sim, path) = server_on(1, &Config::default(), "rtt=20ms");
         let (client, _) = sim.join(path, &config(&[("connection.timeout", "2s")]));
         sim.freeze(client, true);
         sim.run(secs(5));

@@ -1,4 +1,7 @@
 //! Unreliable fragmentation, checked against what was really put on the wire and what really came.
+//!
+//! One test sends 100,000 messages of every size through loss, duplication, reordering and outages. None
+//! may be corrupt, exactly those whose pieces all came in time are delivered, and the memory must return.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,11 +12,11 @@ use drumfire::{Channel, Config, Event, SendError};
 use drumfire_proto::link_model::Link;
 use drumfire_proto::time::Time;
 use drumfire_tests::scenarios::swarm::CHANNELS;
-use drumfire_tests::scenarios::{config, ms, number_of, numbered, secs};
+use drumfire_tests::scenarios::{Steps, config, ms, number_of, numbered, pair_on, secs, server_on};
 use rayon::prelude::*;
 
 /// The limit that `send` names for a message that is too long.
-fn limit(sent: Result<(), SendError>) -> usize {
+pub fn limit_in(sent: Result<(), SendError>) -> usize {
     match sent {
         Err(error @ SendError::TooLarge { limit, .. })
             if error.to_string().contains(&limit.to_string()) =>
@@ -78,7 +81,7 @@ fn carry(seed: u64, count: usize) -> usize {
     let path = sim.network.add_path("");
     // Parity would deliver messages whose pieces did not all come.
     let (client, _) = sim.join(path, &base_protocol(config.clone()));
-    let longest = limit(sim.client(client).send(Channel::UNRELIABLE, &[0; 100_000]));
+    let longest = limit_in(sim.client(client).send(Channel::UNRELIABLE, &[0; 100_000]));
     let answers = Rc::new(RefCell::new(Vec::new()));
     let tapped = answers.clone();
     sim.freeze(client, true);
@@ -146,19 +149,17 @@ fn every_size_is_delivered_or_refused_and_no_datagram_is_over_the_limit() {
             ("network.max_datagram", &max_datagram.to_string()),
             ("limits.message_to_client", "100000"),
         ]);
-        let mut sim = Simulation::new(1, &config);
-        let path = sim.network.add_path("");
-        let (client, player) = sim.join(path, &config);
+        let (mut sim, _, client, player) = pair_on(1, &config, "");
         sim.network.tap(move |it| (assert!(it.datagram.len() <= max_datagram), Fate::Pass).1);
-        let longest = limit(sim.server.send(player, channel, &[0; 100_001]));
-        assert_eq!(limit(sim.server.send(player, channel, &vec![0; longest + 1])), longest);
+        let longest = limit_in(sim.server.send(player, channel, &[0; 100_001]));
+        assert_eq!(limit_in(sim.server.send(player, channel, &vec![0; longest + 1])), longest);
         let pattern = numbered(1, longest);
         for len in (0..=3 * max_datagram).chain(16_380..16_390).chain(longest - 3..=longest) {
             sim.client_send(client, Channel::RELIABLE, b"to be acknowledged").unwrap();
             sim.run(ms(0));
             let message =
                 drumfire::Message::new(channel, &pattern[..len]).key([0, u32::MAX][len % 2]);
-            sim.server.sender().send_message(player, message).unwrap();
+            sim.server_queue(player, message);
             sim.server.flush();
             sim.run(ms(if len > 10_000 { 100 } else { 1 }));
             let frame = sim.client(client).poll();
@@ -179,8 +180,7 @@ fn players_who_hoard_fragments_stay_within_the_budgets_and_leave_room_for_others
         ("limits.fragment_memory", "512KiB"),
         ("limits.player_fragment_memory", "256KiB"),
     ]);
-    let mut sim = Simulation::new(1, &config);
-    let path = sim.network.add_path("");
+    let (mut sim, path) = server_on(1, &config, "");
     let fixed = &base_protocol(Config::default());
     let hoarders = [(); 4].map(|()| sim.join(path, fixed).0);
     let (honest, player) = sim.join(path, fixed);

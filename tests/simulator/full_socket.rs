@@ -2,21 +2,18 @@
 
 use std::time::Duration;
 
-use drumfire::simulator::Simulation;
 use drumfire::{Channel, Config, Event};
+use drumfire_tests::scenarios::{Steps, pair_on};
 
 #[test]
 fn data_waits_in_the_connection_while_the_socket_is_full() {
     let config = Config::default();
-    let mut sim = Simulation::new(1, &config);
-    let path = sim.network.add_path("rtt=20ms");
-    let (client, player) = sim.join(path, &config);
+    let (mut sim, _, client, player) = pair_on(1, &config, "rtt=20ms");
     sim.limit_writes(0);
     let sent = sim.stat("datagrams_sent");
     for tick in 0..200u8 {
         sim.server.send(player, Channel::ORDERED, &[tick; 300]).unwrap();
-        sim.server.send(player, Channel::UNRELIABLE, &[tick; 100]).unwrap();
-        sim.server.flush();
+        sim.server_send(player, Channel::UNRELIABLE, &[tick; 100]);
         sim.client_send(client, Channel::UNRELIABLE, b"input").unwrap();
         sim.run(Duration::from_millis(10));
     }
@@ -37,5 +34,5 @@ fn data_waits_in_the_connection_while_the_socket_is_full() {
     let expired = sim.stat("messages_expired") + sim.stat("overload_drops");
     assert!(expired > 50, "only {expired} stale messages expired");
     assert_eq!(ticks(Channel::UNRELIABLE).len() as u64 + expired, 200);
-    assert_eq!(["dropped_send_queue", "dropped_send_error"].map(|it| sim.stat(it)), [0, 0]);
+    assert_eq!(sim.stats(["dropped_send_queue", "dropped_send_error"]), [0, 0]);
 }

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::time::Instant;
 
-use drumfire::simulator::{SERVER, Simulation};
+use drumfire::simulator::SERVER;
 use drumfire::{Channel, Config, ThreadlessClient};
 use drumfire_proto::link_model::PRESETS;
-use drumfire_tests::scenarios::{config, secs};
+use drumfire_tests::scenarios::{config, secs, server_on};
 
 fn with_trace(path: &Path) -> Config {
     config(&[("link.simulate", &format!("down.trace={},queue=100kb", path.display()))])
@@ -16,8 +16,7 @@ fn with_trace(path: &Path) -> Config {
 fn a_trace_file_limits_the_direction_that_names_it() {
     let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("Ten-A-Second.down");
     std::fs::write(&file, "100\n").unwrap();
-    let mut sim = Simulation::new(1, &Config::default());
-    let path = sim.network.add_path("rtt=2ms");
+    let (mut sim, path) = server_on(1, &Config::default(), "rtt=2ms");
     let (client, player) = sim.join(path, &with_trace(&file));
     for _ in 0..25 {
         sim.server.send(player, Channel::ORDERED, &[0; 1000]).unwrap();
@@ -43,9 +42,9 @@ fn a_trace_that_cannot_be_used_is_an_error_that_says_why() {
 }
 
 #[test]
-fn the_manual_gives_the_terms_of_every_preset() {
+fn the_manual_gives_the_parameters_of_every_preset() {
     let manual = include_str!("../../docs/guide/links.md");
-    for (name, terms) in PRESETS {
-        assert!(manual.contains(&format!("| `{name}` | `{terms}` |")), "{name}");
+    for (name, parameters) in PRESETS {
+        assert!(manual.contains(&format!("| `{name}` | `{parameters}` |")), "{name}");
     }
 }

@@ -22,7 +22,7 @@ struct Outage {
 #[derive(Clone, Copy, Debug)]
 enum Fault {
     Dead(&'static [Direction]),
-    /// The link takes these terms besides its own.
+    /// The link takes these parameters besides its own.
     Degraded(&'static str),
 }
 
@@ -56,7 +56,7 @@ fn recovery(outage: Outage) -> Duration {
         Fault::Dead(ways) => sim
             .network
             .tap(move |it| if ways.contains(&it.direction) { Fate::Drop } else { Fate::Pass }),
-        Fault::Degraded(terms) => sim.network.change_path(path, &format!("{link},{terms}")),
+        Fault::Degraded(extra) => sim.network.change_path(path, &format!("{link},{extra}")),
     }
     (0..outage.length.div_duration_f64(TICK) as u32).for_each(|_| _ = tick(&mut sim, false));
     sim.network.tap(|_| Fate::Pass);

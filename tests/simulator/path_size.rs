@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use drumfire::simulator::{ClientId, Direction, Fate, PathId, Simulation, base_protocol};
 use drumfire::{Channel, Config, Event, Message, PlayerId};
-use drumfire_tests::scenarios::{config, ms, number_of, numbered, secs};
+use drumfire_tests::harness::{Seen, seen};
+use drumfire_tests::scenarios::{Steps, config, ms, number_of, numbered, secs, server_on};
 
 /// What the link counts of a packet besides its datagram.
 const HEADERS: usize = 28;
@@ -20,8 +21,7 @@ struct Session {
 
 impl Session {
     fn new(link: &str, server: &Config, client: &Config) -> Session {
-        let mut sim = Simulation::new(1, server);
-        let path = sim.network.add_path(link);
+        let (mut sim, path) = server_on(1, server, link);
         let (client, player) = sim.join(path, client);
         sim.run(secs(1));
         Session { sim, path, client, player }
@@ -39,8 +39,7 @@ impl Session {
     }
 
     fn send(&mut self, channel: Channel, number: u64, len: usize) {
-        self.sim.server.send(self.player, channel, &numbered(number, len)).unwrap();
-        self.sim.server.flush();
+        self.sim.server_send(self.player, channel, &numbered(number, len));
     }
 
     /// The numbers of the messages that reach the client in this time.
@@ -107,7 +106,7 @@ fn a_wide_path_is_found_once_there_is_data_that_gains() {
     let waited = (1..=200).find(|_| (it.sim.run(ms(10)), it.size()).1 == 1452).expect("within 2 s");
     println!("found in {} ms", waited * 10);
     assert_eq!(it.sim.client(it.client).link().unwrap().datagram_size(), 1200);
-    assert_eq!(["path_probes", "path_increases"].map(|name| it.sim.stat(name)), [1, 1]);
+    assert_eq!(it.sim.stats(["path_probes", "path_increases"]), [1, 1]);
 }
 
 #[test]
@@ -117,7 +116,7 @@ fn the_search_ends_near_the_paths_size_and_its_lost_probes_count_as_no_loss() {
     assert!((1372 - 16..=1372).contains(&it.size()), "{}", it.size());
     let probes = it.sim.stat("path_probes");
     assert_eq!((it.stream(400, 4000), it.sim.stat("path_probes")), (400, probes));
-    assert_eq!(["datagrams_lost", "parity_bytes_sent"].map(|name| it.sim.stat(name)), [0, 0]);
+    assert_eq!(it.sim.stats(["datagrams_lost", "parity_bytes_sent"]), [0, 0]);
     it.narrow_to(1452);
     it.stream(1000, 4000);
     assert_eq!(it.size(), 1452);
@@ -156,11 +155,10 @@ fn the_largest_unreliable_message_still_passes_the_narrowest_path() {
     assert_eq!((it.receive(secs(5)), it.size()), (vec![1], 508));
     let data = numbered(2, 75_002);
     let message = Message::new(Channel::SEQUENCED, &data).key(u32::MAX).receipt(7);
-    it.sim.server.sender().send_message(it.player, message).unwrap();
+    it.sim.server_queue(it.player, message);
     it.sim.server.flush();
     assert_eq!(it.receive(secs(2)), [2]);
-    let frame = it.sim.server.poll().unwrap();
-    assert!(frame.iter().any(|it| matches!(it, Event::Receipt { tag: 7, delivered: true, .. })));
+    assert!(seen(&it.sim.server.poll().unwrap()).contains(&Seen::Receipt(7, true)));
 }
 
 #[test]
@@ -184,7 +182,7 @@ fn a_peer_without_the_capabilities_gets_no_probe_no_parity_and_no_other_size() {
     it.stream(200, 4000);
     it.narrow_to(950);
     it.stream(40, 4000);
-    assert_eq!(["path_probes", "parity_bytes_sent"].map(|name| it.sim.stat(name)), [0, 0]);
+    assert_eq!(it.sim.stats(["path_probes", "parity_bytes_sent"]), [0, 0]);
     assert_eq!(it.size(), 1200);
 }
 

@@ -59,8 +59,7 @@ fn a_link_that_serves_in_bursts_is_filled_during_them() {
 
 /// The datagrams that a download sends in its first round trip after a second of this fate.
 fn flight_after_silence(fate: fn(Duration) -> Fate) -> u64 {
-    let mut it = Downloads::new(1, "udt", "rtt=100ms,rate=20mbit,queue=500kb", 8192);
-    it.start(usize::MAX);
+    let mut it = Downloads::endless(1, "udt", "rtt=100ms,rate=20mbit,queue=500kb", 8192);
     it.run(secs(4));
     let back = it.sim.elapsed() + secs(1);
     it.sim.network.tap(move |transit| match transit.direction {

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use drumfire::simulator::Simulation;
 use drumfire::{Channel, Config, Event, LinkStats};
 use drumfire_tests::scenarios::streams::Stream;
-use drumfire_tests::scenarios::{config, ms, number_of, numbered, p99, secs};
+use drumfire_tests::scenarios::{Steps, config, ms, number_of, numbered, p99, secs, server_on};
 use rayon::prelude::*;
 
 struct Snapshots {
@@ -19,12 +18,10 @@ struct Snapshots {
 
 /// Thirty seconds of sequenced snapshots at 60 Hz.
 fn snapshots(seed: u64, config: &Config, link: &str, len: usize) -> Snapshots {
-    let mut sim = Simulation::new(seed, config);
-    let path = sim.network.add_path(link);
+    let (mut sim, path) = server_on(seed, config, link);
     let ((client, player), mut arrived) = (sim.join(path, config), BTreeSet::new());
     for number in 0..1800 {
-        sim.server.send(player, Channel::SEQUENCED, &numbered(number, len)).unwrap();
-        sim.server.flush();
+        sim.server_send(player, Channel::SEQUENCED, &numbered(number, len));
         sim.client_send(client, Channel::UNRELIABLE, &[0; 64]).unwrap();
         sim.run(if number < 1799 { secs(1) / 60 } else { ms(200) });
         sim.server.poll().unwrap();

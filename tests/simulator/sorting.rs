@@ -3,19 +3,17 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use drumfire::simulator::{Direction, Fate, Simulation, starting_at};
+use drumfire::simulator::{Direction, Fate, starting_at};
 use drumfire::{Channel, Config, Event, Message};
 use drumfire_tests::scenarios::downloads::Downloads;
 use drumfire_tests::scenarios::streams::{SORTING, sequenced_share};
-use drumfire_tests::scenarios::{config, ms, secs};
+use drumfire_tests::scenarios::{config, ms, pair_on, secs};
 
 /// Sends messages 1 to 4 in a datagram each, lets them reach the server in the order of `script`,
 /// a millisecond apart and with a poll at each `/`, and returns what each poll delivered and which
 /// receipts said delivered.
 fn play(config: &Config, channel: Channel, key: fn(u8) -> u32, script: &str) -> (String, String) {
-    let mut sim = Simulation::new(1, config);
-    let path = sim.network.add_path("");
-    let (client, _) = sim.join(path, config);
+    let (mut sim, _, client, _) = pair_on(1, config, "");
     sim.run(ms(100));
     let datagrams = [1, 2, 3, 4].map(|n: u8| {
         let (now, mut datagram) = (sim.now(), Vec::new());
@@ -44,16 +42,11 @@ fn play(config: &Config, channel: Channel, key: fn(u8) -> u32, script: &str) -> 
     sim.network.tap(|_| Fate::Pass);
     sim.run(secs(1));
     let frame = sim.client(client).poll();
-    let mut confirmed: Vec<_> = frame
-        .iter()
-        .filter_map(|event| {
-            if let Event::Receipt { tag, delivered: true, .. } = event {
-                Some(tag.to_string())
-            } else {
-                None
-            }
-        })
-        .collect();
+    let confirmed = frame.iter().filter_map(|event| match event {
+        Event::Receipt { tag, delivered: true, .. } => Some(tag.to_string()),
+        _ => None,
+    });
+    let mut confirmed: Vec<_> = confirmed.collect();
     confirmed.sort();
     (polls.join(" / "), confirmed.join(" "))
 }
@@ -119,9 +112,7 @@ fn sorting_saves_what_is_held_back_three_milliseconds() {
 #[test]
 fn nothing_that_shares_a_frame_is_discarded() {
     let config = Config::default();
-    let mut sim = Simulation::new(1, &config);
-    let path = sim.network.add_path("rtt=20ms,reorder=5%,reorder_delay=3ms");
-    let (client, _) = sim.join(path, &config);
+    let (mut sim, _, client, _) = pair_on(1, &config, "rtt=20ms,reorder=5%,reorder_delay=3ms");
     for tick in 0..500 {
         (0..4).for_each(|n| sim.client_send(client, Channel::SEQUENCED, &[n; 1000]).unwrap());
         sim.run(ms(33));
@@ -138,8 +129,7 @@ fn nothing_that_shares_a_frame_is_discarded() {
 #[test]
 fn naks_learn_to_wait_for_reordered_datagrams() {
     let mut it =
-        Downloads::new(1, "udt", "rtt=40ms,rate=20mbit,reorder=5%,reorder_delay=3ms", 4096);
-    it.start(usize::MAX);
+        Downloads::endless(1, "udt", "rtt=40ms,rate=20mbit,reorder=5%,reorder_delay=3ms", 4096);
     it.run(secs(1));
     let early = it.sim.stat("resends");
     assert!(early > 0 && it.sim.stat("false_naks") > 0, "the first gaps are reported at once");
@@ -150,9 +140,7 @@ fn naks_learn_to_wait_for_reordered_datagrams() {
 #[test]
 fn a_real_loss_is_reported_at_once_where_nothing_was_ever_reordered() {
     let config = Config::default();
-    let mut sim = Simulation::new(1, &config);
-    let path = sim.network.add_path("rtt=40ms");
-    let (client, _) = sim.join(path, &config);
+    let (mut sim, _, client, _) = pair_on(1, &config, "rtt=40ms");
     sim.run(ms(200));
     let first = Rc::new(Cell::new(true));
     sim.network.tap(move |it| {

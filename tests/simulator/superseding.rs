@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drumfire::simulator::{ClientId, PathId, Simulation};
 use drumfire::{Channel, Config, Event, Message, PlayerId, SendError};
-use drumfire_tests::scenarios::{ms, secs};
+use drumfire_tests::scenarios::{Steps, ms, pair_on, secs};
 use rayon::prelude::*;
 
 const SUPERSEDING: [Channel; 2] = [Channel::SEQUENCED, Channel::LATEST];
@@ -25,9 +25,7 @@ impl Pair {
     }
 
     fn with_config(config: &Config, link: &str, up: bool) -> Pair {
-        let mut sim = Simulation::new(1, config);
-        let path = sim.network.add_path(link);
-        let (client, player) = sim.join(path, config);
+        let (sim, path, client, player) = pair_on(1, config, link);
         Pair { sim, path, client, player, up }
     }
 
@@ -45,8 +43,7 @@ impl Pair {
 
     /// Flushes, lets time pass, and returns the key and the time of sending of all that came.
     fn run(&mut self, time: Duration) -> Vec<(u32, Duration)> {
-        let now = self.sim.now();
-        self.sim.client(self.client).flush(now);
+        self.sim.flush_client(self.client);
         self.sim.server.flush();
         self.sim.run(time);
         let frames = [self.sim.client(self.client).poll(), self.sim.server.poll().unwrap()];
@@ -161,7 +158,7 @@ fn after_an_outage_only_the_newest_state_is_sent_and_the_rest_is_unconfirmed() {
     pair.sim.network.change_path(pair.path, "loss=100%");
     for tag in 0..300 {
         let message = Message::new(Channel::SEQUENCED, &[0; 1000]).receipt(tag);
-        pair.sim.server.sender().send_message(pair.player, message).unwrap();
+        pair.sim.server_queue(pair.player, message);
         pair.sim.server.flush();
         pair.sim.run(ms(1));
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drumfire::simulator::{ClientId, Simulation};
 use drumfire::{Channel, Config, Event, PlayerId};
-use drumfire_tests::scenarios::{config, ms, secs};
+use drumfire_tests::scenarios::{config, ms, secs, server_on};
 
 const PLAYERS: usize = 16;
 
@@ -18,8 +18,7 @@ struct Game {
 
 impl Game {
     fn start(config: &Config) -> Game {
-        let mut sim = Simulation::new(1, config);
-        let path = sim.network.add_path("rtt=20ms");
+        let (mut sim, path) = server_on(1, config, "rtt=20ms");
         let players = (0..PLAYERS).map(|_| sim.join(path, config)).collect();
         Game { sim, players, rng: fastrand::Rng::with_seed(1), delays: Vec::new() }
     }

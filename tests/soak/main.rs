@@ -8,6 +8,7 @@ use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use drumfire::{Channel, Config, Event, Reason, Server, ThreadlessClient, Ticker};
+use drumfire_tests::harness::process::resident_kib;
 
 const PLAYERS: usize = 100;
 const LINK: &str = "rtt=60ms,jitter=10ms,loss=5%,reorder=2%,duplicate=1%";
@@ -29,15 +30,6 @@ fn main() -> ExitCode {
     ExitCode::from(u8::from(!passed))
 }
 
-fn resident_kib() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    status
-        .split("VmRSS:")
-        .nth(1)
-        .and_then(|rest| rest.split_whitespace().next()?.parse().ok())
-        .unwrap()
-}
-
 /// An echo server, with the players in a process of their own so that their memory does not count.
 fn serve(minutes: u32) -> bool {
     let mut server =
@@ -55,14 +47,11 @@ fn serve(minutes: u32) -> bool {
         }
         server.flush();
         if server.time().as_secs() / 60 > memory.len() as u64 {
-            memory.push(resident_kib());
+            let kib = resident_kib(std::process::id()).unwrap();
+            memory.push(kib);
             let joins = monitor.stats().get("joins").unwrap();
-            println!(
-                "minute {}: {} KiB, {} playing, {joins} joins",
-                memory.len(),
-                resident_kib(),
-                monitor.players()
-            );
+            let (minute, playing) = (memory.len(), monitor.players());
+            println!("minute {minute}: {kib} KiB, {playing} playing, {joins} joins");
         }
         ticker.wait();
     }

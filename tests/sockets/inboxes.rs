@@ -76,7 +76,7 @@ fn dropping_an_inbox_closes_its_players_and_no_others() {
         drop(room);
         assert_eq!(moved.take(1), [Seen::Disconnected(PlayerId::SERVER, Reason::Shutdown)]);
         eventually("nothing is held for them", || {
-            ["players", "inbox_bytes"].map(|name| stat(&server, name)) == [1, 0]
+            stats(&server, ["players", "inbox_bytes"]) == [1, 0]
         });
         assert!(stays.is_connected());
     });
@@ -88,11 +88,11 @@ fn a_wait_ends_when_it_is_woken_and_fails_once_the_server_is_gone() {
     let mut room = server.new_inbox();
     let (id, (woke, awake)) = (room.id(), std::sync::mpsc::channel());
     let waiter = thread::spawn(move || {
-        woke.send(room.wait(10 * PATIENCE).unwrap().is_empty()).unwrap();
-        room.wait(PATIENCE).map(drop)
+        woke.send(room.wait(10 * MAX_WAIT).unwrap().is_empty()).unwrap();
+        room.wait(MAX_WAIT).map(drop)
     });
     id.wake();
-    assert_eq!(awake.recv_timeout(PATIENCE), Ok(true));
+    assert_eq!(awake.recv_timeout(MAX_WAIT), Ok(true));
     drop(server);
     assert!(matches!(waiter.join().unwrap(), Err(Error::Stopped)));
 }

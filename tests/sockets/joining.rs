@@ -4,17 +4,9 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use drumfire::{
-    Channel, Client, Config, Error, Reason, Refusal, Server, ServerKey, ThreadlessClient, Ticket,
-    TicketKey,
+    Channel, Client, Config, Error, Reason, Refusal, ServerKey, ThreadlessClient, Ticket, TicketKey,
 };
 use drumfire_tests::harness::*;
-
-fn failure(server: &Server, config: Config) -> Reason {
-    match Client::connect(server.local_addr(), config) {
-        Err(Error::Connect { reason, .. }) => reason,
-        other => panic!("the join did not fail: {other:?}"),
-    }
-}
 
 #[test]
 fn the_game_sees_the_join_data_and_lets_in_or_turns_down() {
@@ -49,8 +41,8 @@ fn the_game_sees_the_join_data_and_lets_in_or_turns_down() {
 fn a_join_that_the_game_never_answers_is_refused_as_busy() {
     each_backend_at_once(|config| {
         let server = serve(&with(config, &[("connection.timeout", "2s")]).with_vetting());
-        assert_eq!(failure(&server, config.clone()), Reason::Refused(Refusal::Busy));
-        eventually("the place is free again", || stat(&server, "players") == 0);
+        assert_eq!(refusal(server.local_addr(), config.clone()), Reason::Refused(Refusal::Busy));
+        eventually("the slot is free again", || stat(&server, "players") == 0);
     });
 }
 
@@ -66,8 +58,9 @@ fn a_ticket_reaches_the_game_and_works_once() {
         assert!(
             matches!(&server.take(1)[0], Seen::Connected(_, it) if it.ticket() == Some(&ticket))
         );
-        assert_eq!(failure(&server, ticketed), Reason::Refused(Refusal::TicketUsed));
-        assert_eq!(failure(&server, config.clone()), Reason::Refused(Refusal::TicketRequired));
+        let refused = |config| refusal(server.local_addr(), config);
+        assert_eq!(refused(ticketed), Reason::Refused(Refusal::TicketUsed));
+        assert_eq!(refused(config.clone()), Reason::Refused(Refusal::TicketRequired));
     });
 }
 
@@ -81,12 +74,13 @@ fn an_expired_altered_or_other_servers_ticket_is_refused_with_its_reason() {
         let mut altered = mint("eu", soon).reveal();
         let last = altered.pop();
         altered.push(if last == Some('0') { '1' } else { '0' });
-        for (pass, refusal) in [
+        for (pass, cause) in [
             (mint("eu", SystemTime::now()), Refusal::TicketExpired),
             (altered.parse().unwrap(), Refusal::TicketInvalid),
             (mint("us", soon), Refusal::TicketAudience),
         ] {
-            assert_eq!(failure(&server, config.clone().with_pass(pass)), Reason::Refused(refusal));
+            let ticketed = config.clone().with_pass(pass);
+            assert_eq!(refusal(server.local_addr(), ticketed), Reason::Refused(cause));
         }
     });
 }
@@ -96,14 +90,12 @@ fn a_pinned_key_admits_only_its_server_and_a_drain_only_those_who_are_in() {
     each_backend(|config| {
         let mut server = serve(config);
         let other = config.clone().with_pinned_key(ServerKey::generate().public());
-        assert_eq!(failure(&server, other), Reason::WrongServerKey);
+        assert_eq!(refusal(server.local_addr(), other), Reason::WrongServerKey);
         let pinned = config.clone().with_pinned_key(server.public_key());
         let (mut client, _) = join(&mut server, &pinned);
         server.drain();
-        assert_eq!(failure(&server, pinned), Reason::Refused(Refusal::Draining));
-        client.send(Channel::ORDERED, &numbered(1, 4)).unwrap();
-        client.flush();
-        assert_eq!(numbers(&server.take(1), Channel::ORDERED), [1]);
+        assert_eq!(refusal(server.local_addr(), pinned), Reason::Refused(Refusal::Draining));
+        upload(&mut server, &mut client, 1, 4);
     });
 }
 

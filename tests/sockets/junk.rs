@@ -53,10 +53,7 @@ fn junk_is_counted_by_cause_gets_no_answer_and_disturbs_no_player() {
         }
         assert!(stranger.recv(&mut [0; 2048]).is_err(), "junk was answered");
         assert_eq!(server.sender().address(player), crowd.socket.local_addr().ok());
-        assert_eq!(
-            ["joins", "leaves", "pending_handshakes"].map(|it| stat(&server, it)),
-            [1, 0, 0]
-        );
+        assert_eq!(stats(&server, ["joins", "leaves", "pending_handshakes"]), [1, 0, 0]);
     });
 }
 
@@ -86,6 +83,6 @@ fn random_bytes_leave_nothing_behind() {
                 |(name, _): &(&str, u64)| name.starts_with("dropped_") || *name == "refusals";
             stats.counters().filter(causes).map(|(_, count)| count).sum::<u64>() >= 5000
         });
-        assert_eq!(["handshakes", "pending_handshakes"].map(|it| stat(&server, it)), [1, 0]);
+        assert_eq!(stats(&server, ["handshakes", "pending_handshakes"]), [1, 0]);
     });
 }

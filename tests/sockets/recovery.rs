@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use drumfire::{Channel, Client, Config, PlayerId, Server, ServerKey};
+use drumfire::{Client, Config, PlayerId, Server, ServerKey};
 use drumfire_tests::harness::*;
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
 use socket2::{Socket, Type};
@@ -30,24 +30,22 @@ fn cpu_time() -> Duration {
 /// A socket that was shut down is like one that iOS took back: always readable, and of no use.
 #[test]
 fn a_client_whose_sockets_are_taken_away_opens_new_ones() {
-    alone("recovery::a_client_whose_sockets_are_taken_away_opens_new_ones", &[], || {
-        each_backend(|config| {
-            let mut server = serve(config);
-            let address = |socket: &Socket| socket.local_addr().unwrap();
-            let servers: Vec<_> = udp_sockets().iter().map(address).collect();
-            let (mut client, player) = join(&mut server, config);
-            for _ in 0..2 {
-                let (old, used) = (server.sender().address(player), cpu_time());
-                for socket in udp_sockets().iter().filter(|it| !servers.contains(&address(it))) {
-                    // Linux shuts an unconnected socket down, though it reports an error.
-                    let _ = socket.shutdown(Shutdown::Both);
-                }
-                std::thread::sleep(Duration::from_secs(1));
-                assert!(cpu_time() - used < Duration::from_millis(150), "a thread spins");
-                exchange(&mut server, player, &mut client);
-                assert_ne!(server.sender().address(player), old);
+    each_backend_alone(|config| {
+        let mut server = serve(config);
+        let address = |socket: &Socket| socket.local_addr().unwrap();
+        let servers: Vec<_> = udp_sockets().iter().map(address).collect();
+        let (mut client, player) = join(&mut server, config);
+        for _ in 0..2 {
+            let (old, used) = (server.sender().address(player), cpu_time());
+            for socket in udp_sockets().iter().filter(|it| !servers.contains(&address(it))) {
+                // Linux shuts an unconnected socket down, though it reports an error.
+                let _ = socket.shutdown(Shutdown::Both);
             }
-        });
+            std::thread::sleep(Duration::from_secs(1));
+            assert!(cpu_time() - used < Duration::from_millis(150), "a thread spins");
+            exchange(&mut server, player, &mut client);
+            assert_ne!(server.sender().address(player), old);
+        }
     });
 }
 
@@ -80,9 +78,7 @@ impl Relay {
 
     /// Joins through the relay, with `other` as the name's second address.
     fn join(&self, server: &mut Server, other: SocketAddr, config: &Config) -> (Client, PlayerId) {
-        let mut client = Client::connect(&[self.address, other][..], config.clone()).unwrap();
-        client.take(1);
-        let [Seen::Connected(player, _)] = server.take(1)[..] else { panic!("not connected") };
+        let (client, player) = join_at(&[self.address, other][..], server, config);
         assert_eq!(server.sender().address(player), Some(self.address));
         (client, player)
     }
@@ -113,26 +109,22 @@ fn a_search_that_meets_another_server_leaves_the_connection_whole() {
             stat(&other, "dropped_unknown_connection") >= 2
         });
         relay.cut.store(false, Relaxed);
-        server.send(player, Channel::ORDERED, &numbered(1, 100)).unwrap();
-        server.flush();
-        assert_eq!(numbers(&client.take(1), Channel::ORDERED), [1]);
+        download(&mut server, player, &mut client, 1, 100);
     });
 }
 
 /// Winsock calls a socket indeterminate once a blocking receive on it has timed out.
 #[test]
 fn no_socket_blocks_or_has_a_receive_timeout() {
-    alone("recovery::no_socket_blocks_or_has_a_receive_timeout", &[], || {
-        each_backend(|config| {
-            let mut server = serve(config);
-            let (mut client, player) = join(&mut server, config);
-            exchange(&mut server, player, &mut client);
-            let sockets = udp_sockets();
-            assert!(sockets.len() >= 2);
-            for socket in sockets {
-                assert!(socket.nonblocking().unwrap());
-                assert_eq!(socket.read_timeout().unwrap(), None);
-            }
-        });
+    each_backend_alone(|config| {
+        let mut server = serve(config);
+        let (mut client, player) = join(&mut server, config);
+        exchange(&mut server, player, &mut client);
+        let sockets = udp_sockets();
+        assert!(sockets.len() >= 2);
+        for socket in sockets {
+            assert!(socket.nonblocking().unwrap());
+            assert_eq!(socket.read_timeout().unwrap(), None);
+        }
     });
 }

@@ -42,7 +42,7 @@ fn move_ten_times(receivers: &str) {
         for seen in [up, down] {
             assert_eq!((seen.len(), numbers(&seen, Channel::ORDERED)), (100, (0..100).collect()));
         }
-        assert_eq!(["roams", "joins", "leaves"].map(|name| stat(&server, name)), [10, 1, 0]);
+        assert_eq!(stats(&server, ["roams", "joins", "leaves"]), [10, 1, 0]);
     });
 }
 
@@ -66,9 +66,7 @@ fn a_copy_from_a_third_address_moves_nothing() {
         crowd.clients[0].send(Channel::ORDERED, &numbered(1, 100)).unwrap();
         let copied = copy(&crowd.outgoing(), server.local_addr());
         assert_eq!(numbers(&server.take(1), Channel::ORDERED), [1]);
-        server.send(players[0], Channel::ORDERED, &numbered(2, 20_000)).unwrap();
-        server.flush();
-        assert_eq!(numbers(&crowd.take(1), Channel::ORDERED), [2]);
+        download(&mut server, players[0], &mut crowd, 2, 20_000);
         let answered: usize = std::iter::from_fn(|| third.recv(&mut [0; 2048]).ok()).sum();
         assert!((1..=copied).contains(&answered), "{answered} bytes answered {copied}");
         assert_eq!(server.sender().address(players[0]), crowd.socket.local_addr().ok());

@@ -40,8 +40,7 @@ fn play(config: &Config, frames: &[(&[usize], u64)]) -> (Vec<Vec<u32>>, [u64; 3]
         eventually("the step has ended", || stat(&server, "dropped_forged") > before);
         delivered.push(numbers(&seen(&server.poll().unwrap()), Channel::SEQUENCED));
     }
-    let [saved, stale, duplicate] =
-        ["saved", "stale", "dropped_duplicate"].map(|it| stat(&server, it));
+    let [saved, stale, duplicate] = stats(&server, ["saved", "stale", "dropped_duplicate"]);
     (delivered, [saved, stale, duplicate - repeats])
 }
 

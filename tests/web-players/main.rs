@@ -4,12 +4,14 @@
 //! loopback for each case, and plays both groups with `PROGRAM load`. The second group's datagrams
 //! go through this process, which stands in for their browsers. It prints each figure's median.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::io::{BufRead, BufReader, Read};
+use std::net::SocketAddr;
+use std::process::Command;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use drumfire_tests::browser::{Browser, Dial, Transport};
+use drumfire_tests::harness::http_get;
+use drumfire_tests::harness::process::Process;
 use serde_json::Value;
 
 const TICK_RATE: f64 = 30.0;
@@ -31,9 +33,6 @@ struct Run {
     web: u64,
     seconds: u64,
 }
-
-/// Killed when dropped.
-struct Process(Child);
 
 fn main() {
     let args: Vec<_> = std::env::args().skip(1).collect();
@@ -107,10 +106,10 @@ impl Run {
         let others = others.map(|address| load(address, self.web));
 
         std::thread::sleep(Duration::from_secs(start + 1) - now);
-        let (before, began) = (server.cpu_seconds(), Instant::now());
+        let (before, began) = (cpu_seconds(&server), Instant::now());
         std::thread::sleep(Duration::from_secs(self.seconds.saturating_sub(2).max(1)));
-        let (after, elapsed) = (server.cpu_seconds(), began.elapsed().as_secs_f64());
-        let (native, others) = (native.result(), others.map(Process::result).unwrap_or_default());
+        let (after, elapsed) = (cpu_seconds(&server), began.elapsed().as_secs_f64());
+        let (native, others) = (result(native), others.map(result).unwrap_or_default());
         let figures = [
             &native["snapshot_ms"]["p50"],
             &native["snapshot_ms"]["p99"],
@@ -126,41 +125,28 @@ impl Run {
     }
 
     fn start(&self, args: &str) -> Process {
-        let mut command = Command::new(&self.program);
-        Process(command.args(args.split(' ')).stdout(Stdio::piped()).spawn().unwrap())
+        Process::start(&mut Command::new(&self.program), args).unwrap()
     }
 }
 
 fn hashes(gateway: SocketAddr) -> Vec<String> {
-    let (mut stream, mut response) = (TcpStream::connect(gateway).unwrap(), String::new());
-    stream.write_all(b"GET /drumfire.json HTTP/1.0\r\nHost: localhost\r\n\r\n").unwrap();
-    stream.read_to_string(&mut response).unwrap();
-    let description: Value =
-        serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap();
+    let description: Value = serde_json::from_str(&http_get(gateway, "/drumfire.json")).unwrap();
     serde_json::from_value(description["certificate_hashes"].clone()).unwrap()
 }
 
-impl Process {
-    /// Of all threads, and of the gateway's.
-    fn cpu_seconds(&self) -> (f64, f64) {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.0.id())).unwrap().flatten();
-        threads.fold((0.0, 0.0), |(all, gateway), thread| {
-            let read = |name| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
-            let nanos = read("schedstat").split(' ').next().and_then(|it| it.parse::<f64>().ok());
-            let seconds = nanos.unwrap_or(0.0) / 1e9;
-            (all + seconds, gateway + if read("comm") == "df-web\n" { seconds } else { 0.0 })
-        })
-    }
-
-    fn result(mut self) -> Value {
-        let result: Value = serde_json::from_reader(self.0.stdout.take().unwrap()).unwrap();
-        assert!(result["connected"] == result["players"] && result["dropped"] == 0, "{result}");
-        result
-    }
+/// Of all threads, and of the gateway's.
+fn cpu_seconds(server: &Process) -> (f64, f64) {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", server.0.id())).unwrap().flatten();
+    threads.fold((0.0, 0.0), |(all, gateway), thread| {
+        let read = |name| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
+        let nanos = read("schedstat").split(' ').next().and_then(|it| it.parse::<f64>().ok());
+        let seconds = nanos.unwrap_or(0.0) / 1e9;
+        (all + seconds, gateway + if read("comm") == "df-web\n" { seconds } else { 0.0 })
+    })
 }
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
+fn result(mut load: Process) -> Value {
+    let result: Value = serde_json::from_reader(load.0.stdout.take().unwrap()).unwrap();
+    assert!(result["connected"] == result["players"] && result["dropped"] == 0, "{result}");
+    result
 }

@@ -57,14 +57,14 @@ fn a_peer_that_stops_at_any_step_before_joining_is_closed() {
 fn quic_from_an_address_that_never_answers_holds_no_connection() {
     let site = Site::start(web_config());
     let tap = UdpSocket::bind("127.0.0.1:0").unwrap();
-    tap.set_read_timeout(Some(PATIENCE)).unwrap();
+    tap.set_read_timeout(Some(MAX_WAIT)).unwrap();
     let dial = Dial { gateway: tap.local_addr().unwrap(), ..site.dial(Transport::WebTransport) };
     let _ =
         site.wait(async { tokio::time::timeout(Duration::from_millis(200), dial.quic()).await });
     let mut initial = [0; 1500];
     let len = tap.recv(&mut initial).unwrap();
     let silent = UdpSocket::bind("127.0.0.1:0").unwrap();
-    silent.set_read_timeout(Some(PATIENCE)).unwrap();
+    silent.set_read_timeout(Some(MAX_WAIT)).unwrap();
     eventually("the description's connection is gone", || site.connections() == 0);
     silent.send_to(&initial[..len], site.address).unwrap();
     assert!(silent.recv(&mut initial).unwrap() < len);
@@ -176,7 +176,8 @@ fn relay(
     eventually("the relay is done", || {
         let is_done = done();
         while let Ok((len, from)) = socket.recv_from(&mut buffer) {
-            (last, client) = (Bytes::copy_from_slice(&buffer[..len]), Some(from));
+            last = Bytes::copy_from_slice(&buffer[..len]);
+            client = Some(from);
             site.wait(link.send(last.clone())).unwrap();
         }
         while let Ok(Some(answer)) =
@@ -218,7 +219,7 @@ fn a_session_carries_one_player_who_cannot_be_drawn_into_another_or_ended_from_i
         site.wait(empty.send(last.slice(1..5)));
         site.wait(empty.close());
         site.wait(other.close());
-        site.server.until(|seen| seen.iter().any(|it| matches!(it, Seen::Disconnected(..))));
+        site.server.until(|seen| seen.iter().any(|event| matches!(event, Seen::Disconnected(..))));
 
         site.server.send(id, Channel::ORDERED, b"here").unwrap();
         site.server.flush();
@@ -268,9 +269,7 @@ fn a_stalled_player_holds_up_nobody_and_times_out() {
         eventually("the stalled player is gone", || {
             let _ = site.server.send(stalled.id, Channel::ORDERED, &[0; 50_000]);
             let _ = site.server.send(stalled.id, Channel::UNRELIABLE, &[0; 1000]);
-            site.server.send(other.id, Channel::ORDERED, &numbered(1, 1000)).unwrap();
-            site.server.flush();
-            assert_eq!(numbers(&other.client.take(1), Channel::ORDERED), [1]);
+            download(&mut site.server, other.id, &mut other.client, 1, 1000);
             ending.extend(site.server.news());
             !ending.is_empty()
         });

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
 use drumfire::admin::Admin;
-use drumfire::{Channel, Client, Error, Reason, Refusal, Ticket, TicketKey};
+use drumfire::{Channel, Reason, Refusal, Ticket, TicketKey};
 use drumfire_tests::browser::{Browser, Dial, Transport};
 use drumfire_tests::harness::*;
 use drumfire_web::Gateway;
@@ -13,10 +13,7 @@ use crate::site::{Player, Site, each_transport, web_config};
 
 fn failure(site: &Site, dial: Dial) -> Reason {
     let browser = Browser::start(dial);
-    match Client::connect(browser.address, site.config.clone()) {
-        Err(Error::Connect { reason, .. }) => reason,
-        other => panic!("{other:?}"),
-    }
+    refusal(browser.address, site.config.clone())
 }
 
 #[test]

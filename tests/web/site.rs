@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use drumfire::metrics::{Endpoint, Metrics};
 use drumfire::{Client, Config, PlayerId, Server};
 use drumfire_tests::browser::{Browser, Dial, Transport, runtime};
-use drumfire_tests::harness::{self, Game, PATIENCE, Seen};
+use drumfire_tests::harness::{self, MAX_WAIT};
 use drumfire_web::{Gateway, WebConfig};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::runtime::Runtime;
@@ -34,9 +34,9 @@ pub struct Response {
     pub body: String,
 }
 
-/// With a patience that a busy machine does not reach.
+/// With a timeout that a busy machine does not reach.
 pub fn web_config() -> WebConfig {
-    WebConfig::default().with_handshake_timeout(PATIENCE)
+    WebConfig::default().with_handshake_timeout(MAX_WAIT)
 }
 
 pub fn each_transport(test: impl Fn(Transport) + Sync) {
@@ -62,7 +62,7 @@ impl Site {
     }
 
     pub fn wait<T>(&self, future: impl Future<Output = T>) -> T {
-        self.runtime.block_on(async { tokio::time::timeout(PATIENCE, future).await }).unwrap()
+        self.runtime.block_on(async { tokio::time::timeout(MAX_WAIT, future).await }).unwrap()
     }
 
     /// As the gateway's own page would.
@@ -86,9 +86,7 @@ impl Site {
 
     pub fn join(&mut self, dial: Dial) -> Player {
         let browser = Browser::start(dial);
-        let mut client = Client::connect(browser.address, self.config.clone()).unwrap();
-        assert!(matches!(client.take(1)[..], [Seen::Connected(..)]));
-        let [Seen::Connected(id, _)] = self.server.take(1)[..] else { panic!("nobody connected") };
+        let (client, id) = harness::join_at(browser.address, &mut self.server, &self.config);
         Player { client, browser, id }
     }
 

@@ -1,4 +1,4 @@
-//! One address that takes many places. These addresses exist only in the simulation.
+//! One address that takes many slots. These addresses exist only in the simulation.
 
 use std::net::IpAddr;
 
@@ -32,7 +32,7 @@ fn join_from(sim: &mut Simulation, path: PathId, ip: &str, port: u16) -> Result<
 }
 
 #[test]
-fn an_address_with_many_places_cannot_take_the_last_quarter() {
+fn an_address_with_many_slots_cannot_take_the_last_quarter() {
     let (mut sim, path) =
         start(&config(&[("limits.max_players", "1000"), ("threads.shards", "3")]));
     let crowd = rush(&mut sim, path, 1000, |_| "192.0.2.1".into());
@@ -41,8 +41,7 @@ fn an_address_with_many_places_cannot_take_the_last_quarter() {
     assert_eq!(rush(&mut sim, path, 300, |n| format!("198.51.100.{}", n % 10)).len(), 250);
 
     // The last quarter is still in use when the first address has come down to its share.
-    let now = sim.now();
-    crowd[64..].iter().for_each(|client| sim.client(*client).close(0, "", now));
+    crowd[64..].iter().for_each(|client| sim.close_client(*client));
     sim.run(SECOND);
     assert_eq!(rush(&mut sim, path, 500, |n| format!("203.0.113.{}", n % 50)).len(), 500);
     assert_eq!(join_from(&mut sim, path, "192.0.2.1", 5001), Ok(()));

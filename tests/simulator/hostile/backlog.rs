@@ -1,6 +1,6 @@
 //! Players who take data more slowly than it is sent to them.
 
-use drumfire::{Channel, Event, SendError};
+use drumfire::{Event, SendError};
 
 use super::*;
 
@@ -20,8 +20,7 @@ fn fill(sim: &mut Simulation, player: PlayerId, next: &mut u32) -> SendError {
 /// A client stops polling while the server sends reliably for a minute.
 #[test]
 fn a_client_that_stops_polling_holds_one_window_and_loses_nothing() {
-    let (mut sim, path) = start(&Config::default());
-    let (client, player) = sim.join(path, &Config::default());
+    let (mut sim, _, client, player) = pair();
     let (mut sent, mut levels) = (0, Vec::new());
     for _ in 0..6 {
         for _ in 0..200 {
@@ -37,7 +36,7 @@ fn a_client_that_stops_polling_holds_one_window_and_loses_nothing() {
 
     let mut received = Vec::new();
     assert!(sim.run_until(30 * SECOND, |sim| {
-        received.extend(numbers(&seen(&sim.client(client).poll()), Channel::ORDERED));
+        received.extend(numbers(&sim.client_news(client), Channel::ORDERED));
         received.len() == sent as usize
     }));
     assert_eq!(received, Vec::from_iter(0..sent));
@@ -98,9 +97,9 @@ fn beside_a_slow_download(kilobytes: u32) -> [u64; 3] {
             assert_eq!(frame.iter().filter(on_time).count(), 2, "tick {tick}");
         }
     }
-    let downloaded = numbers(&seen(&sim.client(slow).poll()), Channel::ORDERED);
+    let downloaded = numbers(&sim.client_news(slow), Channel::ORDERED);
     assert!(downloaded.len() > 100 && downloaded.iter().copied().eq(0..downloaded.len() as u32));
-    ["datagrams_sent", "resends", "congestion_updates"].map(|name| sim.stat(name))
+    sim.stats(["datagrams_sent", "resends", "congestion_updates"])
 }
 
 /// 32 MB are queued to a 50 kB/s player beside 500 others.

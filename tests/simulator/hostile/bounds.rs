@@ -1,6 +1,6 @@
 //! The queues and tables whose bounds are not settings: each is reached, and loses only what it may.
 
-use drumfire::{Channel, Message};
+use drumfire::Message;
 use drumfire_proto::link_model::Link;
 use drumfire_proto::time::Time;
 use drumfire_proto::wire::handshake::{Handshake, Step};
@@ -16,18 +16,16 @@ fn a_full_send_queue_drops_handshake_replies_and_keeps_players_data() {
     let (answers, mut hello) = (Recording::of_answers_to_strangers(&mut sim), Vec::new());
     Handshake { nonce: [1; 16], step: Step::ForeignHello }.write(&mut hello, 64);
     (0..50).for_each(|number| sim.inject(stranger(number), &hello));
-    sim.server.send(player, Channel::UNRELIABLE, &numbered(1, 5000)).unwrap();
-    sim.server.flush();
+    sim.server_send(player, Channel::UNRELIABLE, &numbered(1, 5000));
     sim.run(RTT);
     let dropped = sim.stat("dropped_send_queue");
     assert!(dropped > 0 && dropped + answers.take().len() as u64 == 50, "{dropped}");
-    assert_eq!(numbers(&seen(&sim.client(client).poll()), Channel::UNRELIABLE), [1]);
+    assert_eq!(numbers(&sim.client_news(client), Channel::UNRELIABLE), [1]);
 }
 
 #[test]
 fn an_inbox_with_all_its_batches_out_gets_fewer_and_larger_ones() {
-    let (mut sim, path) = start(&Config::default());
-    let (client, _) = sim.join(path, &Config::default());
+    let (mut sim, _, client, _) = pair();
     // The second round passes the weight at which a batch is closed even so.
     for (numbers, batches) in [(0..2000, 1024), (2000..7000, 1025)] {
         for number in numbers {
@@ -53,7 +51,7 @@ fn a_send_handle_that_is_never_flushed_flushes_itself() {
         let (mut sim, path) = start(&config(&[("limits.reliable_queue", "64MiB")]));
         let (_, player) = sim.join(path, &Config::default());
         for (count, queued) in [(bound - 1, 0), (2, bound)] {
-            (0..count).for_each(|_| sim.server.sender().send_message(player, message).unwrap());
+            (0..count).for_each(|_| sim.server_queue(player, message));
             sim.run(MS);
             assert_eq!(sim.stat("messages_sent").min(bound), queued);
         }
@@ -62,11 +60,9 @@ fn a_send_handle_that_is_never_flushed_flushes_itself() {
 
 #[test]
 fn a_player_between_inboxes_holds_a_mebibyte_of_unreliable_messages_and_all_reliable_ones() {
-    let (mut sim, path) = start(&Config::default());
-    let (client, player) = sim.join(path, &Config::default());
+    let (mut sim, _, client, player) = pair();
     let mut room = sim.server.new_inbox();
-    sim.server.sender().move_to(player, &room.id());
-    sim.server.flush();
+    sim.move_player(player, &room.id());
     for number in 0..1500 {
         sim.client_send(client, Channel::UNRELIABLE, &numbered(number, 1000)).unwrap();
         sim.client_send(client, Channel::ORDERED, &numbered(number, 4)).unwrap();
@@ -83,38 +79,32 @@ fn a_player_between_inboxes_holds_a_mebibyte_of_unreliable_messages_and_all_reli
 
 /// One who leaves between two inboxes keeps their slot until the first has been polled.
 #[test]
-fn a_join_waits_for_a_seat_when_all_are_taken() {
+fn a_join_waits_for_a_slot_when_all_are_taken() {
     let (mut sim, path) =
         start(&config(&[("limits.max_players", "1"), ("limits.pending_handshakes", "1")]));
     let mut rooms = [(); 2].map(|()| sim.server.new_inbox());
     for _ in 0..3 {
         let (client, player) = sim.join(path, &Config::default());
-        sim.server.sender().move_to(player, &rooms[0].id());
-        sim.server.flush();
+        hand_over(&mut sim, player, &rooms[0]);
         sim.run(MS);
-        poll(&mut sim);
-        sim.run(MS);
-        sim.server.sender().move_to(player, &rooms[1].id());
-        sim.server.flush();
-        let now = sim.now();
-        sim.client(client).close(0, "", now);
+        sim.move_player(player, &rooms[1].id());
+        sim.close_client(client);
         sim.run(2 * RTT);
     }
     let late = sim.add_client(path, &Config::default());
     // Not so long that the client tries a second cookie.
     sim.run(700 * MS);
-    assert_eq!(["players", "handshakes", "pending_handshakes"].map(|it| sim.stat(it)), [0, 3, 1]);
+    assert_eq!(sim.stats(["players", "handshakes", "pending_handshakes"]), [0, 3, 1]);
     rooms[0].poll().unwrap();
     assert_eq!(outcome(&mut sim, late), Ok(()));
 }
 
 #[test]
 fn more_receipts_than_a_datagram_can_track_all_come() {
-    let (mut sim, path) = start(&Config::default());
-    let (_, player) = sim.join(path, &Config::default());
+    let (mut sim, _, _, player) = pair();
     for tag in 0..1000 {
         let message = Message::new(Channel::UNRELIABLE, &[]).receipt(tag);
-        sim.server.sender().send_message(player, message).unwrap();
+        sim.server_queue(player, message);
     }
     sim.server.flush();
     sim.run(2 * SECOND);

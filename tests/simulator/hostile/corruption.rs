@@ -1,23 +1,17 @@
 //! Handshakes on a path that flips bits.
 
 use drumfire::simulator::SERVER;
-use drumfire::{Refusal, ThreadlessClient, Ticket, TicketKey};
+use drumfire::{Refusal, ThreadlessClient, TicketKey};
 use drumfire_proto::wire::handshake::{Handshake, Step};
 
 use super::*;
-
-fn ticketed(key: &TicketKey) -> Config {
-    let ticket = Ticket::new(1, "", std::time::SystemTime::now() + 1000 * SECOND);
-    Config::default().with_pass(key.mint(&ticket).unwrap())
-}
 
 #[test]
 fn everyone_joins_though_one_datagram_in_twenty_is_damaged() {
     let key = TicketKey::generate();
     for seed in 0..20 {
-        let mut sim = Simulation::new(seed, &tickets_optional(&key));
-        let path = sim.network.add_path("rtt=20ms,corrupt=5%");
-        let config = |n| if n % 2 == 0 { Config::default() } else { ticketed(&key) };
+        let (mut sim, path) = server_on(seed, &tickets_optional(&key), "rtt=20ms,corrupt=5%");
+        let config = |n| if n % 2 == 0 { Config::default() } else { ticketed(&key, 1) };
         let clients: Vec<_> = (0..100).map(|n| sim.add_client(path, &config(n))).collect();
         sim.run(6 * SECOND);
         clients.into_iter().for_each(|it| assert_eq!(outcome(&mut sim, it), Ok(()), "seed {seed}"));
@@ -68,13 +62,16 @@ fn no_damage_to_one_handshake_datagram_fails_a_join_with_or_without_checks() {
     for (checks, ticket, turn) in (0..16).map(|n| (n & 1 == 0, n & 2 == 0, n >> 2)) {
         let (mut sim, _) = start(&server);
         for byte in 0..[64, 40, 120, 40][turn] {
-            let (config, mut count) = (if ticket { ticketed(&key) } else { Config::default() }, 0);
+            let (config, mut count) =
+                (if ticket { ticketed(&key, 1) } else { Config::default() }, 0);
             let outcome = join(&mut sim, &config, |datagram| {
                 (!checks).then(|| strip_check(datagram));
                 if count == turn && datagram[0] >= 0x80 {
                     datagram[byte] ^= 1;
                 }
-                count += usize::from(datagram[0] >= 0x80);
+                if datagram[0] >= 0x80 {
+                    count += 1;
+                }
             });
             assert_eq!(outcome, Ok(()), "datagram {turn}, byte {byte}, {checks}, {ticket}");
         }

@@ -1,7 +1,7 @@
 //! Players who go without a word.
 
+use drumfire::ThreadlessClient;
 use drumfire::simulator::SERVER;
-use drumfire::{Channel, ThreadlessClient};
 
 use super::*;
 
@@ -11,58 +11,42 @@ fn restart(sim: &mut Simulation, client: ClientId, config: &Config) {
     sim.freeze(client, false);
 }
 
-/// The process's resident kilobytes, where the system says.
-fn resident() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
-    line.split_whitespace().next()?.parse().ok()
-}
-
 /// Twenty rounds of 1,000 players vanish, each with data queued and a message half sent.
 #[test]
 fn players_who_vanish_time_out_once_and_leave_nothing() {
-    process::alone(
-        "hostile::departures::players_who_vanish_time_out_once_and_leave_nothing",
-        &[],
-        || {
-            let config = &config(&[("threads.shards", "2"), ("connection.timeout", "4s")]);
-            let (mut sim, path) = start(config);
-            let clients: Vec<_> = (0..1000).map(|_| sim.add_client(path, config)).collect();
-            let (mut ids, mut memory) = (std::collections::BTreeSet::new(), Vec::new());
-            for round in 1..=20 {
-                let mut players = admit(&mut sim, clients.len());
-                assert!(players.iter().all(|player| ids.insert(*player)), "an id was used twice");
-                sim.network.link(path, Direction::Up).spec.mtu = Some(1100);
-                for client in &clients {
-                    sim.client_send(*client, Channel::ORDERED, &numbered(0, 1500)).unwrap();
-                }
-                sim.run(MS);
-                clients.iter().for_each(|client| sim.freeze(*client, true));
-                sim.server.broadcast(Channel::ORDERED, &numbered(0, 900)).unwrap();
-                sim.server.flush();
-                sim.run(RTT);
-                assert!(sim.stat("stream_bytes") > 0 && sim.stat("send_queue_bytes") > 0);
-                sim.run(5 * SECOND);
+    process::alone(&[], || {
+        let config = &config(&[("threads.shards", "2"), ("connection.timeout", "4s")]);
+        let (mut sim, path) = start(config);
+        let clients: Vec<_> = (0..1000).map(|_| sim.add_client(path, config)).collect();
+        let (mut ids, mut memory) = (std::collections::BTreeSet::new(), Vec::new());
+        for round in 1..=20 {
+            let mut players = admit(&mut sim, clients.len());
+            assert!(players.iter().all(|player| ids.insert(*player)), "an id was used twice");
+            sim.network.link(path, Direction::Up).spec.mtu = Some(1100);
+            all_send(&mut sim, &clients, Channel::ORDERED, &numbered(0, 1500));
+            sim.run(MS);
+            clients.iter().for_each(|client| sim.freeze(*client, true));
+            sim.server.broadcast(Channel::ORDERED, &numbered(0, 900)).unwrap();
+            sim.server.flush();
+            sim.run(RTT);
+            assert!(sim.stat("stream_bytes") > 0 && sim.stat("send_queue_bytes") > 0);
+            sim.run(5 * SECOND);
 
-                let timed_out = |seen| match seen {
-                    Seen::Disconnected(player, Reason::TimedOut) => player,
-                    other => panic!("{other:?} from a player who vanished"),
-                };
-                let mut gone: Vec<_> = poll(&mut sim).into_iter().map(timed_out).collect();
-                [&mut gone, &mut players].into_iter().for_each(|list| list.sort_unstable());
-                assert_eq!((gone, sim.stat("timeouts")), (players, round * 1000));
-                assert_nothing_is_held(&mut sim);
-                memory.extend(resident());
-                sim.network.change_path(path, "rtt=20ms");
-                clients.iter().for_each(|client| restart(&mut sim, *client, config));
-            }
-            // Cookies are remembered for six rounds. From then on, 200 bytes a player would show.
-            assert!(
-                memory.last() <= memory.get(9).map(|level| level + 2000).as_ref(),
-                "{memory:?}"
-            );
-        },
-    );
+            let timed_out = |seen| match seen {
+                Seen::Disconnected(player, Reason::TimedOut) => player,
+                other => panic!("{other:?} from a player who vanished"),
+            };
+            let mut gone: Vec<_> = poll(&mut sim).into_iter().map(timed_out).collect();
+            [&mut gone, &mut players].into_iter().for_each(|list| list.sort_unstable());
+            assert_eq!((gone, sim.stat("timeouts")), (players, round * 1000));
+            assert_nothing_is_held(&mut sim);
+            memory.extend(process::resident_kib(std::process::id()));
+            sim.network.change_path(path, "rtt=20ms");
+            clients.iter().for_each(|client| restart(&mut sim, *client, config));
+        }
+        // Cookies are remembered for six rounds. From then on, 200 bytes a player would show.
+        assert!(memory.last() <= memory.get(9).map(|level| level + 2000).as_ref(), "{memory:?}");
+    });
 }
 
 /// A crashed client rejoins from the same port, and its old handshake and data are replayed.
@@ -92,9 +76,9 @@ fn a_crashed_client_rejoins_at_once_and_replays_of_its_past_do_nothing() {
         events.extend(poll(&mut sim).into_iter().map(|seen| (sim.elapsed().as_secs(), seen)));
     }
     assert_eq!(events, [(10, Seen::Disconnected(old, Reason::TimedOut))]);
-    assert_eq!(["handshakes", "joins", "roams"].map(|name| sim.stat(name)), [2, 2, 0]);
+    assert_eq!(sim.stats(["handshakes", "joins", "roams"]), [2, 2, 0]);
     sim.client_send(client, Channel::ORDERED, &numbered(2, 10)).unwrap();
     sim.run(RTT);
     assert_eq!(poll(&mut sim), [Seen::Message(new, Channel::ORDERED, numbered(2, 10))]);
-    assert_eq!(seen(&sim.client(client).poll()), []);
+    assert_eq!(sim.client_news(client), []);
 }

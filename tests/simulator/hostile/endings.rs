@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drumfire::{Channel, Error, Event, Message};
+use drumfire::{Error, Event, Message};
 
 use super::*;
 
@@ -17,6 +17,12 @@ struct Told {
 }
 
 impl Told {
+    fn of(sim: &mut Simulation, client: ClientId) -> Told {
+        let mut told = Told::default();
+        told.update(sim, client);
+        told
+    }
+
     fn update(&mut self, sim: &mut Simulation, client: ClientId) -> &Told {
         for event in &sim.client(client).poll() {
             match event {
@@ -33,9 +39,9 @@ impl Told {
 }
 
 fn send_with_receipt(sim: &mut Simulation, client: ClientId, channel: Channel, number: u32) {
-    let (data, now) = (numbered(number, 20), sim.now());
+    let data = numbered(number, 20);
     let _ = sim.client(client).send_message(Message::new(channel, &data).receipt(number.into()));
-    sim.client(client).flush(now);
+    sim.flush_client(client);
 }
 
 #[test]
@@ -63,8 +69,7 @@ fn a_game_that_drains_ticks_and_drops_its_server_has_had_every_confirmed_message
         sim.run(20 * SECOND);
         let mut confirmed = 0;
         for client in clients {
-            let mut told = Told::default();
-            told.update(&mut sim, client);
+            let told = Told::of(&mut sim, client);
             assert_eq!(Vec::from_iter(told.confirmed.difference(&had)), [&0; 0], "{link}");
             assert_eq!(told.data_left, Some(true), "{link}");
             confirmed += told.confirmed.len();
@@ -76,12 +81,11 @@ fn a_game_that_drains_ticks_and_drops_its_server_has_had_every_confirmed_message
 #[test]
 fn a_long_wait_for_a_last_poll_that_never_comes_confirms_nothing_false() {
     for dropped in [true, false] {
-        let (mut sim, path) = start(&Config::default());
-        let ((client, player), mut told) = (sim.join(path, &Config::default()), Told::default());
+        let (mut sim, path, client, player) = pair();
+        let mut told = Told::default();
         // The flush of this keeps a dropped server's connection open for seconds.
         sim.network.change_path(path, "rtt=20ms,rate=200kbit");
-        sim.server.send(player, Channel::ORDERED, &[0; 200_000]).unwrap();
-        sim.server.flush();
+        sim.server_send(player, Channel::ORDERED, &[0; 200_000]);
         sim.server.drain();
         sim.run(MS);
         send_with_receipt(&mut sim, client, Channel::UNRELIABLE, 0);
@@ -98,8 +102,8 @@ fn a_long_wait_for_a_last_poll_that_never_comes_confirms_nothing_false() {
 
 #[test]
 fn a_game_that_stops_polling_during_a_drain_loses_no_player() {
-    let (mut sim, path) = start(&Config::default());
-    let ((client, _), mut told) = (sim.join(path, &Config::default()), Told::default());
+    let (mut sim, _, client, _) = pair();
+    let mut told = Told::default();
     sim.server.drain();
     for number in 0..1000 {
         send_with_receipt(&mut sim, client, Channel::ORDERED, number);
@@ -121,8 +125,8 @@ fn a_game_that_stops_polling_during_a_drain_loses_no_player() {
 #[test]
 fn however_long_a_draining_game_does_not_poll_nothing_is_confirmed_that_it_never_gets() {
     for seconds in [1, 5, 30] {
-        let (mut sim, path) = start(&Config::default());
-        let ((client, _), mut told) = (sim.join(path, &Config::default()), Told::default());
+        let (mut sim, _, client, _) = pair();
+        let mut told = Told::default();
         sim.server.drain();
         sim.run(TICK);
         for number in 0..30 * seconds {
@@ -140,9 +144,7 @@ fn however_long_a_draining_game_does_not_poll_nothing_is_confirmed_that_it_never
 #[test]
 fn an_upload_keeps_its_pace_in_a_drain() {
     let [usual, draining] = [false, true].map(|drains| {
-        let (mut sim, _) = start(&Config::default());
-        let path = sim.network.add_path("rtt=20ms,rate=50Mbit");
-        let (client, _) = sim.join(path, &Config::default());
+        let (mut sim, _, client, _) = pair_over("rtt=20ms,rate=50Mbit");
         if drains {
             sim.server.drain();
         }
@@ -160,13 +162,9 @@ fn an_upload_keeps_its_pace_in_a_drain() {
 #[test]
 fn whoever_drops_unpolled_reliable_data_tells_its_sender() {
     for (polled, by_inbox) in [(false, false), (true, false), (false, true), (true, true)] {
-        let (mut sim, path) = start(&Config::default());
-        let (client, player) = sim.join(path, &Config::default());
+        let (mut sim, _, client, player) = pair();
         let mut room = sim.server.new_inbox();
-        sim.server.sender().move_to(player, &room.id());
-        sim.server.flush();
-        sim.run(MS);
-        poll(&mut sim);
+        hand_over(&mut sim, player, &room);
         sim.client_send(client, Channel::ORDERED, b"last words").unwrap();
         sim.run(SECOND);
         polled.then(|| room.poll());
@@ -176,7 +174,7 @@ fn whoever_drops_unpolled_reliable_data_tells_its_sender() {
             sim.drop_server()
         }
         sim.run(SECOND);
-        assert_eq!(Told::default().update(&mut sim, client).data_left, Some(!polled));
+        assert_eq!(Told::of(&mut sim, client).data_left, Some(!polled));
     }
 }
 
@@ -197,42 +195,35 @@ fn a_shutdown_hands_every_inbox_its_last_events_and_then_stops() {
         frames.iter().flatten().for_each(|frame| news.extend(seen(frame)));
         frames.iter().all(|it| matches!(it, Err(Error::Stopped)))
     }));
-    let gone = news.iter().filter(|it| matches!(it, Seen::Disconnected(_, Reason::Shutdown)));
+    let gone = news.iter().filter(|event| matches!(event, Seen::Disconnected(_, Reason::Shutdown)));
     assert_eq!((numbers(&news, Channel::ORDERED), gone.count()), (vec![7; 4], 4));
     for client in clients {
-        assert_eq!(Told::default().update(&mut sim, client).data_left, Some(false));
+        assert_eq!(Told::of(&mut sim, client).data_left, Some(false));
     }
 }
 
 #[test]
 fn a_close_goes_on_for_as_long_as_the_link_delivers() {
-    let (mut sim, _) = start(&Config::default());
-    let path = sim.network.add_path("rtt=20ms,rate=2Mbit");
-    let ((up, _), (down, player)) =
-        (sim.join(path, &Config::default()), sim.join(path, &Config::default()));
+    let (mut sim, path, up, _) = pair_over("rtt=20ms,rate=2Mbit");
+    let (down, player) = sim.join(path, &Config::default());
     for number in 0..30 {
         sim.client(up).send(Channel::ORDERED, &numbered(number, 100_000)).unwrap();
         sim.server.send(player, Channel::ORDERED, &numbered(number, 100_000)).unwrap();
     }
-    let now = sim.now();
-    sim.client(up).close(0, "", now);
+    sim.close_client(up);
     sim.server.sender().close(player, 0, "");
     sim.server.flush();
     sim.run(40 * SECOND);
     assert_eq!(numbers(&poll(&mut sim), Channel::ORDERED).len(), 30);
-    let mut told = Told::default();
-    told.update(&mut sim, down);
+    let told = Told::of(&mut sim, down);
     assert_eq!((told.messages, told.data_left), (30, Some(false)));
 }
 
 #[test]
 fn a_pause_of_both_ends_does_not_use_up_the_time_of_a_close() {
-    let (mut sim, _) = start(&Config::default());
-    let path = sim.network.add_path("rtt=20ms,rate=2Mbit");
-    let (client, _) = sim.join(path, &Config::default());
+    let (mut sim, path, client, _) = pair_over("rtt=20ms,rate=2Mbit");
     sim.client(client).send(Channel::ORDERED, &numbered(7, 500_000)).unwrap();
-    let now = sim.now();
-    sim.client(client).close(0, "", now);
+    sim.close_client(client);
     sim.network.change_path(path, "loss=100%");
     sim.run(SECOND);
     sim.skip(7 * SECOND);
@@ -243,45 +234,40 @@ fn a_pause_of_both_ends_does_not_use_up_the_time_of_a_close() {
 
 #[test]
 fn a_player_who_reads_a_trickle_cannot_keep_a_dropped_server_alive() {
-    let (mut sim, _) = start(&Config::default());
-    let path = sim.network.add_path("rtt=20ms,rate=100kbit");
-    let (client, player) = sim.join(path, &Config::default());
+    let (mut sim, _, client, player) = pair_over("rtt=20ms,rate=100kbit");
     sim.server.send(player, Channel::ORDERED, &[0; 3_000_000]).unwrap();
     sim.drop_server();
     sim.run(62 * SECOND);
     assert_eq!(sim.stat("players"), 0);
-    assert_eq!(Told::default().update(&mut sim, client).data_left, Some(true));
+    assert_eq!(Told::of(&mut sim, client).data_left, Some(true));
 }
 
 #[test]
 fn messages_in_a_handle_that_outlives_its_players_are_reported() {
     for ending in ["server", "inbox", "close", "peer"] {
-        let (mut sim, path) = start(&Config::default());
-        let (client, player) = sim.join(path, &Config::default());
+        let (mut sim, _, client, player) = pair();
         let (room, mut sender) = (sim.server.new_inbox(), sim.server.sender().clone());
         sender.send(player, Channel::ORDERED, b"never flushed").unwrap();
-        let now = sim.now();
         match ending {
             "server" => sim.drop_server(),
             "inbox" => sim.server.sender().move_to(player, &room.id()),
             "close" => sim.server.sender().close(player, 0, ""),
-            _ => sim.client(client).close(0, "", now),
+            _ => sim.close_client(client),
         }
         sim.server.flush();
         drop(room);
         sim.run(SECOND);
         let frame = sim.server.poll().unwrap();
-        let here = frame.iter().any(|it| matches!(it, Event::Disconnected { data_left: true, .. }));
-        let there = Told::default().update(&mut sim, client).data_left.unwrap();
+        let here =
+            frame.iter().any(|event| matches!(event, Event::Disconnected { data_left: true, .. }));
+        let there = Told::of(&mut sim, client).data_left.unwrap();
         assert_eq!((here, there), (ending != "inbox", ending != "peer"), "{ending}");
     }
 }
 
 #[test]
 fn a_closed_player_is_heard_no_more_though_their_close_takes_long() {
-    let (mut sim, _) = start(&Config::default());
-    let path = sim.network.add_path("rtt=20ms,rate=2Mbit");
-    let (cheater, player) = sim.join(path, &Config::default());
+    let (mut sim, _, cheater, player) = pair_over("rtt=20ms,rate=2Mbit");
     sim.server.send(player, Channel::ORDERED, &[0; 2_000_000]).unwrap();
     sim.server.sender().close(player, 1, "cheating");
     sim.server.flush();
@@ -291,17 +277,14 @@ fn a_closed_player_is_heard_no_more_though_their_close_takes_long() {
         sim.run(TICK);
     }
     assert!(matches!(poll(&mut sim)[..], [Seen::Disconnected(_, Reason::Closed { .. })]));
-    let mut told = Told::default();
-    told.update(&mut sim, cheater);
+    let told = Told::of(&mut sim, cheater);
     assert_eq!((told.confirmed.len(), told.messages, told.data_left), (0, 1, Some(true)));
 }
 
 #[test]
 fn either_end_can_abort_at_once_even_during_a_close() {
     for by_server in [true, false] {
-        let (mut sim, _) = start(&Config::default());
-        let path = sim.network.add_path("rtt=20ms,rate=2Mbit");
-        let (client, player) = sim.join(path, &Config::default());
+        let (mut sim, _, client, player) = pair_over("rtt=20ms,rate=2Mbit");
         sim.server.send(player, Channel::ORDERED, &[0; 2_000_000]).unwrap();
         sim.client_send(client, Channel::ORDERED, &[0; 1_000_000]).unwrap();
         sim.server.sender().close(player, 1, "first");
@@ -314,29 +297,23 @@ fn either_end_can_abort_at_once_even_during_a_close() {
         }
         sim.server.flush();
         sim.run(SECOND / 2);
-        assert_eq!(Told::default().update(&mut sim, client).data_left, Some(true));
+        assert_eq!(Told::of(&mut sim, client).data_left, Some(true));
         assert_nothing_is_held(&mut sim);
     }
 }
 
 #[test]
 fn the_events_of_a_player_who_left_before_their_move_follow_it_when_the_inbox_is_dropped() {
-    let (mut sim, path) = start(&Config::default());
-    let (client, player) = sim.join(path, &Config::default());
+    let (mut sim, _, client, player) = pair();
     let [mut first, second, mut third] = [(); 3].map(|()| sim.server.new_inbox());
-    sim.server.sender().move_to(player, &first.id());
-    sim.server.flush();
-    sim.run(MS);
-    poll(&mut sim);
+    hand_over(&mut sim, player, &first);
     sim.run(MS);
     assert_eq!(seen(&first.poll().unwrap()), [Seen::Entered(player)]);
     sim.client(client).send(Channel::ORDERED, &numbered(7, 4)).unwrap();
-    let now = sim.now();
-    sim.client(client).close(0, "", now);
+    sim.close_client(client);
     sim.run(SECOND);
     for (old, new) in [(first, second.id()), (second, third.id())] {
-        sim.server.sender().move_to(player, &new);
-        sim.server.flush();
+        sim.move_player(player, &new);
         drop(old);
         sim.run(RTT);
     }

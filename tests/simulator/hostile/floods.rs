@@ -1,6 +1,6 @@
 //! Handshakes that nobody means to finish.
 
-use drumfire::{Channel, Event, Refusal};
+use drumfire::{Event, Refusal};
 use drumfire_proto::connection::Side;
 use drumfire_proto::context::ProtocolConfig;
 use drumfire_proto::wire::handshake::{Cookie, Handshake, Nonce, Step};
@@ -90,7 +90,7 @@ fn an_accept_is_no_longer_than_its_initiate_and_is_never_resent() {
     sim.run(MS);
     let answer = answers.take().remove(0).1;
     let Step::Cookie { cookie, .. } = Handshake::read(&answer).unwrap().step else { panic!() };
-    // Its terms claim 1,200 bytes, whatever its size.
+    // Its transport parameters claim 1,200 bytes, whatever its size.
     for (size, expected) in [(508, &[][..]), (1200, &[1200]), (508, &[]), (1200, &[1200])] {
         sim.inject(stranger(0), &initiate(protocol, [1; 16], cookie, size));
         sim.run(SECOND);
@@ -154,8 +154,7 @@ fn a_flood_of_handshakes_keeps_out_no_real_join_and_delays_no_player() {
     assert_eq!(game.joined, 1000);
 
     let (mut sim, everyone) = (game.sim, [game.playing, rush].concat());
-    let now = sim.now();
-    everyone.iter().for_each(|client| sim.client(*client).close(0, "", now));
+    everyone.iter().for_each(|client| sim.close_client(*client));
     sim.run(5 * RTT);
     let left = |seen: &Seen| matches!(seen, Seen::Disconnected(_, Reason::ClosedByPeer { .. }));
     assert_eq!(poll(&mut sim).into_iter().filter(left).count(), 2000);

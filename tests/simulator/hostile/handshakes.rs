@@ -1,6 +1,6 @@
 //! Honest joins that something disturbs half way.
 
-use drumfire::{Ticket, TicketKey};
+use drumfire::TicketKey;
 use drumfire_proto::wire::item::{Close, Item};
 
 use super::*;
@@ -8,8 +8,8 @@ use super::*;
 /// A server that takes tickets, with a client that has none and one that has.
 fn each_kind(test: impl Fn(Simulation, PathId, &Config)) {
     let key = TicketKey::generate();
-    let ticket = Ticket::new(1, "", std::time::SystemTime::now() + 1000 * SECOND);
-    for client in [Config::default(), Config::default().with_pass(key.mint(&ticket).unwrap())] {
+
+    for client in [Config::default(), ticketed(&key, 1)] {
         let (sim, path) = start(&tickets_optional(&key));
         test(sim, path, &client);
     }
@@ -56,5 +56,5 @@ fn no_handshake_is_forgotten_in_place_of_an_older_one_with_its_id() {
         first.send(&mut sim, Item::Close(Close { cause: 0, data_left: false, code: 0, text: b"" }));
         sim.run(2 * MS);
     }
-    assert_eq!(["handshakes_abandoned", "leaves"].map(|name| sim.stat(name)), [0, 2999]);
+    assert_eq!(sim.stats(["handshakes_abandoned", "leaves"]), [0, 2999]);
 }

@@ -1,33 +1,26 @@
 //! Inboxes that are dropped while players, orders and events are on their way through them.
 
-use drumfire::{Channel, Message};
+use drumfire::Message;
 
 use super::*;
 
 #[test]
 fn a_dropped_inbox_waits_for_every_flush_before_it_however_far_the_shard_is_behind() {
-    let (mut sim, path) = start(&Config::default());
-    let ((client, player), (_, mover)) =
-        (sim.join(path, &Config::default()), sim.join(path, &Config::default()));
+    let (mut sim, path, client, player) = pair();
+    let (_, mover) = sim.join(path, &Config::default());
     let (mut room, next_room) = (sim.server.new_inbox(), sim.server.new_inbox());
-    [player, mover].into_iter().for_each(|it| sim.server.sender().move_to(it, &room.id()));
-    sim.server.flush();
+    [player, mover].into_iter().for_each(|it| sim.move_player(it, &room.id()));
     sim.run(MS);
     poll(&mut sim);
     sim.run(MS);
     room.poll().unwrap();
     for number in 0..200 {
-        sim.server.send(player, Channel::ORDERED, &numbered(number, 4)).unwrap();
-        sim.server.flush();
+        sim.server_send(player, Channel::ORDERED, &numbered(number, 4));
     }
-    sim.server.sender().move_to(mover, &next_room.id());
-    sim.server.flush();
+    sim.move_player(mover, &next_room.id());
     drop(room);
     sim.run(SECOND);
-    assert_eq!(
-        numbers(&seen(&sim.client(client).poll()), Channel::ORDERED),
-        Vec::from_iter(0..200)
-    );
+    assert_eq!(numbers(&sim.client_news(client), Channel::ORDERED), Vec::from_iter(0..200));
     assert_eq!(sim.stat("players"), 1);
 }
 
@@ -39,15 +32,12 @@ fn what_a_dropped_inbox_left_unread_follows_the_players_who_were_moved_on() {
         let (clients, players) = crowd(&mut sim, path, 6);
         let (room, mut next_room, mut sent) = (sim.server.new_inbox(), sim.server.new_inbox(), 0);
         for (inbox, sizes) in [(room.id(), &[4, 5000, 4][..]), (next_room.id(), later_sizes)] {
-            players.iter().for_each(|player| sim.server.sender().move_to(*player, &inbox));
-            sim.server.flush();
+            players.iter().for_each(|player| sim.move_player(*player, &inbox));
             for size in sizes {
                 sim.run(MS);
                 poll(&mut sim);
                 let message = numbered(sent, *size);
-                clients
-                    .iter()
-                    .for_each(|it| sim.client_send(*it, Channel::ORDERED, &message).unwrap());
+                all_send(&mut sim, &clients, Channel::ORDERED, &message);
                 sim.run(RTT);
                 sent += 1;
             }
@@ -79,10 +69,9 @@ fn a_player_whose_inbox_was_dropped_gets_no_receipt_for_what_nobody_will_read() 
     drop(room);
     sim.run(RTT);
     sim.client(client).send_message(Message::new(Channel::ORDERED, b"x").receipt(7)).unwrap();
-    let now = sim.now();
-    sim.client(client).flush(now);
+    sim.flush_client(client);
     sim.run(6 * SECOND);
-    assert!(seen(&sim.client(client).poll()).contains(&Seen::Receipt(7, false)));
+    assert!(sim.client_news(client).contains(&Seen::Receipt(7, false)));
 }
 
 /// Each bit of `pauses` says whether the shard runs after one of the game's steps.
@@ -116,12 +105,10 @@ fn a_player_moved_on_before_a_drop_is_kept_and_connected_once_whenever_the_shard
 
 #[test]
 fn a_player_moved_to_an_inbox_that_was_dropped_long_ago_is_closed() {
-    let (mut sim, path) = start(&Config::default());
-    let (client, player) = sim.join(path, &Config::default());
+    let (mut sim, _, client, player) = pair();
     let room = sim.server.new_inbox().id();
     sim.run(RTT);
-    sim.server.sender().move_to(player, &room);
-    sim.server.flush();
+    sim.move_player(player, &room);
     sim.run(RTT);
     assert!(!sim.client(client).is_connected());
 }

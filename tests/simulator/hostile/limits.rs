@@ -1,15 +1,15 @@
 //! Each `limits.*` setting is reached, behaves as it says, and shows in its counter.
 //! `limits.max_players` is with the refusals.
 
-use drumfire::{Channel, Message, Refusal, SendError};
+use drumfire::{Message, Refusal, SendError};
 use drumfire_proto::wire::item::{Item, Segment};
 
 use super::*;
+use crate::fragments::limit_in;
 
 /// A server with these settings and one honest player, who has the same.
 fn limited(settings: &[(&str, &str)]) -> (Simulation, ClientId, PlayerId) {
-    let (mut sim, path) = start(&config(settings));
-    let (client, player) = sim.join(path, &config(settings));
+    let (sim, _, client, player) = pair_on(1, &config(settings), "rtt=20ms");
     (sim, client, player)
 }
 
@@ -19,11 +19,6 @@ fn assert_heard(sim: &mut Simulation, client: ClientId, channel: Channel, size: 
     sim.client_send(client, channel, &numbered(7, size)).unwrap();
     sim.run(10 * RTT);
     assert_eq!(numbers(&poll(sim), channel), [7]);
-}
-
-fn limit_in(refusal: Result<(), SendError>) -> usize {
-    let Err(SendError::TooLarge { limit, .. }) = refusal else { panic!("{refusal:?}") };
-    limit
 }
 
 #[track_caller]
@@ -42,7 +37,7 @@ fn message_to_server() {
     let (client, _) = sim.join(path, &Config::default());
     assert_eq!(limit_in(sim.client_send(client, Channel::ORDERED, &[0; 5001])), 5000);
     Rogue::join(&mut sim, stranger(0)).begin_message(&mut sim, 5001, 1);
-    assert_eq!(["protocol_violations", "stream_bytes"].map(|name| sim.stat(name)), [1, 0]);
+    assert_eq!(sim.stats(["protocol_violations", "stream_bytes"]), [1, 0]);
     assert_one_is_closed(&mut sim, Reason::ProtocolViolation);
     assert_heard(&mut sim, client, Channel::ORDERED, 5000);
 }
@@ -57,10 +52,9 @@ fn message_to_client() {
     }
     let (mut sim, client, player) = limited(&[("limits.message_to_client", "5000")]);
     assert_eq!(limit_in(sim.server.broadcast(Channel::ORDERED, &[0; 5001]).map(drop)), 5000);
-    sim.server.send(player, Channel::ORDERED, &numbered(1, 5000)).unwrap();
-    sim.server.flush();
+    sim.server_send(player, Channel::ORDERED, &numbered(1, 5000));
     sim.run(RTT);
-    assert_eq!(numbers(&seen(&sim.client(client).poll()), Channel::ORDERED), [1]);
+    assert_eq!(numbers(&sim.client_news(client), Channel::ORDERED), [1]);
     assert_eq!(sim.stat("messages_sent"), 1);
 }
 
@@ -82,17 +76,11 @@ fn max_keys() {
         for (keys, expected) in [(4, 0), (5, tracks)] {
             for key in 1..=keys {
                 let data = numbered(key, 4);
-                sim.server
-                    .sender()
-                    .send_message(player, Message::new(channel, &data).key(key))
-                    .unwrap();
+                sim.server_queue(player, Message::new(channel, &data).key(key));
             }
             sim.server.flush();
             sim.run(RTT);
-            assert_eq!(
-                numbers(&seen(&sim.client(client).poll()), channel),
-                Vec::from_iter(1..=keys)
-            );
+            assert_eq!(numbers(&sim.client_news(client), channel), Vec::from_iter(1..=keys));
             assert_eq!(resets(&mut sim), expected);
         }
     }
@@ -144,12 +132,11 @@ fn memory_for_sending_is_never_all_taken_by_players_who_do_not_read() {
         for hoarder in &hoarders {
             while sim.server.send(*hoarder, channel, &[0; 500]).is_ok() {}
         }
-        sim.server.send(reader, channel, &numbered(1, 500)).unwrap();
-        sim.server.flush();
+        sim.server_send(reader, channel, &numbered(1, 500));
         assert!((share / 4 * 3..=share).contains(&(sim.stat("send_queue_bytes") - held)));
         assert_eq!(sim.stat("sends_refused") - refused, 8);
         sim.run(5 * RTT);
-        assert_eq!(numbers(&seen(&sim.client(honest).poll()), channel), [1]);
+        assert_eq!(numbers(&sim.client_news(honest), channel), [1]);
     }
     sim.freeze(honest, true);
     sim.run(11 * SECOND);
@@ -165,11 +152,11 @@ fn memory_for_receiving_is_taken_back_from_the_player_who_holds_most() {
     assert!(sim.stat("memory_refusals") > 0 && sim.stat("stream_bytes") <= (512 << 10) + 1000);
     sim.client_send(client, Channel::RELIABLE, &numbered(1, 100)).unwrap();
     sim.run(3 * SECOND);
-    assert_eq!(["memory_evictions", "stream_bytes"].map(|name| sim.stat(name)), [1, 100_000 - 3]);
+    assert_eq!(sim.stats(["memory_evictions", "stream_bytes"]), [1, 100_000 - 3]);
     sim.run(5 * SECOND);
     let news = poll(&mut sim);
     assert_eq!((news.len(), numbers(&news, Channel::RELIABLE)), (2, vec![1]));
-    assert!(news.iter().any(|it| matches!(it, Seen::Disconnected(_, Reason::MemoryLimit))));
+    assert!(news.iter().any(|event| matches!(event, Seen::Disconnected(_, Reason::MemoryLimit))));
 }
 
 #[test]
@@ -182,7 +169,7 @@ fn memory_that_a_message_cannot_fit_in_ends_the_connection_at_either_end() {
         }
         sim.server.flush();
         assert_one_is_closed(&mut sim, Reason::MemoryLimit);
-        let news = seen(&sim.client(client).poll());
+        let news = sim.client_news(client);
         assert_eq!(news, [Seen::Disconnected(PlayerId::SERVER, Reason::MemoryLimit)]);
     }
 }
@@ -201,7 +188,7 @@ fn inbox_memory() {
     assert!(kept < 66 && sim.stat("inbox_overflows") == 1000 - kept);
     assert_heard(&mut sim, clients[0], Channel::UNRELIABLE, 1000);
 
-    clients.iter().for_each(|it| sim.client_send(*it, Channel::ORDERED, &[0; 8000]).unwrap());
+    all_send(&mut sim, &clients, Channel::ORDERED, &[0; 8000]);
     sim.run(SECOND);
     let late = sim.add_client(path, &Config::default());
     sim.run(5 * SECOND);
@@ -267,8 +254,8 @@ fn handshakes_per_second() {
 fn pending_handshakes() {
     let (mut sim, _) = start(&config(&[("limits.pending_handshakes", "3")]));
     let mut rogues = [0, 1, 2, 3, 4].map(|number| Rogue::half_open(&mut sim, stranger(number)));
-    assert_eq!(["pending_handshakes", "handshakes_abandoned"].map(|name| sim.stat(name)), [3, 2]);
+    assert_eq!(sim.stats(["pending_handshakes", "handshakes_abandoned"]), [3, 2]);
     rogues.iter_mut().for_each(|rogue| rogue.greet(&mut sim));
     sim.run(2 * MS);
-    assert_eq!(["joins", "dropped_unknown_connection"].map(|name| sim.stat(name)), [3, 2]);
+    assert_eq!(sim.stats(["joins", "dropped_unknown_connection"]), [3, 2]);
 }

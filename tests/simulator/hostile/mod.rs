@@ -24,9 +24,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use drumfire::simulator::{ClientId, Direction, Fate, PathId, Simulation};
-use drumfire::{Config, PlayerId, Reason};
+use drumfire::{Channel, Config, Inbox, PlayerId, Reason};
 use drumfire_tests::harness::events::{Seen, numbered, numbers, seen, with};
 use drumfire_tests::harness::process;
+use drumfire_tests::scenarios::{Steps, config, pair_on, server_on, ticketed};
 
 use self::rogue::Rogue;
 
@@ -34,15 +35,22 @@ const MS: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
 const RTT: Duration = Duration::from_millis(20);
 
-fn config(settings: &[(&str, &str)]) -> Config {
-    with(&Config::default(), settings)
-}
-
 /// A server, and a clean path to it with a round trip of [`RTT`].
 fn start(config: &Config) -> (Simulation, PathId) {
-    let mut sim = Simulation::new(1, config);
-    let path = sim.network.add_path("rtt=20ms");
-    (sim, path)
+    server_on(1, config, "rtt=20ms")
+}
+
+/// The same with one player who is in. Both have the default settings.
+fn pair() -> (Simulation, PathId, ClientId, PlayerId) {
+    pair_on(1, &Config::default(), "rtt=20ms")
+}
+
+/// The same over a further path, with this link.
+fn pair_over(link: &str) -> (Simulation, PathId, ClientId, PlayerId) {
+    let (mut sim, _) = start(&Config::default());
+    let path = sim.network.add_path(link);
+    let (client, player) = sim.join(path, &Config::default());
+    (sim, path, client, player)
 }
 
 fn poll(sim: &mut Simulation) -> Vec<Seen> {
@@ -75,7 +83,7 @@ fn crowd(sim: &mut Simulation, path: PathId, count: usize) -> (Vec<ClientId>, Ve
 /// How a client's join ends. It must end within the handshake: three round trips.
 fn outcome(sim: &mut Simulation, client: ClientId) -> Result<(), Reason> {
     sim.run(3 * RTT + 5 * MS);
-    match &seen(&sim.client(client).poll())[..] {
+    match &sim.client_news(client)[..] {
         [Seen::Connected(..)] => Ok(()),
         [Seen::Disconnected(_, reason)] => Err(reason.clone()),
         other => panic!("the join came to {other:?}"),
@@ -133,4 +141,16 @@ impl Recording {
 /// A server for players with and without tickets.
 fn tickets_optional(key: &drumfire::TicketKey) -> Config {
     config(&[("tickets.required", "false")]).with_ticket_key(key.clone())
+}
+
+/// Moves a player out of the server's own inbox, and polls that so that the move completes.
+fn hand_over(sim: &mut Simulation, player: PlayerId, inbox: &Inbox) {
+    sim.move_player(player, &inbox.id());
+    sim.run(MS);
+    poll(sim);
+}
+
+/// Each of the clients sends this, and flushes.
+fn all_send(sim: &mut Simulation, clients: &[ClientId], channel: Channel, data: &[u8]) {
+    clients.iter().for_each(|client| sim.client_send(*client, channel, data).unwrap());
 }

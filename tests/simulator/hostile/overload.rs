@@ -1,6 +1,5 @@
 //! A server with less CPU than its players need.
 
-use drumfire::Channel;
 use drumfire::rooms::RoomEvent;
 use drumfire_tests::scenarios::relay::{Guest, Rooms};
 
@@ -29,7 +28,7 @@ fn play(rooms: &mut Rooms, guests: &mut [Guest], seconds: usize) -> Play {
                 let stamp = (now.as_micros() as u64).to_le_bytes();
                 assert!(guest.say(&mut rooms.sim, Channel::ORDERED, 0, &stamp));
             }
-            guest.flush(&mut rooms.sim);
+            rooms.sim.flush_client(guest.client);
             guest.poll(&mut rooms.sim, |event| match event {
                 RoomEvent::Message { channel: Channel::SEQUENCED, .. } => snapshots[index] += 1,
                 RoomEvent::Message { data, .. } => {
@@ -57,7 +56,7 @@ fn with_a_third_of_the_cpu_it_needs_a_relay_serves_everybody_less_and_then_recov
     let mut guests: Vec<_> = (0..50).flat_map(party).collect();
     play(&mut rooms, &mut guests, 1);
     let work = |sim: &Simulation| {
-        let [sent, received] = ["datagrams_sent", "datagrams_received"].map(|it| sim.stat(it));
+        let [sent, received] = sim.stats(["datagrams_sent", "datagrams_received"]);
         sent + (received * 12 + sim.stat("messages_sent") + sim.stat("messages_received")) / 32
     };
     let before = work(&rooms.sim);
@@ -94,9 +93,7 @@ fn one_pause_of_the_server_is_no_overload_and_sheds_nothing() {
     sim.processor.datagram_cost = Duration::from_micros(3);
     sim.pause_server(SECOND);
     for tick in 0..60 {
-        clients
-            .iter()
-            .for_each(|it| sim.client_send(*it, Channel::UNRELIABLE, &numbered(tick, 20)).unwrap());
+        all_send(&mut sim, &clients, Channel::UNRELIABLE, &numbered(tick, 20));
         sim.run(STEP);
     }
     assert_eq!((poll(&mut sim).len(), sim.stat("overloaded")), (3000, 0));

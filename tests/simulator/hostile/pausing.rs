@@ -1,6 +1,6 @@
 //! A game stops and resumes taking one player's reliable data.
 
-use drumfire::{Channel, SendError};
+use drumfire::SendError;
 
 use super::*;
 
@@ -39,24 +39,22 @@ fn a_paused_player_is_slowed_for_any_time_and_loses_nothing() {
             false
         });
         assert_eq!(heard, Vec::from_iter(0..sent));
-        assert!(seen(&sim.client(client).poll()).contains(&Seen::Writable(channel)));
+        assert!(sim.client_news(client).contains(&Seen::Writable(channel)));
     }
 }
 
 #[test]
 fn what_a_paused_player_sent_comes_before_their_disconnection_whoever_closes() {
     for by_game in [false, true] {
-        let (mut sim, path) = start(&Config::default());
-        let (client, player) = sim.join(path, &Config::default());
+        let (mut sim, _, client, player) = pair();
         sim.server.sender().pause(player);
         sim.server.flush();
         (0..50)
             .for_each(|n| sim.client_send(client, Channel::ORDERED, &numbered(n, 2000)).unwrap());
         sim.run(SECOND);
-        let now = sim.now();
         match by_game {
             true => sim.server.sender().close(player, 0, ""),
-            false => sim.client(client).close(0, "", now),
+            false => sim.close_client(client),
         }
         sim.server.flush();
         sim.run(SECOND);
@@ -66,7 +64,7 @@ fn what_a_paused_player_sent_comes_before_their_disconnection_whoever_closes() {
         let last = sim.client(client).poll();
         let told = last
             .iter()
-            .any(|it| matches!(it, drumfire::Event::Disconnected { data_left: true, .. }));
+            .any(|event| matches!(event, drumfire::Event::Disconnected { data_left: true, .. }));
         assert!(!told);
         assert_nothing_is_held(&mut sim);
     }

@@ -1,6 +1,6 @@
 //! A join that cannot succeed ends with its reason, within the handshake and not by a timeout.
 
-use drumfire::{Channel, ChannelSpec, Delivery, Refusal, ServerKey};
+use drumfire::{ChannelSpec, Delivery, Refusal, ServerKey};
 use drumfire_proto::wire::handshake::{Handshake, Step};
 
 use super::*;
@@ -17,7 +17,7 @@ fn a_full_server_says_so_until_somebody_leaves() {
     outcomes.sort_by_key(Result::is_err);
     assert_eq!(outcomes, [Ok(()), Err(Reason::Refused(Refusal::Full))]);
     assert_eq!(try_join(&mut sim, path, config), Err(Reason::Refused(Refusal::Full)));
-    assert_eq!(["players", "refusals"].map(|name| sim.stat(name)), [2, 2]);
+    assert_eq!(sim.stats(["players", "refusals"]), [2, 2]);
     assert!(matches!(poll(&mut sim)[..], [Seen::Connected(..)]));
 
     sim.server.sender().close(first, 0, "");
@@ -54,7 +54,7 @@ fn a_mismatch_is_named() {
     ] {
         assert_eq!(try_join(&mut sim, path, &theirs), Err(Reason::Refused(refusal)));
     }
-    assert_eq!(["handshakes", "refusals"].map(|name| sim.stat(name)), [0, 4]);
+    assert_eq!(sim.stats(["handshakes", "refusals"]), [0, 4]);
     assert_eq!(try_join(&mut sim, path, &ours), Ok(()));
 }
 
@@ -111,15 +111,13 @@ fn a_narrower_path_works_with_a_lower_setting_and_without_it_the_error_names_the
 }
 
 fn carries_everything(mtu: usize, server: &Config, client: &Config) {
-    let mut sim = Simulation::new(1, server);
-    let path = sim.network.add_path(&format!("rtt=20ms,mtu={mtu}"));
+    let (mut sim, path) = server_on(1, server, &format!("rtt=20ms,mtu={mtu}"));
     let (client, player) = sim.join(path, client);
     for (channel, size) in [(Channel::UNRELIABLE, 20_000), (Channel::ORDERED, 300_000)] {
-        sim.server.send(player, channel, &numbered(1, size)).unwrap();
-        sim.server.flush();
+        sim.server_send(player, channel, &numbered(1, size));
         sim.client_send(client, channel, &numbered(2, size)).unwrap();
         sim.run(2 * SECOND);
-        assert_eq!(numbers(&seen(&sim.client(client).poll()), channel), [1]);
+        assert_eq!(numbers(&sim.client_news(client), channel), [1]);
         assert_eq!(numbers(&poll(&mut sim), channel), [2]);
     }
     assert_eq!(

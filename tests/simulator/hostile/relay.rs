@@ -1,6 +1,5 @@
 //! One member of one room sends too much, or reads too little.
 
-use drumfire::Channel;
 use drumfire::rooms::{Departure, RoomEvent};
 use drumfire_tests::scenarios::relay::{Guest, Rooms};
 
@@ -26,7 +25,7 @@ impl Bystanders {
         let mut message = [0; 2000];
         message[..8].copy_from_slice(&(now.as_micros() as u64).to_le_bytes());
         assert!(self.guests[0].say(sim, Channel::ORDERED, 0, &message));
-        self.guests[0].flush(sim);
+        sim.flush_client(self.guests[0].client);
         self.guests[1].poll(sim, |event| {
             let RoomEvent::Message { data, .. } = event else { panic!("{event:?}") };
             let sent = Duration::from_micros(u64::from_le_bytes(*data.first_chunk().unwrap()));
@@ -48,12 +47,11 @@ fn a_flood_of_empty_messages_in_one_room_delays_no_other_and_closes_nobody() {
                 key = key.wrapping_add(1);
                 refused |= !guests[0].say(&mut rooms.sim, channel, key, &[]);
             }
-            guests[0].flush(&mut rooms.sim);
+            rooms.sim.flush_client(guests[0].client);
             others.chat(&mut rooms.sim);
             rooms.step(STEP);
             guests.iter().for_each(|guest| drop(rooms.sim.client(guest.client).poll()));
-            let held =
-                ["send_queue_bytes", "stream_bytes", "inbox_bytes"].map(|it| rooms.sim.stat(it));
+            let held = rooms.sim.stats(["send_queue_bytes", "stream_bytes", "inbox_bytes"]);
             most_bytes = most_bytes.max(held.iter().sum());
         }
         assert!(others.worst_delay < 100 * MS, "{channel:?}: {:?}", others.worst_delay);
@@ -83,7 +81,7 @@ fn transfer(
         {
             sent += 1;
         }
-        sender.flush(&mut rooms.sim);
+        rooms.sim.flush_client(sender.client);
         meanwhile(&mut rooms.sim);
         rooms.step(4 * STEP);
         sender.poll(&mut rooms.sim, |event| {
@@ -138,7 +136,7 @@ fn when_memory_runs_short_only_those_who_fill_it_are_slowed_or_closed() {
     let mut others = Bystanders::join(&mut rooms);
     let mut patient = room_of(&mut rooms, "slow", &[(1, LAN), (1, "rtt=20ms,rate=500kbit")]);
     assert!(patient[0].say(&mut rooms.sim, Channel::ORDERED, 0, &[0; 500_000]));
-    patient[0].flush(&mut rooms.sim);
+    rooms.sim.flush_client(patient[0].client);
     let mut guests = room_of(&mut rooms, "den", &[(3, "rtt=20ms,rate=100Mbit")]);
     let (_, departures) = transfer(&mut rooms, &mut guests, (200, 1), |sim| others.chat(sim));
     assert_eq!(departures, [Departure::TooSlow]);

@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 
-use drumfire::Channel;
 use drumfire_proto::connection::Side;
 use drumfire_proto::context::ProtocolConfig;
 use drumfire_proto::entropy::Entropy;

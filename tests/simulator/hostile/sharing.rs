@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use drumfire::{Bytes, Channel, Event, Message, SendError};
+use drumfire::{Bytes, Event, Message, SendError};
 
 use super::*;
 
@@ -15,8 +15,7 @@ fn only_those_who_upload_to_an_inbox_that_is_not_polled_wait() {
     let (uploaders, players) = crowd(&mut sim, path, 12);
     let (honest, _) = sim.join(path, &Config::default());
     let mut room = sim.server.new_inbox();
-    players.iter().for_each(|player| sim.server.sender().move_to(*player, &room.id()));
-    sim.server.flush();
+    players.iter().for_each(|player| sim.move_player(*player, &room.id()));
     sim.run(MS);
     poll(&mut sim);
     for (client, number) in uploaders.iter().flat_map(|it| (0..39).map(move |n| (*it, n))) {
@@ -54,11 +53,10 @@ fn sends_to_a_healthy_player_succeed_however_many_others_have_stopped_polling() 
             }
             // So many that their first messages fill the memory must be closed, which takes a while.
             let size = if sleepers == 20 || round >= 20 { 200_000 } else { 1000 };
-            sim.server.send(healthy, Channel::ORDERED, &numbered(round, size)).unwrap();
-            sim.server.flush();
+            sim.server_send(healthy, Channel::ORDERED, &numbered(round, size));
             sim.run(SECOND);
             poll(&mut sim);
-            heard.extend(numbers(&seen(&sim.client(client).poll()), Channel::ORDERED));
+            heard.extend(numbers(&sim.client_news(client), Channel::ORDERED));
         }
         assert_eq!(heard, Vec::from_iter(0..30));
         assert_eq!(sim.stat("memory_evictions") > 0, sleepers == 200);
@@ -102,8 +100,7 @@ fn one_players_unreliable_flood_leaves_room_in_the_frame_for_the_others() {
 #[test]
 fn a_frame_holds_only_so_many_of_one_players_empty_reliable_messages() {
     for channel in RELIABLE.into_iter().take(2) {
-        let (mut sim, path) = start(&Config::default());
-        let (client, _) = sim.join(path, &Config::default());
+        let (mut sim, _, client, _) = pair();
         (0..500_000).for_each(|_| sim.client(client).send(channel, &[]).unwrap());
         sim.client_send(client, channel, &[]).unwrap();
         let mut frames = Vec::new();
@@ -151,8 +148,7 @@ fn keeping_every_message_of_a_frame_grows_with_their_number_and_no_faster() {
 #[test]
 fn a_step_takes_no_longer_beside_thousands_of_idle_inboxes() {
     let [alone, beside] = [0, 4000].map(|count| {
-        let (mut sim, path) = start(&Config::default());
-        let (_, player) = sim.join(path, &Config::default());
+        let (mut sim, _, _, player) = pair();
         let mut inboxes: Vec<_> = (0..count).map(|_| sim.server.new_inbox()).collect();
         for inbox in inboxes.iter().map(|it| it.id()).chain([sim.server.inbox_id()]) {
             sim.server.sender().move_to(player, &inbox);

@@ -72,7 +72,7 @@ fn a_missing_expired_foreign_or_other_servers_ticket_is_refused_with_its_reason(
     for (client, refusal) in cases {
         assert_eq!(try_join(&mut sim, path, &client), refused(refusal));
     }
-    assert_eq!(["handshakes", "refusals", "joins"].map(|name| sim.stat(name)), [0, 5, 0]);
+    assert_eq!(sim.stats(["handshakes", "refusals", "joins"]), [0, 5, 0]);
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn an_onlooker_cannot_burn_a_ticket() {
     sim.inject(stranger(0), &initiate);
     sim.inject(address, &initiate);
     sim.run(MS);
-    assert_eq!(["dropped_bad_cookie", "joins"].map(|name| sim.stat(name)), [1, 0]);
+    assert_eq!(sim.stats(["dropped_bad_cookie", "joins"]), [1, 0]);
     sim.run(2 * SECOND);
     assert_eq!(outcome(&mut sim, owner), Ok(()));
 }

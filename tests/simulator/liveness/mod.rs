@@ -13,7 +13,7 @@ use drumfire::simulator::{Fate, SERVER, Simulation};
 use drumfire::{Channel, Config, Event, Frame, PlayerId, Reason, ThreadlessClient};
 use drumfire_proto::link_model::Link;
 use drumfire_proto::time::Time;
-use drumfire_tests::scenarios::{config, ms, secs};
+use drumfire_tests::scenarios::{config, ms, secs, server_on, ticketed};
 
 const CLIENT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(127, 9, 0, 1)), 4000);
 
@@ -78,7 +78,8 @@ impl Pair {
     }
 
     fn set_link(&mut self, link: &str) {
-        (self.up.spec, self.down.spec) = (link.parse().unwrap(), link.parse().unwrap());
+        self.up.spec = link.parse().unwrap();
+        self.down.spec = link.parse().unwrap();
     }
 
     fn run(&mut self, duration: Duration) {
@@ -154,7 +155,8 @@ impl Pair {
         self.run(secs(5));
         for frame in [self.sim.server.poll().unwrap(), self.client.poll()] {
             assert_eq!(ending(&frame), None, "{context}");
-            let heard = frame.iter().any(|it| matches!(it, Event::Message { data: b"alive", .. }));
+            let heard =
+                frame.iter().any(|event| matches!(event, Event::Message { data: b"alive", .. }));
             assert!(heard, "{context}");
         }
     }

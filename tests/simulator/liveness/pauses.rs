@@ -71,8 +71,7 @@ fn no_pattern_of_pauses_ends_a_connection_whose_ends_pause_together() {
 #[test]
 fn a_join_outlasts_a_pause_of_both_ends_at_any_step() {
     for millis in (0..130).step_by(5) {
-        let mut sim = Simulation::new(1, &Config::default());
-        let path = sim.network.add_path("rtt=40ms");
+        let (mut sim, path) = server_on(1, &Config::default(), "rtt=40ms");
         let client = sim.add_client(path, &Config::default());
         sim.run(ms(millis));
         sim.skip(secs(12));
@@ -83,8 +82,7 @@ fn a_join_outlasts_a_pause_of_both_ends_at_any_step() {
 
 #[test]
 fn a_pause_does_not_count_against_the_time_to_vet_a_join() {
-    let mut sim = Simulation::new(1, &Config::default().with_vetting());
-    let path = sim.network.add_path("rtt=40ms");
+    let (mut sim, path) = server_on(1, &Config::default().with_vetting(), "rtt=40ms");
     let client = sim.add_client(path, &Config::default());
     sim.run(secs(1));
     let frame = sim.server.poll().unwrap();
@@ -130,7 +128,7 @@ fn the_link_gives_the_time_since_the_peer_was_last_heard() {
     assert!(silences(&mut pair).iter().all(|it| *it < ms(1100)));
 }
 
-/// Or one host could have thousands of places each cost fifty datagrams a second.
+/// Or one host could have thousands of slots each cost fifty datagrams a second.
 #[test]
 fn a_short_timeout_earns_a_client_answers_but_no_stream_of_keepalives() {
     let hasty = config(&[("connection.timeout", "200ms")]);

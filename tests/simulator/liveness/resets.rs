@@ -1,6 +1,6 @@
 //! A server that has lost its state says so, and nobody else can.
 
-use drumfire::{ServerKey, Ticket, TicketKey};
+use drumfire::{ServerKey, TicketKey};
 
 use super::*;
 
@@ -47,9 +47,9 @@ fn a_client_learns_within_two_seconds_that_the_server_restarted() {
 #[test]
 fn a_ticket_key_serves_for_resets_too() {
     let key = TicketKey::generate();
-    let pass = key.mint(&Ticket::new(1, "", std::time::SystemTime::now() + secs(1000))).unwrap();
+    let client = ticketed(&key, 1);
     let server = Config::default().with_ticket_key(key);
-    let mut pair = Pair::new("rtt=40ms", &server, &Config::default().with_pass(pass));
+    let mut pair = Pair::new("rtt=40ms", &server, &client);
     pair.restart(&server);
     let (_, took) = pair.until_disconnected(|_, _| {});
     assert!(took < secs(2), "{took:?}");
@@ -57,11 +57,10 @@ fn a_ticket_key_serves_for_resets_too() {
 
 /// The slot that the client's id names has gone to a newcomer.
 #[test]
-fn a_client_is_reset_though_another_player_has_its_seat() {
+fn a_client_is_reset_though_another_player_has_its_slot() {
     let server = keyed();
     let mut pair = Pair::new("rtt=40ms", &server, &Config::default());
-    let mut sim = Simulation::new(2, &server);
-    let path = sim.network.add_path("");
+    let (mut sim, path) = server_on(2, &server, "");
     sim.join(path, &Config::default());
     let sent = pair.from_server.clone();
     sim.network.tap(move |it| {

@@ -31,7 +31,7 @@ fn room_with_a_loader(link: &'static str) -> (World, [usize; 3]) {
     world.link = link;
     let loader = world.start(&request, Config::default());
     world.link = LAN;
-    world.until(|it| it.room(host).members().len() == 3);
+    world.until(|world| world.room(host).members().len() == 3);
     world.players.iter_mut().for_each(|player| player.events.clear());
     (world, [host, clean, loader])
 }
@@ -61,7 +61,7 @@ fn nothing_waits_for_a_receiver_that_it_is_not_for() {
             world.run(ms(100));
             assert_eq!(world.room(clean).host(), Some(world.id(clean)), "{channel:?}");
 
-            world.until(|it| it.room(loader).host() == Some(it.id(clean)));
+            world.until(|world| world.room(loader).host() == Some(world.id(clean)));
             let is_part = |it: &&_| matches!(it, RoomEvent::Message { data, .. } if data.len() > 8);
             assert_eq!(
                 world.players[loader].events.iter().filter(is_part).count(),
@@ -77,10 +77,10 @@ fn what_was_confirmed_is_passed_on_when_its_sender_is_replaced_and_the_return_do
     let to = to_newest(&world, host);
     (0..20).for_each(|_| world.say(host, to, &[7; 8000]));
     (0..20).for_each(|_| world.say(host, To::Others, b"event"));
-    world.until(|it| it.players[host].receipts == 40);
+    world.until(|world| world.players[host].receipts == 40);
     world.crash(host);
     let began = world.rooms.sim.elapsed();
-    world.join(&Request::returning(world.room(host).secret().unwrap())).unwrap();
+    world.join(&world.returning(host)).unwrap();
     assert!(world.rooms.sim.elapsed() - began < SECOND);
     world.run(15 * SECOND);
     let is_message = |event: &&RoomEvent| matches!(event, RoomEvent::Message { .. });
@@ -113,7 +113,7 @@ fn a_joiner_amid_much_movement_takes_as_long_as_the_state_and_then_gets_fresh_me
         world.furnish(movers[0], 62);
         world.link = "rtt=40ms,rate=700kbit";
         let (joiner, began) = (world.start(&Request::new("den"), Config::default()), world.stamp());
-        world.until(|it| movers.iter().all(|who| it.room(*who).members().len() == 17));
+        world.until(|world| movers.iter().all(|who| world.room(*who).members().len() == 17));
         let (to, mut took, mut heard) = (to_newest(&world, movers[0]), None, Vec::new());
         for _ in 0..500 {
             for (who, key) in
@@ -161,7 +161,7 @@ fn a_newcomer_gets_the_state_of_one_moment_though_it_changes_while_they_load() {
         world.send(clean, &Command::remove(Scope::Room, key)).unwrap();
         world.send(host, &Command::set(Scope::Room, key + 500, b"later")).unwrap();
     }
-    world.until(|it| it.room(loader).get(Owner::Room, 1500).is_some());
+    world.until(|world| world.room(loader).get(Owner::Room, 1500).is_some());
     let sizes = world.players[loader].events.iter().filter_map(|event| match event {
         RoomEvent::Changed { value, .. } => Some(value.as_ref().map(|value| value.len())),
         _ => None,
@@ -184,7 +184,7 @@ fn no_message_on_any_channel_follows_its_senders_leaving() {
         }
         world.leave(visitor);
         world.until(|it| {
-            it.players[listener].events.iter().any(|it| matches!(it, RoomEvent::Left { .. }))
+            it.players[listener].events.iter().any(|event| matches!(event, RoomEvent::Left { .. }))
         });
         let story = world.story(listener);
         assert!(story.len() == 42 && story[41].ends_with("left"), "{}", story.len());

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use drumfire::Config;
 use drumfire::rooms::{Command, Query, Request, RoomEvent, To};
+use drumfire_tests::scenarios::Steps;
 
 use super::world::*;
 
@@ -60,8 +61,7 @@ fn among_ten_thousand_rooms_each_is_listed_once_and_a_quick_join_finds_the_one_t
         let page = median((0..11).map(|_| {
             (0..20)
                 .for_each(|_| assert!(world.send(browser, &Command::List(map.clone())).is_some()));
-            let now = world.rooms.sim.now();
-            world.rooms.sim.client(world.players[browser].client).flush(now);
+            world.rooms.sim.flush_client(world.players[browser].client);
             let time = relay_time(&mut world);
             world.run(10 * STEP);
             time / 20
@@ -69,13 +69,8 @@ fn among_ten_thousand_rooms_each_is_listed_once_and_a_quick_join_finds_the_one_t
         let quick = median((0..11u32).map(|round| {
             let start = |n: u32| {
                 let request = Request::quick().with_property("map", &[(n % 10) as u8]);
-                (
-                    n,
-                    world.start(
-                        &request.with_property("number", &n.to_le_bytes()),
-                        Config::default(),
-                    ),
-                )
+                let request = request.with_property("number", &n.to_le_bytes());
+                (n, world.start(&request, Config::default()))
             };
             let started: Vec<_> = (20 * round..20 * (round + 1)).map(start).collect();
             let time = relay_time(&mut world);

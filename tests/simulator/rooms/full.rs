@@ -70,13 +70,9 @@ fn a_guest_cannot_remove_a_slow_member_by_filling_their_backlog_but_the_host_nee
 }
 
 #[test]
-fn a_lost_member_keeps_their_place_though_their_backlog_has_filled() {
-    let mut world = World::with(
-        1,
-        LAN,
-        Config::default().with("connection.timeout", "30s").unwrap(),
-        |relay| relay.backlog = BACKLOG,
-    );
+fn a_lost_member_keeps_their_slot_though_their_backlog_has_filled() {
+    let config = Config::default().with("connection.timeout", "30s").unwrap();
+    let mut world = World::with(1, LAN, config, |relay| relay.backlog = BACKLOG);
     let [host, clean, lost] = world.party(&den());
     world.crash(lost);
     for _ in 0..1500 {
@@ -84,7 +80,7 @@ fn a_lost_member_keeps_their_place_though_their_backlog_has_filled() {
         world.step();
     }
     assert_eq!(world.story(clean).iter().filter(|line| *line == "3 away").count(), 1);
-    let back = world.join(&Request::returning(world.room(lost).secret().unwrap())).unwrap();
+    let back = world.join(&world.returning(lost)).unwrap();
     assert_eq!(world.id(back), world.id(lost));
 }
 

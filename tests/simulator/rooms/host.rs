@@ -37,7 +37,8 @@ fn a_ban_falls_on_the_account_or_else_the_address_and_a_kick_on_neither() {
 #[test]
 fn a_host_cannot_keep_out_those_whose_tickets_name_the_room_unless_the_server_says_so() {
     for allowed in [false, true] {
-        let mut world = World::with(1, LAN, Config::default(), |it| it.host_over_tickets = allowed);
+        let mut world =
+            World::with(1, LAN, Config::default(), |relay| relay.host_over_tickets = allowed);
         let join =
             |world: &mut World, account| world.join_as(account, Some("match"), &Request::new(""));
         let [host, rival] = [1, 2].map(|account| join(&mut world, account).unwrap());
@@ -107,14 +108,15 @@ impl RelayHooks for Censor {
 #[test]
 fn hooks_vet_joins_and_see_or_refuse_each_message_and_command_once() {
     let censor = Arc::new(Censor::default());
-    let mut world = World::with(1, LAN, Config::default(), |it| it.hooks = Some(censor.clone()));
+    let mut world =
+        World::with(1, LAN, Config::default(), |relay| relay.hooks = Some(censor.clone()));
     let pair = Request::new("den").with_capacity(2);
     assert_eq!(world.join(&pair.clone().with_profile(b"rude")), Err(Dismissal::Refused));
     assert!(format!("{:?}", world.players[0].events).contains("not in den"));
     assert_eq!(world.rooms.relay.handle().rooms(), []);
 
     let [first, second] = world.party(&pair);
-    // The large one is over the allowance, so it and the last wait for a turn.
+    // The large one is over the sender's share of a turn, so it and the last wait for a turn.
     for data in [&b"rude"[..], &b"rude".repeat(5000), b"hi"] {
         world.say(first, To::Others, data);
     }

@@ -1,4 +1,4 @@
-//! Held places, ghosts, and rooms that outlive their members.
+//! Held slots, ghosts, and rooms that outlive their members.
 
 use drumfire::Config;
 use drumfire::rooms::{Command, Dismissal, Request, RoomEvent, Scope, To};
@@ -30,7 +30,8 @@ fn a_join_replaces_its_accounts_ghost_in_a_full_locked_room_within_two_seconds()
 fn a_member_who_answers_or_a_relay_that_is_told_not_to_is_not_replaced() {
     for replaces in [true, false] {
         let link = "rtt=100ms,loss=10%";
-        let mut world = World::with(1, link, Config::default(), |it| it.replace_silent = replaces);
+        let mut world =
+            World::with(1, link, Config::default(), |relay| relay.replace_silent = replaces);
         let request = Request::new("den").with_capacity(2);
         let twins = [(); 2].map(|()| world.join_as(7, None, &request).unwrap());
         if !replaces {
@@ -48,9 +49,8 @@ fn a_secret_takes_over_at_once_after_all_that_the_old_connection_sent() {
     world.rooms.sim.freeze(world.players[reader].client, true);
     (0..20).for_each(|_| world.say(old, To::Member(world.id(reader)), &[b'a'; 10_000]));
     world.run(SECOND);
-    let new =
-        world.start(&Request::returning(world.room(old).secret().unwrap()), Config::default());
-    world.until(|it| it.players[old].end.is_some());
+    let new = world.start(&world.returning(old), Config::default());
+    world.until(|world| world.players[old].end.is_some());
     world.say(new, To::Others, b"early");
     world.rooms.sim.freeze(world.players[reader].client, false);
     world.outcome(new).unwrap();
@@ -59,13 +59,13 @@ fn a_secret_takes_over_at_once_after_all_that_the_old_connection_sent() {
 }
 
 #[test]
-fn a_place_is_held_for_its_time_and_only_for_those_who_were_lost() {
-    let mut world = World::with(1, LAN, Config::default(), |it| it.max_hold = 5 * SECOND);
+fn a_slot_is_held_for_its_time_and_only_for_those_who_were_lost() {
+    let mut world = World::with(1, LAN, Config::default(), |relay| relay.max_hold = 5 * SECOND);
     let [first, lost, quitter] = world.party(&Request::new("den").with_hold(3600 * SECOND));
     world.ask(lost, Command::set(Scope::Me, "hp", b"3")).unwrap();
     world.crash(lost);
     world.leave(quitter);
-    world.until(|it| it.room(first).is_away(it.id(lost)));
+    world.until(|world| world.room(first).is_away(world.id(lost)));
     let late = world.join(&Request::new("den")).unwrap();
     assert_eq!(world.story(late), ["I am 4, host 1", "1 joined", "2 joined", "2 away", "2.hp=3"]);
     world.run(2 * SECOND);
@@ -78,14 +78,15 @@ fn a_place_is_held_for_its_time_and_only_for_those_who_were_lost() {
 }
 
 #[test]
-fn an_account_returns_to_its_held_place_and_another_cannot_use_its_secret() {
+fn an_account_returns_to_its_held_slot_and_another_cannot_use_its_secret() {
     let mut world = World::new(LAN);
     let request = Request::new("den").with_hold(60 * SECOND);
     let [lost, other] = [1, 2].map(|account| world.join_as(account, None, &request).unwrap());
     world.crash(lost);
-    world
-        .until(|it| matches!(it.players[other].events.last(), Some(RoomEvent::HostChanged { .. })));
-    let stolen = Request::returning(world.room(lost).secret().unwrap());
+    world.until(|world| {
+        matches!(world.players[other].events.last(), Some(RoomEvent::HostChanged { .. }))
+    });
+    let stolen = world.returning(lost);
     assert_eq!(world.join_as(3, None, &stolen), Err(Dismissal::PlaceGone));
     let back = world.join_as(1, None, &request).unwrap();
     assert_eq!(world.story(back), ["I am 1, host 1", "2 joined"]);
@@ -93,7 +94,7 @@ fn an_account_returns_to_its_held_place_and_another_cannot_use_its_secret() {
 
 #[test]
 fn a_room_outlives_its_last_member_for_its_time_but_shuts_out_no_new_room() {
-    let mut world = World::with(1, LAN, Config::default(), |it| it.max_rooms = 1);
+    let mut world = World::with(1, LAN, Config::default(), |relay| relay.max_rooms = 1);
     let lingering = Request::new("den").with_linger(5 * SECOND);
     let [first] = world.party(&lingering);
     world.ask(first, Command::set(Scope::Room, 1, b"wall")).unwrap();

@@ -12,7 +12,7 @@ fn the_role_leaves_a_game_that_has_stopped_polling_and_returns_with_it() {
     [host, second].into_iter().for_each(|who| world.players[who].is_frozen = true);
     world.run(20 * SECOND);
     assert_eq!(world.story(third), [""; 0]);
-    world.until(|it| it.room(third).host() == Some(it.id(third)));
+    world.until(|world| world.room(third).host() == Some(world.id(third)));
     world.forget();
     assert_eq!(world.ask(third, Command::HandOver(world.id(second))), Err(Denial::NoSuchMember));
     world.players[second].is_frozen = false;
@@ -28,7 +28,7 @@ fn a_host_who_comes_back_has_the_role_again_and_no_stand_in_can_remove_them() {
     let mut world = World::new(LAN);
     let [host, second, third] = world.party(&Request::new("den").with_hold(60 * SECOND));
     world.crash(host);
-    world.until(|it| it.room(second).host() == Some(it.id(second)));
+    world.until(|world| world.room(second).host() == Some(world.id(second)));
     for (stand_in, next) in [(second, third), (third, second)] {
         for removal in [Command::Kick, Command::Ban] {
             assert_eq!(world.ask(stand_in, removal(world.id(host))), Err(Denial::Forbidden));
@@ -36,7 +36,7 @@ fn a_host_who_comes_back_has_the_role_again_and_no_stand_in_can_remove_them() {
         world.ask(stand_in, Command::HandOver(world.id(next))).unwrap();
     }
     world.forget();
-    let back = world.join(&Request::returning(world.room(host).secret().unwrap())).unwrap();
+    let back = world.join(&world.returning(host)).unwrap();
     assert_eq!(world.story(third), ["1 back", "host 1"]);
 
     // A hand-over is for good.
@@ -49,10 +49,10 @@ fn a_stand_in_inherits_the_role_when_the_hold_runs_out() {
     let mut world = World::new(LAN);
     let [host, second, third] = world.party(&Request::new("den").with_hold(5 * SECOND));
     world.crash(host);
-    world.until(|it| it.room(second).members().len() == 2);
+    world.until(|world| world.room(second).members().len() == 2);
     world.crash(second);
-    world.until(|it| it.room(third).host() == Some(it.id(third)));
-    let back = world.join(&Request::returning(world.room(second).secret().unwrap())).unwrap();
+    world.until(|world| world.room(third).host() == Some(world.id(third)));
+    let back = world.join(&world.returning(second)).unwrap();
     assert_eq!(world.room(back).host(), Some(world.id(back)));
 }
 
@@ -63,7 +63,7 @@ fn a_host_who_comes_back_to_much_state_has_the_role_once_they_have_loaded_it() {
     world.furnish(host, 20);
     world.crash(host);
     world.link = "rtt=40ms,rate=500kbit";
-    let request = Request::returning(world.room(host).secret().unwrap());
+    let request = world.returning(host);
     let back = world.start(&request, Config::default());
     world.run(2 * SECOND);
     assert_eq!((world.room(back).me(), world.room(guest).host()), (None, Some(world.id(guest))));

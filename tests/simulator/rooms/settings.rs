@@ -94,7 +94,8 @@ fn a_host_lists_the_room_and_chooses_its_listed_properties() {
 #[test]
 fn a_denial_names_its_limit() {
     let mut world = World::with(1, LAN, config(&[("limits.memory", "1MiB")]), |relay| {
-        (relay.state, relay.member_state) = (150_000, 100_000);
+        relay.state = 150_000;
+        relay.member_state = 100_000;
     });
     let [a, b] = world.party(&Request::new("den"));
     let others = ["attic", "cellar"].map(|name| world.join(&Request::new(name)).unwrap());
@@ -112,7 +113,8 @@ fn a_denial_names_its_limit() {
 #[test]
 fn the_operator_may_open_ticket_rooms_to_strangers() {
     for open in [false, true] {
-        let mut world = World::with(1, LAN, Config::default(), |it| it.open_ticket_rooms = open);
+        let mut world =
+            World::with(1, LAN, Config::default(), |relay| relay.open_ticket_rooms = open);
         world.join_as(1, Some("match"), &Request::new("")).unwrap();
         let stranger = world.join(&Request::new("match")).map(|who| world.id(who).to_bits());
         assert_eq!(stranger, if open { Ok(2) } else { Err(Dismissal::NotInvited) });
@@ -128,7 +130,7 @@ fn a_handle_shows_what_a_room_holds_and_a_drain_waits_for_it() {
     let guest = world.join(&Request::by_code(&code)).unwrap();
     world.ask(host, Command::Lock(true)).unwrap();
     world.crash(host);
-    world.until(|it| it.room(guest).host() == Some(it.id(guest)));
+    world.until(|world| world.room(guest).host() == Some(world.id(guest)));
     let room = world.rooms.relay.handle().rooms().remove(0);
     assert_eq!((room.code, room.host), (Some(code), Some(world.id(guest))));
     assert_eq!((room.locked, room.listed, room.members.len()), (true, false, 1));

@@ -1,4 +1,4 @@
-//! Who gets a place, and what gives way, when the relay is at a limit.
+//! Who gets a slot, and what gives way, when the relay is at a limit.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ fn names(world: &World) -> Vec<String> {
 }
 
 #[test]
-fn for_state_lingering_rooms_give_way_first_and_held_places_last() {
+fn for_state_lingering_rooms_give_way_first_and_held_slots_last() {
     let mut world = World::with(1, LAN, config(&[("limits.memory", "4MiB")]), |relay| {
         relay.member_state = relay.state;
     });
@@ -44,17 +44,17 @@ fn for_state_lingering_rooms_give_way_first_and_held_places_last() {
 }
 
 #[test]
-fn for_a_new_room_too_a_held_place_goes_last() {
+fn for_a_new_room_too_a_held_slot_goes_last() {
     let mut world = World::with(1, LAN, Config::default(), |relay| relay.max_rooms = 2);
     abandon(&mut world, &Request::new("lingering").with_linger(HOLD));
     let held = abandon(&mut world, &Request::new("held").with_hold(HOLD));
     world.run(12 * SECOND);
     world.join(&Request::new("new")).unwrap();
-    world.join(&Request::returning(world.room(held).secret().unwrap())).unwrap();
+    world.join(&world.returning(held)).unwrap();
 }
 
 #[test]
-fn a_held_place_is_its_members_on_a_full_server_whether_or_not_they_are_missed_yet() {
+fn a_held_slot_is_its_members_on_a_full_server_whether_or_not_they_are_missed_yet() {
     for absence in [Duration::ZERO, 12 * SECOND] {
         let mut world = World::with(1, LAN, config(&[("limits.max_players", "3")]), |_| {});
         let den = Request::new("den").with_hold(HOLD);
@@ -63,7 +63,7 @@ fn a_held_place_is_its_members_on_a_full_server_whether_or_not_they_are_missed_y
         [by_secret, by_account].into_iter().for_each(|who| world.crash(who));
         world.run(absence);
         assert_eq!(world.refusal(&Request::new("attic")), Some(Reason::Refused(Refusal::Full)));
-        let secret = Request::returning(world.room(by_secret).secret().unwrap());
+        let secret = world.returning(by_secret);
         for (account, request) in [(1, &secret), (2, &den)] {
             let back = world.join_as(account, None, request).unwrap();
             assert_eq!(world.id(back).to_bits(), account as u32);
@@ -80,7 +80,7 @@ fn a_ticket_that_finds_the_server_full_is_not_spent() {
     let mut world = World::with(1, LAN, config(&[("limits.max_players", "1")]), |_| {});
     let ([first], ticket) = (world.party(&Request::new("den")), world.ticket(7, None));
     let refused = world.start(&Request::new("den"), ticket.clone());
-    world.until(|it| it.players[refused].end.is_some());
+    world.until(|world| world.players[refused].end.is_some());
     world.leave(first);
     world.run(SECOND);
     let again = world.start(&Request::new("den"), ticket);
@@ -96,7 +96,7 @@ fn a_draining_relay_refuses_only_new_rooms() {
     for request in [Request::new("attic"), Request::quick(), Request::private(), Request::lobby()] {
         assert_eq!(world.refusal(&request), Some(Reason::Refused(Refusal::Draining)));
     }
-    let back = world.join(&Request::returning(world.room(alone).secret().unwrap())).unwrap();
+    let back = world.join(&world.returning(alone)).unwrap();
     assert_eq!(world.room(back).entries().count(), 15);
     let friend = world.join(&Request::new("den")).unwrap();
     world.run(SECOND);
@@ -128,7 +128,7 @@ fn quick_join_seats_people_only_where_a_game_is_waiting() {
 }
 
 #[test]
-fn a_join_that_is_cancelled_at_any_moment_blocks_no_place() {
+fn a_join_that_is_cancelled_at_any_moment_blocks_no_slot() {
     for millis in 0..40 {
         let mut world = World::new("rtt=10ms");
         let pair = Request::new("den").with_capacity(2);
@@ -144,13 +144,13 @@ fn a_join_that_is_cancelled_at_any_moment_blocks_no_place() {
 }
 
 #[test]
-fn a_return_that_is_cancelled_before_its_welcome_leaves_the_place_held() {
+fn a_return_that_is_cancelled_before_its_welcome_leaves_the_slot_held() {
     for steps in 0..14 {
         let mut world = World::new("rtt=20ms");
         let [lost, _] = world.party(&Request::new("den").with_hold(HOLD));
         world.furnish(lost, 3);
         world.crash(lost);
-        let back = Request::returning(world.room(lost).secret().unwrap());
+        let back = world.returning(lost);
         let quitter = world.start(&back, Config::default());
         world.run(steps * STEP);
         if world.room(quitter).me().is_none() {
@@ -162,13 +162,13 @@ fn a_return_that_is_cancelled_before_its_welcome_leaves_the_place_held() {
 }
 
 #[test]
-fn one_place_admits_one_player_however_many_claim_it_at_once() {
+fn one_slot_admits_one_player_however_many_claim_it_at_once() {
     for (hold, by_secret) in [(HOLD, false), (HOLD, true), (Duration::ZERO, true)] {
         let mut world = World::with(1, LAN, config(&[("limits.max_players", "2")]), |_| {});
         let den = Request::new("den").with_hold(hold);
         let [first, other] = [1, 2].map(|account| world.join_as(account, None, &den).unwrap());
         world.crash(first);
-        let secret = Request::returning(world.room(first).secret().unwrap());
+        let secret = world.returning(first);
         let request = if by_secret { &secret } else { &den };
         world.run(if by_secret { STEP } else { 12 * SECOND });
         let claimants = [(); 6].map(|()| world.start(request, world.ticket(1, None)));
@@ -196,7 +196,7 @@ fn rooms_that_fill_the_servers_state_take_nothing_from_small_ones() {
     let written: Vec<_> = (0..6).map(fill).collect();
     assert!(written[0] == 60 && written[5] < 10, "{written:?}");
     world.ask(live, Command::set(Scope::Room, "turn", b"1")).unwrap();
-    world.join(&Request::returning(world.room(held).secret().unwrap())).unwrap();
+    world.join(&world.returning(held)).unwrap();
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Properties and retained messages: their order, and their limits.
 
-use drumfire::rooms::{Command, Denial, Dismissal, Owner, Request, RoomEvent, Scope, To};
+use drumfire::rooms::{
+    Command, Denial, Dismissal, Owner, RelayConfig, Request, RoomEvent, Scope, To,
+};
 use drumfire::{Channel, Config};
 use drumfire_tests::scenarios::config;
 
@@ -33,8 +35,10 @@ fn fill(world: &mut World, who: usize, scope: Scope) -> usize {
 
 #[test]
 fn state_is_charged_to_its_writer_and_its_room_and_a_small_owner_is_always_served() {
-    let limits =
-        |it: &mut drumfire::rooms::RelayConfig| (it.state, it.member_state) = (30_000, 20_000);
+    let limits = |relay: &mut RelayConfig| {
+        relay.state = 30_000;
+        relay.member_state = 20_000;
+    };
     let mut world = World::with(1, LAN, Config::default(), limits);
     let [a, b, c] = world.party(&Request::new("den").with_capacity(4));
     assert_eq!(fill(&mut world, a, Scope::Me), 20);
@@ -51,8 +55,10 @@ fn state_is_charged_to_its_writer_and_its_room_and_a_small_owner_is_always_serve
 
 #[test]
 fn all_rooms_together_keep_to_their_share_of_memory() {
-    let roomy =
-        |it: &mut drumfire::rooms::RelayConfig| (it.state, it.member_state) = (4 << 20, 4 << 20);
+    let roomy = |relay: &mut RelayConfig| {
+        relay.state = 4 << 20;
+        relay.member_state = 4 << 20;
+    };
     let mut world = World::with(1, LAN, config(&[("limits.memory", "8MiB")]), roomy);
     let [hoarder, other] = ["den", "attic"].map(|name| world.join(&Request::new(name)).unwrap());
     let write = |n| Command::set(Scope::Room, n, &[0; 16_256]);

@@ -40,10 +40,10 @@ fn the_whole_story_plays_on_a_lossy_link() {
         &[&["I am 3, host 1", "1 joined", "2 joined"][..], &state, &["4 joined"]].concat(),
     );
 
-    // Bo's game crashes. His place is held in the full room, and he returns to it.
+    // Bo's game crashes. His slot is held in the full room, and he returns to it.
     let secret = world.room(bo).secret().unwrap();
     world.crash(bo);
-    world.until(|it| it.room(cy).is_away(it.id(bo)));
+    world.until(|world| world.room(cy).is_away(world.id(bo)));
     assert_eq!(world.join(&Request::by_code(&code)), Err(Dismissal::RoomFull));
     world.ask(host, Command::set(Scope::Room, "round", b"2")).unwrap();
     let bo = world.join(&Request::returning(secret)).unwrap();

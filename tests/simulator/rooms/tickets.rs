@@ -11,7 +11,7 @@ fn a_stranger_who_knows_the_name_neither_enters_nor_takes_it_first() {
     for request in [Request::new("match"), Request::existing("match"), Request::create("match")] {
         assert!(world.refusal(&request).is_some());
         let with_account = world.start(&request, world.ticket(2, None));
-        world.until(|it| it.players[with_account].end.is_some());
+        world.until(|world| world.players[with_account].end.is_some());
     }
     let squatter = world.join(&Request::new("final")).unwrap();
     assert_eq!(world.join_as(4, Some("final"), &Request::existing("")), Err(Dismissal::NoSuchRoom));

@@ -31,7 +31,8 @@ fn replay(events: &[RoomEvent]) -> View {
     for event in events.iter().cloned() {
         match event {
             RoomEvent::Welcomed { me, host, .. } => {
-                (it.members, it.host) = ([me].into(), Some(host))
+                it.members = [me].into();
+                it.host = Some(host);
             }
             RoomEvent::Joined { member, .. } => assert!(it.members.insert(member.id())),
             RoomEvent::Left { member, .. } => {
@@ -43,7 +44,8 @@ fn replay(events: &[RoomEvent]) -> View {
             RoomEvent::Back { member, .. } => assert!(it.away.remove(&member)),
             RoomEvent::HostChanged { host, .. } => it.host = Some(host),
             RoomEvent::Changed { owner, key, value, version, .. } => {
-                assert!(std::mem::replace(&mut last, version) < version);
+                assert!(last < version);
+                last = version;
                 match value {
                     Some(value) => drop(it.state.insert((owner, key), (version, value.to_vec()))),
                     None => assert!(it.state.remove(&(owner, key)).is_some()),
@@ -113,8 +115,8 @@ fn every_members_view_is_the_relays_under_joins_losses_returns_and_writes() {
         for player in running {
             assert_eq!(view(&player.room), truth, "seed {seed}");
             assert_eq!(replay(&player.events), truth, "seed {seed}");
-            returns +=
-                player.events.iter().filter(|it| matches!(it, RoomEvent::Back { .. })).count();
+            let is_return = |event: &&RoomEvent| matches!(event, RoomEvent::Back { .. });
+            returns += player.events.iter().filter(is_return).count();
             compared += 1;
         }
         entries += truth.state.len();

@@ -8,6 +8,7 @@ use drumfire::rooms::{
 };
 use drumfire::simulator::ClientId;
 use drumfire::{Channel, Config, Event, Reason, Ticket, TicketKey};
+use drumfire_tests::scenarios::Steps;
 use drumfire_tests::scenarios::relay::Rooms;
 
 pub const STEP: Duration = Duration::from_millis(10);
@@ -74,7 +75,7 @@ impl World {
     }
 
     pub fn outcome(&mut self, who: usize) -> Result<usize, Dismissal> {
-        self.until(|it| it.room(who).me().is_some() || it.players[who].end.is_some());
+        self.until(|world| world.room(who).me().is_some() || world.players[who].end.is_some());
         self.players[who].end.map_or(Ok(who), |end| Err(end.expect("the relay gave a cause")))
     }
 
@@ -113,6 +114,11 @@ impl World {
         self.room(who).me().unwrap()
     }
 
+    /// The request with which a member comes back.
+    pub fn returning(&self, who: usize) -> Request {
+        Request::returning(self.room(who).secret().unwrap())
+    }
+
     pub fn step(&mut self) {
         let now = self.rooms.sim.now();
         for player in self.players.iter().filter(|it| it.is_running()) {
@@ -121,8 +127,9 @@ impl World {
         self.rooms.step(STEP);
         for player in self.players.iter_mut().filter(|it| it.is_running() && !it.is_frozen) {
             for event in &self.rooms.sim.client(player.client).poll() {
-                player.receipts +=
-                    usize::from(matches!(event, Event::Receipt { delivered: true, .. }));
+                if let Event::Receipt { delivered: true, .. } = event {
+                    player.receipts += 1;
+                }
                 player.events.extend(player.room.handle(event));
             }
             if let Some(RoomEvent::Disconnected { reason, .. }) = player.events.last() {
@@ -150,8 +157,7 @@ impl World {
     }
 
     pub fn leave(&mut self, who: usize) {
-        let now = self.rooms.sim.now();
-        self.rooms.sim.client(self.players[who].client).close(0, "", now);
+        self.rooms.sim.close_client(self.players[who].client);
     }
 
     pub fn say(&mut self, who: usize, to: To, data: &[u8]) {
@@ -196,7 +202,7 @@ impl World {
     /// How a join ends, if the relay or the server turns it down.
     pub fn refusal(&mut self, request: &Request) -> Option<Reason> {
         let who = self.start(request, Config::default());
-        self.until(|it| it.room(who).me().is_some() || it.players[who].end.is_some());
+        self.until(|world| world.room(who).me().is_some() || world.players[who].end.is_some());
         match self.players[who].events.last() {
             Some(RoomEvent::Disconnected { reason, .. }) => Some(reason.clone()),
             _ => None,

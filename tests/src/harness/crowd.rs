@@ -50,7 +50,7 @@ impl Crowd {
         while joined.len() < count {
             let wave = (count - joined.len()).min(32);
             (0..wave).for_each(|_| self.dial(config));
-            assert!(self.take(wave).iter().all(|it| matches!(it, Seen::Connected(..))));
+            assert!(self.take(wave).iter().all(|event| matches!(event, Seen::Connected(..))));
             joined.extend(server.take(wave).into_iter().map(|seen| match seen {
                 Seen::Connected(player, _) => player,
                 other => panic!("{other:?} during a join"),

@@ -10,9 +10,11 @@ pub mod process;
 #[cfg(not(target_os = "linux"))]
 mod without_xdp;
 
+use std::io::Write;
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
-use drumfire::{Channel, Client, Config, Inbox, PlayerId, Server};
+use drumfire::{Channel, Client, Config, Error, Inbox, PlayerId, Reason, Server};
 
 pub use self::crowd::Crowd;
 pub use self::events::{Seen, numbered, numbers, seen, with};
@@ -22,7 +24,7 @@ pub use self::process::{alone, capture_log};
 use self::without_xdp as over_xdp;
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const MAX_WAIT: Duration = Duration::from_secs(60);
 pub const MOMENT: Duration = Duration::from_millis(2);
 
 const BACKENDS: [&str; 2] = ["auto", "portable"];
@@ -48,6 +50,11 @@ pub fn each_backend(test: impl Fn(&Config)) {
     }
 }
 
+/// In a process of its own: see [`alone`].
+pub fn each_backend_alone(test: impl Fn(&Config)) {
+    alone(&[], || each_backend(test));
+}
+
 /// For a test that mostly waits.
 pub fn each_backend_at_once(test: impl Fn(&Config) + Sync) {
     if over_xdp::begin() {
@@ -65,12 +72,51 @@ pub fn serve(config: &Config) -> Server {
     over_xdp::serve(config).unwrap_or_else(|| Server::bind("127.0.0.1:0", config.clone()).unwrap())
 }
 
-/// Connects a client, and takes the `Connected` of both ends.
 pub fn join(server: &mut Server, config: &Config) -> (Client, PlayerId) {
-    let mut client = Client::connect(server.local_addr(), config.clone()).unwrap();
+    join_at(server.local_addr(), server, config)
+}
+
+/// Connects a client through this address, and takes the `Connected` of both ends.
+pub fn join_at(
+    address: impl ToSocketAddrs,
+    server: &mut Server,
+    config: &Config,
+) -> (Client, PlayerId) {
+    let mut client = Client::connect(address, config.clone()).unwrap();
     assert!(matches!(client.take(1)[..], [Seen::Connected(PlayerId::SERVER, _)]));
     let [Seen::Connected(player, _)] = server.take(1)[..] else { panic!("nobody connected") };
     (client, player)
+}
+
+/// Why a client did not get in.
+#[track_caller]
+pub fn refusal(address: SocketAddr, config: Config) -> Reason {
+    match Client::connect(address, config) {
+        Err(Error::Connect { reason, .. }) => reason,
+        other => panic!("the join did not fail: {other:?}"),
+    }
+}
+
+/// Checks that a reliable message of this number and size is the next that the player gets.
+#[track_caller]
+pub fn download(
+    server: &mut Server,
+    player: PlayerId,
+    game: &mut impl Game,
+    number: u32,
+    bytes: usize,
+) {
+    server.send(player, Channel::ORDERED, &numbered(number, bytes)).unwrap();
+    server.flush();
+    assert_eq!(numbers(&game.take(1), Channel::ORDERED), [number]);
+}
+
+/// Checks that a reliable message of this number and size is the next that the server gets.
+#[track_caller]
+pub fn upload(server: &mut Server, client: &mut Client, number: u32, bytes: usize) {
+    client.send(Channel::ORDERED, &numbered(number, bytes)).unwrap();
+    client.flush();
+    assert_eq!(numbers(&server.take(1), Channel::ORDERED), [number]);
 }
 
 /// Checks that a reliable message gets through each way, and that nothing else happens.
@@ -88,11 +134,15 @@ pub fn stat(server: &Server, name: &str) -> u64 {
     server.monitor().stats().get(name).expect("no such figure")
 }
 
+pub fn stats<const N: usize>(server: &Server, names: [&str; N]) -> [u64; N] {
+    names.map(|name| stat(server, name))
+}
+
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(began.elapsed() < MAX_WAIT, "gave up waiting until {what}");
         std::thread::sleep(MOMENT);
     }
 }
@@ -106,7 +156,7 @@ pub trait Game {
     fn until(&mut self, done: impl Fn(&[Seen]) -> bool) -> Vec<Seen> {
         let (began, mut all) = (Instant::now(), Vec::new());
         while !done(&all) {
-            assert!(began.elapsed() < PATIENCE, "gave up after {} events", all.len());
+            assert!(began.elapsed() < MAX_WAIT, "gave up after {} events", all.len());
             all.extend(self.news());
         }
         all
@@ -135,4 +185,12 @@ impl Game for Client {
     fn news(&mut self) -> Vec<Seen> {
         seen(&self.wait(MOMENT).unwrap())
     }
+}
+
+/// The body of a page on a server's HTTP port.
+pub fn http_get(address: SocketAddr, path: &str) -> String {
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n").as_bytes()).unwrap();
+    let response = std::io::read_to_string(stream).unwrap();
+    response.split_once("\r\n\r\n").unwrap().1.into()
 }

@@ -56,6 +56,13 @@ impl Downloads {
         }
     }
 
+    /// With one player, whose download never ends.
+    pub fn endless(seed: u64, algorithm: &str, link: &str, message_len: usize) -> Downloads {
+        let mut downloads = Downloads::new(seed, algorithm, link, message_len);
+        downloads.start(usize::MAX);
+        downloads
+    }
+
     /// Joins a player, while the others go on, and starts their download.
     pub fn start(&mut self, bytes: usize) {
         let client = self.sim.add_client(self.path, &self.config);

@@ -2,11 +2,10 @@
 //! differ in their settings and keep to the same traffic for longer than most timeouts.
 
 use drumfire::Config;
-use drumfire::simulator::Simulation;
 use fastrand::Rng;
 
 use super::swarm::{CHANNELS, Party, converge, poll_server};
-use super::{config, ms};
+use super::{Steps, config, ms, server_on};
 
 const TICK_MS: u64 = 25;
 
@@ -42,8 +41,7 @@ fn random_habit(rng: &mut Rng) -> Habit {
 pub fn run(seed: u64) {
     let rng = &mut Rng::with_seed(seed);
     let configs = [(); 2].map(|()| random_config(rng));
-    let mut sim = Simulation::new(seed, &configs[0]);
-    let path = sim.network.add_path("rtt=20ms");
+    let (mut sim, path) = server_on(seed, &configs[0], "rtt=20ms");
     let mut parties = [Party::join(&mut sim, path, &configs[1])];
     for _ in 0..3 {
         let link = format!(
@@ -59,17 +57,9 @@ pub fn run(seed: u64) {
             let [party] = &mut parties;
             for habit in habits.iter().filter(|habit| tick % habit.period == 0) {
                 let (channel, how) = (CHANNELS[habit.channel], (0, habit.len, tick % 7 == 0));
-                match habit.up {
-                    true => {
-                        party.up.send(channel, how, |it| sim.client(party.client).send_message(it))
-                    }
-                    false => party.down.send(channel, how, |it| {
-                        sim.server.sender().send_message(party.player, it)
-                    }),
-                };
+                party.send(&mut sim, habit.up, channel, how);
             }
-            let now = sim.now();
-            sim.client(party.client).flush(now);
+            sim.flush_client(party.client);
             sim.server.flush();
             sim.run(ms(TICK_MS));
             party.poll_client(&mut sim);

@@ -16,10 +16,10 @@ fn between(rng: &mut Rng, least: f64, most: f64) -> f64 {
 pub fn cellular(seed: u64, seconds: u32) -> Capacity {
     let rng = &mut Rng::with_seed(seed);
     let per_milli = between(rng, 1.0, 12.0) / 12.0;
-    let (unrest, turns) = (between(rng, 0.04, 0.1), between(rng, 0.1, 0.5));
+    let (volatility, turns) = (between(rng, 0.04, 0.1), between(rng, 0.1, 0.5));
     let (mut level, mut owed, mut silent_until, mut text) = (0.0, 0.0, 0, String::new());
     for milli in 1..seconds * 1000 {
-        level += unrest * (rng.f64() - 0.5) - level / 1500.0;
+        level += volatility * (rng.f64() - 0.5) - level / 1500.0;
         if rng.u32(..8000) == 0 {
             silent_until = milli + between(rng, 50.0, 600.0) as u32;
         }
@@ -35,7 +35,7 @@ pub fn cellular(seed: u64, seconds: u32) -> Capacity {
 }
 
 /// A link with a round trip of 5 to 800 ms and 1 to 30 Mbit/s, and some of: a varying capacity,
-/// stalls, runs of loss, a thin way back and jitter.
+/// stalls, runs of loss, a thin reverse path and jitter.
 pub fn random(seed: u64) -> String {
     let rng = &mut Rng::with_seed(seed ^ 0x5eed_1157);
     let (rtt, kbit) = (between(rng, 5.0, 800.0), between(rng, 1000.0, 30_000.0));

@@ -8,6 +8,7 @@ pub mod pressure;
 pub mod real_links;
 pub mod relay;
 pub mod rooms_swarm;
+mod simulation;
 pub mod state;
 pub mod streams;
 pub mod swarm;
@@ -16,6 +17,9 @@ pub mod targets;
 use std::time::Duration;
 
 use drumfire::Config;
+
+pub use self::simulation::{Steps, pair_on, server_on, ticketed};
+use crate::harness::with;
 
 pub const fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
@@ -27,10 +31,7 @@ pub const fn secs(seconds: u64) -> Duration {
 
 /// The default settings, with these changed.
 pub fn config(settings: &[(&str, &str)]) -> Config {
-    settings
-        .iter()
-        .try_fold(Config::default(), |config, (key, value)| config.with(key, value))
-        .unwrap()
+    with(&Config::default(), settings)
 }
 
 /// In milliseconds. What never arrived counts as infinitely late.

@@ -15,8 +15,8 @@ pub const ALL: [Measure; 10] = [
     long_stalls,
     heavy_loss,
     cellular,
-    thin_way_back,
-    busy_way_back,
+    thin_reverse_path,
+    busy_reverse_path,
     longer_route,
     state_between_stalls,
     bunched_state,
@@ -52,29 +52,24 @@ fn cellular(seed: u64, algorithm: &str) -> Vec<Figure> {
     ]
 }
 
-fn thin_way_back(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let mut it = Downloads::new(seed, algorithm, "rtt=40ms,down.rate=10mbit,up.rate=100kbit", 8192);
-    it.start(usize::MAX);
+fn thin_reverse_path(seed: u64, algorithm: &str) -> Vec<Figure> {
+    let mut it =
+        Downloads::endless(seed, algorithm, "rtt=40ms,down.rate=10mbit,up.rate=100kbit", 8192);
     vec![at_least("10 Mbit/s with 100 kbit/s back: Mbit/s", 7.0, it.run(secs(20)).goodput[0])]
 }
 
 /// Somebody else's upload keeps a queue of up to 200 ms in front of the acknowledgements.
-fn busy_way_back(seed: u64, algorithm: &str) -> Vec<Figure> {
+fn busy_reverse_path(seed: u64, algorithm: &str) -> Vec<Figure> {
     let link = "rtt=40ms,down.rate=10mbit,up.rate=1mbit,up.queue=25kb";
-    let mut it = Downloads::new(seed, algorithm, link, 8192);
-    it.start(usize::MAX);
+    let mut it = Downloads::endless(seed, algorithm, link, 8192);
     it.run(ms(2000 + seed * 173 % 1000));
     it.sim.network.add_tcp_upload(it.path);
-    vec![at_least(
-        "10 Mbit/s while TCP fills the way back: Mbit/s",
-        2.5,
-        it.run(secs(20)).goodput[0],
-    )]
+    let goodput = it.run(secs(20)).goodput[0];
+    vec![at_least("10 Mbit/s while TCP fills the way back: Mbit/s", 2.5, goodput)]
 }
 
 fn longer_route(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let mut it = Downloads::new(seed, algorithm, BOTTLENECK, 8192);
-    it.start(usize::MAX);
+    let mut it = Downloads::endless(seed, algorithm, BOTTLENECK, 8192);
     it.run(ms(3000 + seed * 173 % 1000));
     it.sim.network.change_path(it.path, "rtt=120ms,rate=20mbit");
     let steps: Vec<_> = (0..30).map(|_| it.run(ms(500))).collect();

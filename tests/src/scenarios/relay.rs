@@ -59,11 +59,6 @@ impl Guest {
         sim.client(self.client).send_message(message).is_ok()
     }
 
-    pub fn flush(&self, sim: &mut Simulation) {
-        let now = sim.now();
-        sim.client(self.client).flush(now);
-    }
-
     pub fn poll(&mut self, sim: &mut Simulation, mut each: impl FnMut(RoomEvent)) {
         for event in &sim.client(self.client).poll() {
             self.room.handle(event).for_each(&mut each);

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use drumfire::simulator::Simulation;
 use drumfire::{Channel, Config, Event, Frame};
 use rayon::prelude::*;
 
-use super::{ms, number_of, numbered, secs};
+use super::{ms, number_of, numbered, pair_on, secs};
 
 #[derive(Clone, Copy)]
 pub struct Stream {
@@ -43,9 +42,7 @@ impl Stream {
 
     /// Runs it, with an arena's 64 B input or 400 B snapshot going the other way if `two_way`.
     pub fn run(self, seed: u64, config: &Config, link: &str, two_way: bool) -> Outcome {
-        let mut sim = Simulation::new(seed, config);
-        let path = sim.network.add_path(link);
-        let (client, player) = sim.join(path, config);
+        let (mut sim, _, client, player) = pair_on(seed, config, link);
         let (mut sent, mut delays, mut throttled) = (Vec::new(), Vec::new(), 0);
         let (tick, poll) = (secs(1) / self.hz, secs(1) / self.poll_hz);
         let end = sim.elapsed() + secs(self.seconds.into());

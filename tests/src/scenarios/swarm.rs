@@ -9,7 +9,7 @@ use drumfire::{Channel, ChannelSpec, Config, Delivery, Event, Message, PlayerId,
 use fastrand::Rng;
 
 use super::links::cellular;
-use super::{config, ms, number_of, numbered, secs};
+use super::{Steps, config, ms, number_of, numbered, secs};
 
 pub const CHANNELS: [(Channel, Delivery); 7] = [
     (Channel::UNRELIABLE, Delivery::Unreliable),
@@ -146,6 +146,21 @@ impl Party {
     pub fn join(sim: &mut Simulation, path: PathId, config: &Config) -> Party {
         let (client, player) = sim.join(path, config);
         Party { client, player, up: Record::default(), down: Record::default() }
+    }
+
+    /// Queues a message at the client if it goes `up`, or else at the server. Returns whether it was taken.
+    pub fn send(
+        &mut self,
+        sim: &mut Simulation,
+        up: bool,
+        channel: (Channel, Delivery),
+        how: (u32, usize, bool),
+    ) -> bool {
+        let ledger = if up { &mut self.up } else { &mut self.down };
+        ledger.send(channel, how, |message| match up {
+            true => sim.client(self.client).send_message(message),
+            false => sim.server.sender().send_message(self.player, message),
+        })
     }
 
     pub fn poll_client(&mut self, sim: &mut Simulation) {
@@ -321,16 +336,8 @@ fn chatter(sim: &mut Simulation, party: &mut Party, rng: &mut Rng) {
         let longest = rng.choice([50, 50, 50, 50, 50, 50, 1300, 1300, 4000, 30_000]).unwrap();
         let (channel, how) =
             (rng.choice(CHANNELS).unwrap(), (rng.u32(..4), rng.usize(8..longest), rng.bool()));
-        match rng.bool() {
-            true => party
-                .up
-                .send(channel, how, |message| sim.client(party.client).send_message(message)),
-            false => party.down.send(channel, how, |message| {
-                sim.server.sender().send_message(party.player, message)
-            }),
-        };
+        party.send(sim, rng.bool(), channel, how);
     }
-    let now = sim.now();
-    sim.client(party.client).flush(now);
+    sim.flush_client(party.client);
     sim.server.flush();
 }

@@ -51,19 +51,13 @@ pub const ALL: [Measure; 10] = [
     map,
 ];
 
-fn download(seed: u64, algorithm: &str, link: &str, message: usize) -> Downloads {
-    let mut downloads = Downloads::new(seed, algorithm, link, message);
-    downloads.start(usize::MAX);
-    downloads
-}
-
 fn goodput(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let goodput = download(seed, algorithm, BOTTLENECK, MESSAGE).run(secs(20)).goodput[0];
+    let goodput = Downloads::endless(seed, algorithm, BOTTLENECK, MESSAGE).run(secs(20)).goodput[0];
     vec![at_least("20 Mbit/s, 40 ms: goodput, Mbit/s", 18.0, goodput)]
 }
 
 fn lossy_goodput(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let mut it = download(seed, algorithm, LOSSY, MESSAGE);
+    let mut it = Downloads::endless(seed, algorithm, LOSSY, MESSAGE);
     let goodput = it.run(secs(20)).goodput[0];
     vec![
         at_least("the same at 1% loss: goodput, Mbit/s", 17.0, goodput),
@@ -80,18 +74,15 @@ fn snapshot_excess(it: &mut Downloads, base: f64, loss: f64) -> f64 {
 }
 
 fn snapshots(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let mut it = download(seed, algorithm, BOTTLENECK, MESSAGE);
+    let mut it = Downloads::endless(seed, algorithm, BOTTLENECK, MESSAGE);
     it.snapshots = true;
     it.run(secs(20));
-    vec![at_most(
-        "60 Hz snapshots beside a download: p99 over the base, ms",
-        15.0,
-        snapshot_excess(&mut it, 20.0, 0.0),
-    )]
+    let excess = snapshot_excess(&mut it, 20.0, 0.0);
+    vec![at_most("60 Hz snapshots beside a download: p99 over the base, ms", 15.0, excess)]
 }
 
 fn fairness(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let mut it = download(seed, algorithm, BOTTLENECK, MESSAGE);
+    let mut it = Downloads::endless(seed, algorithm, BOTTLENECK, MESSAGE);
     for flow in 1..4 {
         it.run(ms(2000 + (seed * 137 * flow) % 1000));
         it.start(usize::MAX);
@@ -136,7 +127,7 @@ fn settling_time(
 /// It has adapted once it uses most of the slow link with under a tenth of a second of queue, of
 /// the 400 ms that fit.
 fn changing_rate(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let mut it = download(seed, algorithm, BOTTLENECK, 2048);
+    let mut it = Downloads::endless(seed, algorithm, BOTTLENECK, 2048);
     it.run(ms(5000 + seed * 173 % 1000));
     it.sim.network.change_path(it.path, "rtt=40ms,rate=2mbit,queue=100000");
     let fall = settling_time(&mut it, secs(10), |goodput, queue| goodput >= 1.4 && queue < ms(100));
@@ -163,27 +154,16 @@ fn lossy_arena(seed: u64, algorithm: &str) -> Vec<Figure> {
 
 /// Small packets from the first tick, with jitter and no bottleneck.
 fn jitter(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let share = throttled(
-        seed,
-        algorithm,
-        Stream { len: 100, hz: 60, ..SNAPSHOTS },
-        "rtt=40ms,jitter=30ms",
-    );
+    let stream = Stream { len: 100, hz: 60, ..SNAPSHOTS };
+    let share = throttled(seed, algorithm, stream, "rtt=40ms,jitter=30ms");
     vec![at_most("60 Hz with 0 to 30 ms of jitter: ticks throttled, %", 0.0, share)]
 }
 
 fn latency(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let outcome = Stream::LATENCY.run(
-        seed,
-        &config(&[("congestion.algorithm", algorithm)]),
-        "rtt=40ms,loss=2%",
-        false,
-    );
-    vec![at_most(
-        "reliable at 60 Hz, 40 ms, 2% loss: one-way p99, ms",
-        45.0,
-        p99(&outcome.delays, outcome.sent),
-    )]
+    let config = config(&[("congestion.algorithm", algorithm)]);
+    let outcome = Stream::LATENCY.run(seed, &config, "rtt=40ms,loss=2%", false);
+    let delay = p99(&outcome.delays, outcome.sent);
+    vec![at_most("reliable at 60 Hz, 40 ms, 2% loss: one-way p99, ms", 45.0, delay)]
 }
 
 /// A map beside snapshots, on a slow and lossy link. It needs 14.3 s at the least.
@@ -193,16 +173,10 @@ fn map(seed: u64, algorithm: &str) -> Vec<Figure> {
     it.start(MAP);
     it.snapshots = true;
     let tenths = (1..=1200).find(|_| it.run(ms(100)).goodput[0] > 0.0);
+    let took = tenths.map_or(f64::INFINITY, |tenths| f64::from(tenths) / 10.0);
+    let excess = snapshot_excess(&mut it, 40.0, 0.025);
     vec![
-        at_most(
-            "a 16 MiB map at 10 Mbit/s, 80 ms, 1% loss: takes, s",
-            20.0,
-            tenths.map_or(f64::INFINITY, |it| f64::from(it) / 10.0),
-        ),
-        at_most(
-            "and snapshots' p99 over the base, ms",
-            30.0,
-            snapshot_excess(&mut it, 40.0, 0.025),
-        ),
+        at_most("a 16 MiB map at 10 Mbit/s, 80 ms, 1% loss: takes, s", 20.0, took),
+        at_most("and snapshots' p99 over the base, ms", 30.0, excess),
     ]
 }

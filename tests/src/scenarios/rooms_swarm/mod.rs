@@ -43,7 +43,7 @@ struct Scenario {
     order: Arc<AtomicU8>,
     /// One for each room.
     requests: Vec<Request>,
-    holds_places: bool,
+    holds_slots: bool,
     /// Every connection that there has been.
     players: Vec<Player>,
     letters: Vec<Letter>,
@@ -138,7 +138,7 @@ impl Scenario {
             monitor,
             order,
             requests,
-            holds_places: !hold.is_zero(),
+            holds_slots: !hold.is_zero(),
             players: Vec::new(),
             letters: Vec::new(),
             kicks: Vec::new(),

@@ -77,7 +77,7 @@ pub struct Player {
     pub is_frozen: bool,
     pub was_frozen: bool,
     pub is_lost: bool,
-    /// The lost connection whose place this one takes, and whether another has come for this one's.
+    /// The lost connection whose slot this one takes, and whether another has come for this one's.
     pub succeeds: Option<usize>,
     pub is_succeeded: bool,
     /// With whether data was left.
@@ -219,7 +219,8 @@ impl Player {
     }
 
     pub fn freeze(&mut self) {
-        (self.is_frozen, self.was_frozen) = (true, true);
+        self.is_frozen = true;
+        self.was_frozen = true;
     }
 
     pub fn lose_socket(&mut self) {
@@ -258,7 +259,8 @@ impl Player {
         let view = &mut self.view;
         match event {
             RoomEvent::Welcomed { me, host, .. } => {
-                (view.members, view.host) = ([me].into(), Some(host));
+                view.members = [me].into();
+                view.host = Some(host);
                 self.subscribe();
             }
             RoomEvent::Joined { member, .. } => assert!(view.members.insert(member.id())),

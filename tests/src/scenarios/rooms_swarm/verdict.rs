@@ -11,6 +11,7 @@ use super::super::ms;
 use super::Scenario;
 use super::player::{Line, Player, View};
 
+/// No message to a member on a clean link may take this long, unless enough was sent to fill a backlog.
 const MAX_DELAY: Duration = ms(100);
 
 /// How often each check had something to check.
@@ -120,7 +121,7 @@ impl Scenario {
         let may_fall_behind = player.line != Line::Clean || self.limits.backlog < 1 << 20;
         assert!(!player.skipped_versions || may_fall_behind, "a clean member skipped");
         if let (Some(old), Some(id)) = (player.succeeds, player.id()) {
-            assert_eq!(self.players[old].id() == Some(id), self.holds_places);
+            assert_eq!(self.players[old].id() == Some(id), self.holds_slots);
             coverage.returns += 1;
         }
         let Some((reason, _)) = player.end.as_ref().filter(|_| !player.is_lost && !player.has_left)
@@ -149,10 +150,10 @@ impl Scenario {
         assert!(is_fair, "{} ended with {reason:?}, under {:?}", player.number, self.limits);
     }
 
-    /// Whether a lost member's place was not held.
+    /// Whether a lost member's slot was not held.
     fn was_removed(&self, who: usize) -> bool {
         let (id, room) = (self.players[who].id().unwrap(), self.players[who].room_number);
-        !self.holds_places || self.kicks.contains(&(room, id))
+        !self.holds_slots || self.kicks.contains(&(room, id))
     }
 }
 
