@@ -4,7 +4,7 @@
 //!
 //! `cargo run -p drumfire-tests --example junk -- target/debug/drumfire SECONDS` (Linux)
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read};
 use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};

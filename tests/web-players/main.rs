@@ -4,7 +4,7 @@
 //! loopback for each case, and plays both groups with `PROGRAM load`. The second group's datagrams
 //! go through this process, which stands in for their browsers. It prints each figure's median.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::process::Command;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
