@@ -16,7 +16,7 @@ from client.notation import Reader, sized, uint, varint
 from client.reliable import Incoming
 from client.unreliable import Joiner
 
-PAGE = (Path(__file__).parents[2] / "docs" / "reference" / "protocol.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/protocol.md").read_text(encoding="utf-8")
 
 
 def read_vectors() -> dict[str, bytes]:

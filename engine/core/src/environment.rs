@@ -3,7 +3,6 @@
 #![cfg_attr(not(feature = "testing"), allow(dead_code, reason = "only a world calls some of it"))]
 
 use std::cell::RefCell;
-use std::fmt::Debug;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -16,6 +15,8 @@ use crossbeam_channel::{Receiver, bounded};
 use drumfire_proto::entropy::Entropy;
 use drumfire_proto::time::Time;
 use parking_lot::Mutex;
+
+use crate::virtual_network::VirtualNetwork;
 
 /// The clock, the threads and the randomness that a server or a client runs on. They are the system's,
 /// unless it was made inside a `testing::World`.
@@ -37,7 +38,7 @@ struct VirtualTime {
 pub(crate) type Condition = Box<dyn Fn() -> bool + Send>;
 
 /// Runs the threads of one virtual environment in turn.
-pub(crate) trait Scheduler: Debug + Send + Sync {
+pub(crate) trait Scheduler: VirtualNetwork {
     fn environment(&self) -> &Environment;
 
     /// Lets other threads and the network run, until the condition holds or the time has passed.
@@ -66,9 +67,11 @@ impl Environment {
 
     /// Its time stands still until it is [advanced](Self::advance_to).
     pub(crate) fn from_seed(seed: u64) -> Environment {
+        let today = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Environment(Some(Arc::new(VirtualTime {
             origin: Instant::now(),
-            wall_clock_origin: SystemTime::now(),
+            // A whole second, so that tickets and bans expire at the same point of every replay.
+            wall_clock_origin: SystemTime::UNIX_EPOCH + Duration::from_secs(today.as_secs()),
             nanos: AtomicU64::new(0),
             entropy: Mutex::new(Entropy::Seeded(fastrand::Rng::with_seed(seed))),
         })))
@@ -139,6 +142,11 @@ impl Environment {
         }
     }
 
+    /// What stands in for sockets, on a thread of this environment's world.
+    pub(crate) fn network(&self) -> Option<Arc<dyn VirtualNetwork>> {
+        Some(self.scheduler()?)
+    }
+
     /// This thread's, if it belongs to this environment.
     fn scheduler(&self) -> Option<Arc<dyn Scheduler>> {
         let ours = self.0.as_ref()?;
@@ -182,5 +190,16 @@ impl<T: Send + 'static> Thread<T> {
                 result.try_recv().ok()
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn virtual_seconds_turn_at_the_same_moments_in_every_run() {
+        let start = Environment::from_seed(1).system_time().duration_since(SystemTime::UNIX_EPOCH);
+        assert_eq!(start.unwrap().subsec_nanos(), 0);
     }
 }

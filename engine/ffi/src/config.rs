@@ -113,9 +113,7 @@ pub unsafe extern "C" fn drumfire_config_set(
         let mut settings = lock(&required("config", config)?.0)?;
         // SAFETY: the header's rule for text.
         let (key, value) = unsafe { (string("key", key)?, string("value", value)?) };
-        let is_known =
-            |settings: &Settings| settings.entries().iter().any(|entry| entry.key == key);
-        if settings.engine.get(key).is_none() && is_known(&settings) {
+        if settings.engine.get(key).is_none() {
             return Ok(settings.set(key, value, "drumfire_config_set")?);
         }
         Ok(settings.engine.set(key, value)?)
@@ -141,7 +139,7 @@ pub unsafe extern "C" fn drumfire_config_load(
                 .map(|argument| os_string("an argument", *argument))
                 .collect::<Result<Vec<_>, _>>()?
         };
-        *settings = Layers::from_args(arguments)?.0.load_over(settings.clone())?;
+        *settings = Layers::from_args(arguments)?.0.load(settings.clone())?;
         Ok(())
     })
 }

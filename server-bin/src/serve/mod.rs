@@ -88,10 +88,10 @@ pub fn run(args: Args, layers: &Layers) -> Result<(), Failure> {
     let limit = NonZeroU32::new(settings.program.beacon_limit as u32).expect("it is at least 1");
     let beacon =
         settings.program.serve_beacon.map(|at| Beacon::bind_limited(at, limit)).transpose()?;
+    let gateway = serve_web(&server, page::web_config(games.game, &settings)?, &settings)?;
     let admin = game.describe(Admin::new(&mut server));
     let metrics = beacon.iter().fold(game.measure(Metrics::new()), Metrics::with_beacon);
     host.start(&server, admin, metrics)?;
-    let gateway = serve_web(&server, page::web_config(games.game, &settings)?, &settings)?;
     if args.watch_parent {
         drumfire_load::command::watch_parent(server.monitor())?;
     }

@@ -1,4 +1,6 @@
-//! Checks the manual against the tables of settings.
+//! Checks the manual, and the crates that only list others' keys, against the tables of settings.
+
+use drumfire::settings::Section;
 
 use super::Settings;
 
@@ -57,4 +59,23 @@ fn the_guides_name_only_settings_that_exist() {
             assert!(is_other || is_known, "{word} in {page}.md");
         }
     }
+}
+
+#[test]
+fn a_game_on_the_library_takes_each_key_of_the_program_and_no_misspelling() {
+    for entry in every_section().entries() {
+        let mut settings = Settings::default();
+        settings.set(entry.key, &entry.value, "a test").unwrap();
+        let error = settings.set(&format!("{}x", entry.key), &entry.value, "a test").unwrap_err();
+        assert!(error.to_string().contains("no such setting; did you mean"), "{error}");
+    }
+}
+
+#[test]
+fn the_browser_ignores_exactly_the_keys_of_the_native_runtime() {
+    let source = include_str!("../../../engine/web/client/src/config.rs");
+    let listed = source.split('"').nth(1).unwrap().split_whitespace().filter(|key| *key != "\\");
+    let config = drumfire::Config::default();
+    let native = drumfire_proto::config::runtime_section(&config).entries();
+    assert!(listed.eq(native.iter().map(|entry| entry.key)));
 }

@@ -1,4 +1,4 @@
-"""A minimal drumfire client, written from docs/reference/protocol.md and meant to be read beside it.
+"""A minimal drumfire client, written from docs/reference/protocol.md, to be read beside it.
 
 It runs on the caller's thread, and takes each of the page's permitted short cuts.
 

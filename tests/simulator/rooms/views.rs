@@ -1,20 +1,13 @@
 //! Whatever happens in whatever order, every member sees the room that the relay has.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use drumfire::Config;
-use drumfire::rooms::{Command, Key, MemberId, Owner, Request, Room, RoomEvent, Scope};
+use drumfire::rooms::{Command, Key, Request, Room, RoomEvent, Scope};
 use drumfire_tests::scenarios::config;
+use drumfire_tests::scenarios::room_view::View;
 
 use super::world::*;
-
-#[derive(Debug, Default, PartialEq)]
-struct View {
-    members: BTreeSet<MemberId>,
-    away: BTreeSet<MemberId>,
-    host: Option<MemberId>,
-    state: BTreeMap<(Owner, Key), (u64, Vec<u8>)>,
-}
 
 fn view(room: &Room) -> View {
     let members: BTreeSet<_> = room.members().map(|member| member.id()).collect();
@@ -25,36 +18,10 @@ fn view(room: &Room) -> View {
     View { members, away, host: room.host(), state: state.collect() }
 }
 
-/// What a game knows that goes by events alone. No event may repeat or contradict another.
 fn replay(events: &[RoomEvent]) -> View {
-    let (mut it, mut last) = (View::default(), 0);
-    for event in events.iter().cloned() {
-        match event {
-            RoomEvent::Welcomed { me, host, .. } => {
-                it.members = [me].into();
-                it.host = Some(host);
-            }
-            RoomEvent::Joined { member, .. } => assert!(it.members.insert(member.id())),
-            RoomEvent::Left { member, .. } => {
-                assert!(it.members.remove(&member.id()));
-                it.away.remove(&member.id());
-                it.state.retain(|(owner, _), _| *owner != Owner::Member(member.id()));
-            }
-            RoomEvent::Away { member, .. } => assert!(it.away.insert(member)),
-            RoomEvent::Back { member, .. } => assert!(it.away.remove(&member)),
-            RoomEvent::HostChanged { host, .. } => it.host = Some(host),
-            RoomEvent::Changed { owner, key, value, version, .. } => {
-                assert!(last < version);
-                last = version;
-                match value {
-                    Some(value) => drop(it.state.insert((owner, key), (version, value.to_vec()))),
-                    None => assert!(it.state.remove(&(owner, key)).is_some()),
-                }
-            }
-            _ => {}
-        }
-    }
-    it
+    let (mut view, mut last_version) = (View::default(), 0);
+    events.iter().for_each(|event| view.apply(event, &mut last_version));
+    view
 }
 
 fn start(world: &mut World, request: &Request, account: Option<u64>) {

@@ -7,6 +7,7 @@ pub mod mixed;
 pub mod pressure;
 pub mod real_links;
 pub mod relay;
+pub mod room_view;
 pub mod rooms_swarm;
 mod simulation;
 pub mod state;

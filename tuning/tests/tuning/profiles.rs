@@ -1,38 +1,17 @@
 //! Each profile, on the machine that it describes.
 
 use drumfire::plan::{Machine, Plan};
+use drumfire::settings::Layers;
 use drumfire::{Config, ConfigError};
 use drumfire_proto::connection::Side;
 use drumfire_proto::context::ProtocolConfig;
-use toml::de::{DeTable, DeValue};
 
 use crate::topology::{Topology, assert_own_cores, pinned};
 
-fn plain(value: &DeValue) -> String {
-    match value {
-        DeValue::String(text) => text.to_string(),
-        DeValue::Integer(number) => number.as_str().into(),
-        DeValue::Boolean(flag) => flag.to_string(),
-        DeValue::Array(items) => {
-            items.iter().map(|item| plain(item.get_ref())).collect::<Vec<_>>().join(",")
-        }
-        other => panic!("no setting takes {other:?}"),
-    }
-}
-
 fn plan(profile: &str, machine: &Machine) -> Result<Plan, ConfigError> {
     let path = format!("{}/profiles/{profile}.toml", env!("CARGO_MANIFEST_DIR"));
-    let (text, mut config) = (std::fs::read_to_string(path).unwrap(), Config::default());
-    for (section, table) in DeTable::parse(&text).unwrap().get_ref() {
-        // That section is the program's, whose own tests read every profile.
-        if section.get_ref() == "rooms" {
-            continue;
-        }
-        for (key, value) in table.get_ref().as_table().unwrap() {
-            let key = format!("{}.{}", section.get_ref(), key.get_ref());
-            config.set(&key, plain(value.get_ref())).unwrap();
-        }
-    }
+    let layers = Layers { config: vec![path.into()], set: Vec::new() };
+    let config = layers.load(Config::default()).unwrap().engine;
     ProtocolConfig::new(&config, Side::Server).unwrap();
     Plan::new(&config, machine)
 }

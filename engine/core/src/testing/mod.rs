@@ -1,7 +1,7 @@
 //! Tests of a game in virtual time, on modelled links. `docs/guide/testing-a-game.md` is the guide.
 //!
-//! While a [`World`] lasts, [`Server`](crate::Server), [`Client`](crate::Client) and
-//! [`Ticker`](crate::Ticker) use its clock and its network, so a game's own loops run unchanged.
+//! A [`Server`](crate::Server), [`Client`](crate::Client) or [`Ticker`](crate::Ticker) that is made in a
+//! [`World`] uses its clock and network, so a game's loops run unchanged. Keep each on the world's threads.
 //! Time passes only while every thread of the world waits, and a run replays exactly from its seed.
 //!
 //! ```

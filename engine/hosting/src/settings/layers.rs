@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use drumfire_core::SettingsError;
-use drumfire_proto::config::section::Entry;
 
 use super::file;
 use super::keys::credentials;
@@ -56,13 +55,10 @@ impl Layers {
         Ok((layers, others))
     }
 
-    /// Reads the files, the environment and the pairs, over the game's own defaults and channels.
+    /// Reads the files, the environment and the pairs, over the game's own defaults: a `Config`, or
+    /// `Settings` that it has changed.
     pub fn load(&self, defaults: impl Into<Settings>) -> Result<Settings, SettingsError> {
-        self.load_over(defaults.into())
-    }
-
-    /// The same over settings that the game has changed, such as its own default for `serve.listen`.
-    pub fn load_over(&self, mut settings: Settings) -> Result<Settings, SettingsError> {
+        let mut settings = defaults.into();
         for (key, path) in credentials() {
             settings.set(key, &path.to_string_lossy(), "the variable CREDENTIALS_DIRECTORY")?;
         }
@@ -119,9 +115,9 @@ impl Settings {
             return self.set(&format!("{section}.{key}"), unquoted(&value), &origin);
         }
         // Others are not ours: Kubernetes sets DRUMFIRE_PORT and more for a Service of that name.
-        let is_meant = |entry: &&Entry| entry.key.replace('.', "_").eq_ignore_ascii_case(rest);
-        self.entries().iter().find(is_meant).map_or(Ok(()), |entry| {
-            let right = variable(entry.key);
+        let is_meant = |key: &&str| key.replace('.', "_").eq_ignore_ascii_case(rest);
+        self.keys().into_iter().find(is_meant).map_or(Ok(()), |key| {
+            let right = variable(key);
             Err(SettingsError::new(format!("{origin} names no setting; did you mean {right}?")))
         })
     }

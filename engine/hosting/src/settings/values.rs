@@ -11,9 +11,12 @@ use super::file::normal;
 use super::program::Program;
 
 pub const PREFIX: &str = "DRUMFIRE_";
-/// The keys that the `drumfire` program's other crates declare begin so. Where those crates are missing
-/// the keys are kept as text, so that one file serves both that program and a game on the library.
-const DECLARED_ELSEWHERE: [&str; 4] = ["web.", "load.", "arena.", "serve.game"];
+/// The keys that the `drumfire` program's other crates declare. Where those crates are missing the
+/// values are kept as text, so that one file serves both that program and a game on the library.
+const DECLARED_ELSEWHERE: &str = "serve.game arena.tick_rate load.pinned_key web.listen web.origins \
+    web.trusted_proxies web.webtransport_port web.root web.certificate_file web.key_file \
+    web.max_connections web.connections_per_address web.handshake_timeout web.datagrams_per_second \
+    web.threads";
 
 /// Every setting, and where each came from. The default has read no layer.
 #[derive(Clone, Debug, Default)]
@@ -96,16 +99,21 @@ impl Settings {
     }
 
     fn try_set(&mut self, key: &str, value: &str) -> bool {
-        let is_elsewhere = |settings: &Settings| {
-            let start = DECLARED_ELSEWHERE.iter().find(|start| key.starts_with(*start));
-            start.is_some_and(|start| {
-                !settings.entries().iter().any(|entry| entry.key.starts_with(start))
-            })
-        };
         self.program.set(key, value).or_else(|| self.program.rooms.set(key, value)) == Some(Ok(()))
             || self.engine.set(key, value).is_ok()
             || self.added.iter().any(|section| (section.accepts)(key, value))
-            || is_elsewhere(self)
+            || self.keys_declared_elsewhere().contains(&key)
+    }
+
+    fn keys_declared_elsewhere(&self) -> Vec<&'static str> {
+        let entries = self.entries();
+        let is_missing = |key: &&str| entries.iter().all(|entry| entry.key != *key);
+        DECLARED_ELSEWHERE.split(' ').filter(is_missing).collect()
+    }
+
+    /// Every key that may be set.
+    pub(super) fn keys(&self) -> Vec<&'static str> {
+        self.entries().iter().map(|entry| entry.key).chain(self.keys_declared_elsewhere()).collect()
     }
 
     /// What is wrong with a setting, and where it came from.
@@ -115,7 +123,7 @@ impl Settings {
     }
 
     fn suggestion(&self, key: &str) -> String {
-        let keys: Vec<_> = self.entries().iter().map(|entry| entry.key).collect();
+        let keys = self.keys();
         let name = |key: &str| key.rsplit('.').next().unwrap_or_default().to_owned();
         let distance = |known: &str| strsim::damerau_levenshtein(key, known);
         let near = keys.iter().min_by_key(|known| distance(known));

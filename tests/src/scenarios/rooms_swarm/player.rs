@@ -1,13 +1,14 @@
 //! One connection to the relay, which checks each event as it comes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::Duration;
 
-use drumfire::rooms::{Command, Key, MemberId, Owner, Request, Room, RoomEvent, To};
+use drumfire::rooms::{Command, MemberId, Request, Room, RoomEvent, To};
 use drumfire::testing::{Link, World};
 use drumfire::{Channel, Client, Event, Reason};
 
 use super::super::{config, number_of, numbered};
+use crate::scenarios::room_view::View;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Line {
@@ -43,15 +44,6 @@ pub struct Letter {
 
 /// What one reliable-latest message can supersede another within, for a receiver.
 pub type Stream = (MemberId, Option<Option<u8>>, u16);
-
-/// What a game knows that goes by events alone.
-#[derive(Debug, Default, PartialEq)]
-pub struct View {
-    pub members: BTreeSet<MemberId>,
-    pub away: BTreeSet<MemberId>,
-    pub host: Option<MemberId>,
-    pub state: BTreeMap<(Owner, Key), (u64, Vec<u8>)>,
-}
 
 pub struct Player {
     pub number: usize,
@@ -254,33 +246,14 @@ impl Player {
         }
     }
 
-    /// No event may repeat or contradict another.
     fn check(&mut self, event: RoomEvent, letters: &[Letter], now: Duration) {
-        let view = &mut self.view;
+        let version_before = self.last_version;
+        self.view.apply(&event, &mut self.last_version);
         match event {
-            RoomEvent::Welcomed { me, host, .. } => {
-                view.members = [me].into();
-                view.host = Some(host);
-                self.subscribe();
-            }
-            RoomEvent::Joined { member, .. } => assert!(view.members.insert(member.id())),
-            RoomEvent::Left { member, .. } => {
-                assert!(view.members.remove(&member.id()));
-                view.away.remove(&member.id());
-                view.state.retain(|(owner, _), _| *owner != Owner::Member(member.id()));
-            }
-            RoomEvent::Away { member, .. } => assert!(view.away.insert(member)),
-            RoomEvent::Back { member, .. } => assert!(view.away.remove(&member)),
-            RoomEvent::HostChanged { host, .. } => view.host = Some(host),
-            RoomEvent::Changed { owner, key, value, version, .. } => {
-                assert!(self.last_version < version);
-                self.skipped_versions |= self.follows_writes && version > self.last_version + 1;
+            RoomEvent::Welcomed { .. } => self.subscribe(),
+            RoomEvent::Changed { version, .. } => {
+                self.skipped_versions |= self.follows_writes && version > version_before + 1;
                 self.follows_writes = self.is_subscribed;
-                self.last_version = version;
-                match value {
-                    Some(value) => _ = view.state.insert((owner, key), (version, value.to_vec())),
-                    None => assert!(view.state.remove(&(owner, key)).is_some()),
-                }
             }
             RoomEvent::Answered { command, .. } => {
                 self.unanswered -= 1;
@@ -288,7 +261,7 @@ impl Player {
             }
             RoomEvent::Message { from, data, channel, .. } => {
                 // A connection that ends gives up waiting for notices, and hands over what it has.
-                let is_announced = view.members.contains(&from) || !self.client.is_connected();
+                let is_announced = self.view.members.contains(&from) || !self.client.is_connected();
                 assert!(is_announced, "{from} is no member, on {channel:?}");
                 let number = number_of(&data) as usize;
                 assert_eq!(letters[number].sender, from);

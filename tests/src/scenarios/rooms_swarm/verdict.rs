@@ -9,7 +9,7 @@ use drumfire::{Channel, Reason, Refusal};
 
 use super::super::ms;
 use super::Scenario;
-use super::player::{Line, Player, View};
+use super::player::{Line, Player};
 
 /// No message to a member on a clean link may take this long, unless enough was sent to fill a backlog.
 const MAX_DELAY: Duration = ms(100);
@@ -66,7 +66,7 @@ impl Scenario {
             let members: Vec<_> = self.running().into_iter().filter(is_here).collect();
             let newcomer = newcomer.filter(|who| members.contains(who));
             let Some(reference) = newcomer.or(members.first().copied()) else { continue };
-            let truth: &View = &self.players[reference].view;
+            let truth = &self.players[reference].view;
             assert_eq!(truth.members.len() - truth.away.len(), members.len());
             assert!(truth.host.is_some_and(|host| !truth.away.contains(&host)));
             for who in members {
