@@ -26,7 +26,7 @@ pub struct Trial {
     pub cores: f64,
     /// Each stage's busy share by name, and that of [`GAME_THREAD`].
     pub busy: BTreeMap<String, f64>,
-    /// From when a snapshot was due until the player had it.
+    /// From when a snapshot was due until the player had it, or 0 if the bots do not say.
     pub p99_ms: f64,
     /// The lower of the shares of inputs and of snapshots that arrived.
     pub delivered: f64,

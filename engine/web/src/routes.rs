@@ -10,7 +10,6 @@ use http::uri::Authority;
 use http::{Method, StatusCode};
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
-use crate::counters::Refusal;
 use crate::description::{Arrival, describe};
 use crate::files::{Body, Found};
 use crate::shared::{SESSION_PATH, Shared};
@@ -35,7 +34,7 @@ pub async fn answer(
     let may_ask = allowed.is_some()
         || if path == SESSION_PATH { origin.is_none() } else { shared.site.origins.know(&host) };
     let mut response = if !may_ask {
-        shared.counters.refuse(Refusal::Origin);
+        shared.refuse_origin(origin);
         text(StatusCode::FORBIDDEN, "this site is not among the server's web.origins")
     } else if ![Method::GET, Method::HEAD].contains(request.method()) {
         let response = text(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are answered");

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use drumfire::PublicKey;
 use drumfire::gateway::Port;
+use http::HeaderValue;
 
 use crate::admission::Admission;
 use crate::certificate::Certificates;
@@ -15,6 +16,7 @@ use crate::files::Files;
 use crate::origins::Origins;
 use crate::outlets::Outlets;
 use crate::proxies::Proxies;
+use crate::warning::Warning;
 
 /// Where both transports are offered.
 pub const SESSION_PATH: &str = "/drumfire";
@@ -38,6 +40,7 @@ pub struct Site {
     pub files: Files,
     pub origins: Origins,
     pub proxies: Proxies,
+    origin_refused: Warning,
 }
 
 impl Site {
@@ -51,11 +54,20 @@ impl Site {
             origins: Origins::new(&config.settings.origins, certificates.clone())?,
             proxies: Proxies::new(&config.settings.trusted_proxies)?,
             certificates,
+            origin_refused: Warning::default(),
         })
     }
 }
 
 impl Shared {
+    /// A browser does not tell the page why it failed, so the log has to.
+    pub fn refuse_origin(&self, origin: Option<&HeaderValue>) {
+        self.counters.refuse(Refusal::Origin);
+        if let Some(origin) = origin.filter(|_| self.site.origin_refused.is_due()) {
+            tracing::warn!(?origin, "a page was refused. If it is yours, add it to web.origins");
+        }
+    }
+
     /// Waits for one step of a handshake, and counts it if it is too slow or fails.
     pub async fn handshake<T, E>(&self, step: impl IntoFuture<Output = Result<T, E>>) -> Option<T> {
         match tokio::time::timeout(self.handshake_timeout, step).await {

@@ -19,7 +19,7 @@ use web_transport_proto::{Capsule, ConnectRequest, ConnectResponse, Http3Capsule
 
 use crate::admission::Permit;
 use crate::certificate::Certificates;
-use crate::counters::{Refusal, Transport};
+use crate::counters::Transport;
 use crate::outlets::{MAX_QUEUED_BYTES, Outlet};
 use crate::session::{self, Arrival, Peer};
 use crate::shared::{SESSION_PATH, Shared};
@@ -98,7 +98,7 @@ fn judge(shared: &Shared, ConnectRequest { url, headers, .. }: &ConnectRequest) 
     } else if headers.get(ORIGIN).is_none_or(allows) {
         StatusCode::OK
     } else {
-        shared.counters.refuse(Refusal::Origin);
+        shared.refuse_origin(headers.get(ORIGIN));
         StatusCode::FORBIDDEN
     }
 }

@@ -66,6 +66,10 @@ fn a_game_on_the_library_takes_each_key_of_the_program_and_no_misspelling() {
     for entry in every_section().entries() {
         let mut settings = Settings::default();
         settings.set(entry.key, &entry.value, "a test").unwrap();
+        assert!(
+            settings.entries().iter().any(|kept| kept.key == entry.key),
+            "`tune` would drop it"
+        );
         let error = settings.set(&format!("{}x", entry.key), &entry.value, "a test").unwrap_err();
         assert!(error.to_string().contains("no such setting; did you mean"), "{error}");
     }

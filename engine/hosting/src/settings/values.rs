@@ -57,7 +57,7 @@ impl Settings {
     /// # Panics
     /// If one of its keys is taken, or is not of the form `section.name` in lower case.
     pub fn with_section<S: Section>(mut self) -> Settings {
-        let taken = self.entries();
+        let taken = self.declared();
         for Entry { key, .. } in S::default().entries() {
             let is_sound =
                 key.matches('.').count() == 1 && normal(key) == key && !key.contains("__");
@@ -106,14 +106,18 @@ impl Settings {
     }
 
     fn keys_declared_elsewhere(&self) -> Vec<&'static str> {
-        let entries = self.entries();
+        let entries = self.declared();
         let is_missing = |key: &&str| entries.iter().all(|entry| entry.key != *key);
         DECLARED_ELSEWHERE.split(' ').filter(is_missing).collect()
     }
 
     /// Every key that may be set.
     pub(super) fn keys(&self) -> Vec<&'static str> {
-        self.entries().iter().map(|entry| entry.key).chain(self.keys_declared_elsewhere()).collect()
+        self.declared()
+            .iter()
+            .map(|entry| entry.key)
+            .chain(self.keys_declared_elsewhere())
+            .collect()
     }
 
     /// What is wrong with a setting, and where it came from.
@@ -134,13 +138,22 @@ impl Settings {
         let section = key.split('.').next().unwrap_or_default();
         let names = keys.iter().filter_map(|known| known.strip_prefix(section)?.strip_prefix('.'));
         match names.collect::<Vec<_>>() {
-            names if names.is_empty() => "`drumfire config` lists them all".into(),
+            names if names.is_empty() => "the command `config` lists them all".into(),
             names => format!("[{section}] has {}", names.join(", ")),
         }
     }
 
-    /// Every setting as it stands: the program's, those of added sections, and the engine's.
+    /// Every setting as it stands: the program's, those of added sections, the engine's, and any that
+    /// were given for a part of `drumfire serve` that this program lacks.
     pub fn entries(&self) -> Vec<Entry> {
+        let unread = self.keys_declared_elsewhere().into_iter().filter_map(|key| {
+            let about = "This program keeps it, and may not read it.";
+            Some(Entry { key, value: self.as_given(key)?.into(), allowed: "text".into(), about })
+        });
+        self.declared().into_iter().chain(unread).collect()
+    }
+
+    fn declared(&self) -> Vec<Entry> {
         let added = self.added.iter().flat_map(|section| (section.entries)(self)).collect();
         let mut entries =
             [self.program.entries(), added, self.program.rooms.entries(), self.engine.entries()]

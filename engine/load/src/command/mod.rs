@@ -34,7 +34,7 @@ use crate::system::survive_size_limit;
 /// What every command's help can end with.
 pub const AFTER_HELP: &str = "\
 Settings come from the defaults, then --config, then DRUMFIRE_SECTION__KEY variables, then --set
-and flags. `drumfire config` lists them all.
+and flags. The command `config` lists them all.
 Exit status: 0 on success, 1 on failure, 2 on wrong usage or settings.";
 
 /// Parses the process's arguments, with `--config` and `--set` added to every command, and runs

@@ -175,7 +175,7 @@ fn stages(outcome: &Outcome) -> impl Iterator<Item = Chart> {
             if index == lines.len() {
                 lines.push((name, Vec::new()));
             }
-            lines[index].1.push((middle, busy.min(1.0) * 100.0));
+            lines[index].1.push((middle, busy * 100.0));
         }
     }
     let least_top =

@@ -87,8 +87,11 @@ impl Child {
     }
 
     fn ending(&mut self) -> Error {
+        let has_listened = self.address.port() != 0;
         match (self.process.wait(), self.errors.recv().ok()) {
-            (Ok(status), Some(error)) if status.code() == Some(2) => Error::Usage(error),
+            (Ok(status), Some(error)) if status.code() == Some(2) && !has_listened => {
+                Error::Usage(error)
+            }
             (_, Some(error)) => Error::Run(format!("the server failed: {error}")),
             (Ok(status), None) => Error::Run(format!("the server process ended ({status})")),
             (Err(error), None) => error.into(),

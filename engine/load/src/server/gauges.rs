@@ -43,14 +43,17 @@ impl Gauges {
 
     /// The game's share of the `seconds` since an earlier reading.
     pub fn game_since(&self, earlier: &Gauges, seconds: f64) -> Option<f64> {
-        Some((self.game? - earlier.game?).max(0.0) / seconds)
+        Some(share(self.game? - earlier.game?, seconds))
     }
 
     /// Each stage's share of the `seconds` since an earlier reading.
     pub fn busy_since(&self, earlier: &Gauges, seconds: f64) -> Vec<(String, f64)> {
         let pairs = self.stages.iter().zip(&earlier.stages);
-        pairs
-            .map(|((name, now), (_, then))| (name.clone(), (now - then).max(0.0) / seconds))
-            .collect()
+        pairs.map(|((name, now), (_, then))| (name.clone(), share(now - then, seconds))).collect()
     }
+}
+
+/// Work counts when it ends, so some of it may have been done before the interval.
+fn share(work: f64, seconds: f64) -> f64 {
+    (work / seconds).clamp(0.0, 1.0)
 }

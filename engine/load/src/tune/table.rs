@@ -83,7 +83,7 @@ fn cells(rank: usize, row: &Row, candidates: &[Candidate]) -> [String; 10] {
         row.limit.clone(),
         format!("{:.2}", row.cores),
         format!("{:.1}%", row.game * 100.0),
-        format!("{:.1}", row.p99_ms),
+        if row.p99_ms > 0.0 { format!("{:.1}", row.p99_ms) } else { "-".into() },
         format!("{:.2}%", row.delivered * 100.0),
         match &row.verdict {
             Verdict::Best => "best".into(),
