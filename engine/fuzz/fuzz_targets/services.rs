@@ -1,5 +1,5 @@
-//! What is built on the engine: the rooms format in both directions, the metrics server's requests,
-//! the beacon's requests and the names of regions.
+//! What is built on the engine: the rooms format in both directions, the beacon's requests and the
+//! names of regions.
 
 #![no_main]
 
@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use drumfire::Channel;
 use drumfire::beacon::Region;
-use drumfire::fuzzing::{beacon_answer, http_answer};
+use drumfire::fuzzing::beacon_answer;
 use drumfire::rooms::{Room, RoomEvent, Secret};
 use drumfire_fuzz::Script;
 use drumfire_proto::frame::message_event;
@@ -17,12 +17,10 @@ use drumfire_proto::rooms::format::{
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let script = &mut Script(input);
-    match script.byte() % 8 {
+    match script.byte() % 6 {
         0 | 1 => rooms_format(script.0),
         2 | 3 => room(script),
-        4 => http(script.0),
-        5 => http(&[b"GET /", script.0, b" HTTP/1.1\r\n\r\n"].concat()),
-        6 => beacon(script.0),
+        4 => beacon(script.0),
         _ => region(&String::from_utf8_lossy(script.0)),
     }
 });
@@ -74,15 +72,6 @@ fn room(script: &mut Script<'_>) {
         handed += events.filter(|event| matches!(event, RoomEvent::Message { .. })).count();
         assert!(handed <= fed, "a message was handed over twice");
     }
-}
-
-/// The answer has the server's own header lines and no others, and gives its true length.
-fn http(request: &[u8]) {
-    let Some(answer) = http_answer(request) else { return assert!(request.len() < 8 << 10) };
-    let answer = String::from_utf8(answer).expect("the answer is text");
-    let (head, body) = answer.split_once("\r\n\r\n").expect("the head ends");
-    assert!(head.starts_with("HTTP/1.1 ") && head.lines().count() == 5);
-    assert!(body.is_empty() || head.contains(&format!("Content-Length: {}\r\n", body.len())));
 }
 
 fn beacon(request: &[u8]) {

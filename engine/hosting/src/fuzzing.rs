@@ -6,12 +6,6 @@ pub fn beacon_answer(request: &[u8]) -> Option<Vec<u8>> {
     crate::beacon::responder::answer(request, &mut reply).ok().map(|()| reply)
 }
 
-/// What the HTTP server says to the bytes so far, if every page's text were its own path.
-pub fn http_answer(bytes: &[u8]) -> Option<Vec<u8>> {
-    use crate::metrics::http::{Response, answer};
-    answer(bytes, &mut |path| Response::text("200 OK", path))
-}
-
 /// The game's port in a configuration file of Thundernetes.
 pub fn thundernetes_port(text: &str) -> Result<Option<u16>, String> {
     crate::fleet::thundernetes::Config::parse(text).map(|config| config.game_port)

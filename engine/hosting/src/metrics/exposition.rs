@@ -8,21 +8,24 @@
 use std::fmt;
 
 use drumfire_core::{Metric, MetricValue, Samples};
+use hyper::StatusCode;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::text::encode_registry;
 use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use super::http::Response;
+use super::http::{self, Response};
 
 pub(super) fn respond(metrics: Vec<Metric>) -> Response {
     let (mut body, content_type) = (String::new(), "text/plain; version=0.0.4; charset=utf-8");
     let mut registry = Registry::default();
     registry.register_collector(Box::new(Scrape(metrics)));
     match encode_registry(&mut body, &registry) {
-        Ok(()) => Response { status: "200 OK", content_type, body },
-        Err(fmt::Error) => Response::text("500 Internal Server Error", "cannot write the metrics"),
+        Ok(()) => http::typed(StatusCode::OK, content_type, body),
+        Err(fmt::Error) => {
+            http::text(StatusCode::INTERNAL_SERVER_ERROR, "cannot write the metrics")
+        }
     }
 }
 
@@ -81,7 +84,7 @@ mod tests {
             Metric::gauge("maps", "One\ntwo.", Samples::by("name", [("a\"} 1\nforged \\", 3)])),
             Metric::histogram("wait_seconds", "C.", waits),
         ])
-        .body;
+        .into_body();
         assert!(text.starts_with(
             "# HELP bare A.\n# TYPE bare counter\nbare 7\n\
              # HELP drops_total B.\n# TYPE drops_total counter\n\

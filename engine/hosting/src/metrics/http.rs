@@ -4,90 +4,80 @@
 //! a deadline and one answer; when the table is full the oldest makes way for the newest, so slow
 //! clients can neither hold memory nor shut a probe out.
 
-use std::collections::BTreeMap;
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Shutdown, SocketAddr};
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::future::ready;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use drumfire_udp::or_without_ipv6;
-use mio::net::{TcpListener, TcpStream};
-use mio::{Events, Interest, Poll, Token, Waker};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, StatusCode, header};
+use hyper_util::rt::TokioIo;
 use socket2::{Domain, Socket, Type};
+use tokio::io::AsyncReadExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{self, AbortHandle};
+use tokio::time::{sleep, timeout};
 
 const MAX_CLIENTS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 8 << 10;
-const MAX_HEADERS: usize = 64;
 const CLIENT_DEADLINE: Duration = Duration::from_secs(5);
-/// Readiness is reported once, so a failed `accept` (no descriptors left) needs a timer.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+/// When the process is out of files, the connection stays in the backlog and `accept` fails at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-const LISTENER: Token = Token(usize::MAX - 1);
-const STOP: Token = Token(usize::MAX - 2);
+pub type Response = hyper::Response<String>;
+/// Maps a path without its query to an answer.
+type Route = Arc<dyn Fn(&str) -> Response + Send + Sync>;
 
 /// The running server. Dropping it closes the port.
 #[derive(Debug)]
-pub(super) struct HttpServer {
-    address: SocketAddr,
-    stop: Waker,
+pub struct HttpServer {
+    pub address: SocketAddr,
+    accepting: AbortHandle,
     thread: Option<JoinHandle<()>>,
 }
 
-pub(crate) struct Response {
-    /// The code and its phrase, as in `200 OK`.
-    pub status: &'static str,
-    pub content_type: &'static str,
-    pub body: String,
+pub fn typed(status: StatusCode, content_type: &'static str, body: String) -> Response {
+    let head = hyper::Response::builder().status(status).header(header::CONTENT_TYPE, content_type);
+    head.header(header::ALLOW, "GET, HEAD").body(body).expect("the headers are valid")
 }
 
-impl Response {
-    pub fn text(status: &'static str, line: &str) -> Self {
-        Self { status, content_type: "text/plain; charset=utf-8", body: format!("{line}\n") }
-    }
-
-    fn into_bytes(self, with_body: bool) -> Vec<u8> {
-        let Self { status, content_type, body } = self;
-        let length = body.len();
-        let body = if with_body { body.as_str() } else { "" };
-        format!(
-            "HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\nContent-Length: {length}\r\n\
-             Allow: GET, HEAD\r\nConnection: close\r\n\r\n{body}"
-        )
-        .into_bytes()
-    }
+pub fn text(status: StatusCode, line: &str) -> Response {
+    typed(status, "text/plain; charset=utf-8", format!("{line}\n"))
 }
 
 impl HttpServer {
-    /// Serves `route`, which maps a path without its query to an answer.
-    pub fn bind(
-        address: SocketAddr,
-        mut route: impl FnMut(&str) -> Response + Send + 'static,
-    ) -> io::Result<Self> {
-        let mut listener = or_without_ipv6(address, listen)?;
-        let address = listener.local_addr()?;
-        let poll = Poll::new()?;
-        poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
-        let stop = Waker::new(poll.registry(), STOP)?;
-        let clients = Clients { poll, listener, table: BTreeMap::new(), admitted: 0 };
+    pub fn bind(address: SocketAddr, route: Route) -> io::Result<HttpServer> {
+        let (bound, outcome) = crossbeam_channel::bounded(1);
+        // The runtime begins and ends on this thread, since the caller may be inside another.
         let thread = thread::Builder::new().name("df-metrics".into()).spawn(move || {
-            if let Err(error) = clients.serve(&mut route) {
-                tracing::error!(%error, "the metrics server stopped");
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            let serving = async {
+                let listener = or_without_ipv6(address, listen)?;
+                let address = listener.local_addr()?;
+                let accepting = task::spawn(accept(listener, route));
+                _ = bound.send(Ok((address, accepting.abort_handle())));
+                Ok(_ = accepting.await)
+            };
+            if let Err(error) = runtime.and_then(|runtime| runtime.block_on(serving)) {
+                _ = bound.send(Err(error));
             }
         })?;
-        Ok(Self { address, stop, thread: Some(thread) })
-    }
-
-    pub fn local_addr(&self) -> SocketAddr {
-        self.address
+        let (address, accepting) = outcome.recv().map_err(io::Error::other)??;
+        Ok(HttpServer { address, accepting, thread: Some(thread) })
     }
 }
 
 impl Drop for HttpServer {
     fn drop(&mut self) {
-        if let (Ok(()), Some(thread)) = (self.stop.wake(), self.thread.take()) {
-            // A panic there has already been printed, and a destructor can do no more.
-            let _ = thread.join();
-        }
+        self.accepting.abort();
+        // A panic there has already been printed, and a destructor can do no more.
+        _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
@@ -101,175 +91,62 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
     socket.listen(1024)?;
-    Ok(TcpListener::from_std(socket.into()))
+    TcpListener::from_std(socket.into())
 }
 
-type Route<'a> = &'a mut dyn FnMut(&str) -> Response;
-
-struct Clients {
-    poll: Poll,
-    listener: TcpListener,
-    /// In order of arrival, which is also the order of deadlines.
-    table: BTreeMap<Token, Client>,
-    admitted: usize,
-}
-
-impl Clients {
-    fn serve(mut self, route: Route<'_>) -> io::Result<()> {
-        let mut events = Events::with_capacity(MAX_CLIENTS + 2);
-        let mut accept_again = None;
-        loop {
-            let now = Instant::now();
-            self.table.retain(|_, client| client.deadline > now);
-            let expiry = self.table.values().next().map(|client| client.deadline - now);
-            match self.poll.poll(&mut events, accept_again.or(expiry)) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                result => result?,
-            }
-            for event in &events {
-                match event.token() {
-                    STOP => return Ok(()),
-                    token => self.advance(token, route),
-                }
-            }
-            accept_again = self.accept(route);
+async fn accept(listener: TcpListener, route: Route) {
+    let mut clients = VecDeque::<task::JoinHandle<_>>::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        clients.retain(|client| !client.is_finished());
+        if clients.len() == MAX_CLIENTS {
+            clients.pop_front().inspect(|oldest| oldest.abort());
         }
-    }
-
-    /// Admits a few clients, so that each is looked at many times before it can be the oldest.
-    /// Returns how soon to try again, unless nobody is waiting.
-    fn accept(&mut self, route: Route<'_>) -> Option<Duration> {
-        for _ in 0..MAX_CLIENTS / 8 {
-            let mut stream = match self.listener.accept() {
-                Ok((stream, _)) => stream,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
-                Err(_) => return Some(ACCEPT_RETRY),
-            };
-            self.admitted = (self.admitted + 1) % STOP.0;
-            let token = Token(self.admitted);
-            let interest = Interest::READABLE | Interest::WRITABLE;
-            if self.poll.registry().register(&mut stream, token, interest).is_ok() {
-                if self.table.len() == MAX_CLIENTS {
-                    self.table.pop_first();
-                }
-                self.table.insert(token, Client::new(stream));
-                self.advance(token, route);
-            }
-        }
-        Some(Duration::ZERO)
-    }
-
-    fn advance(&mut self, token: Token, route: Route<'_>) {
-        let Some(client) = self.table.get_mut(&token) else { return };
-        if !client.advance(route).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
-            self.table.remove(&token);
-        }
+        clients.push_back(task::spawn(timeout(CLIENT_DEADLINE, serve(stream, route.clone()))));
+        // So each client is looked at many times before it can be the oldest.
+        task::yield_now().await;
     }
 }
 
-struct Client {
-    stream: TcpStream,
-    deadline: Instant,
-    step: Step,
-}
-
-enum Step {
-    Reading {
-        request: Vec<u8>,
-    },
-    Writing {
-        answer: Vec<u8>,
-        written: usize,
-    },
-    /// Closing over unread bytes resets the connection, and the client may lose its answer.
-    Lingering {
-        discarded: usize,
-    },
-}
-
-impl Client {
-    fn new(stream: TcpStream) -> Self {
-        let step = Step::Reading { request: Vec::new() };
-        Self { stream, deadline: Instant::now() + CLIENT_DEADLINE, step }
-    }
-
-    /// Goes as far as the socket lets it. Anything but `WouldBlock` is the end of the client.
-    fn advance(&mut self, route: Route<'_>) -> io::Result<()> {
-        let mut chunk = [0; 2048];
-        loop {
-            match &mut self.step {
-                Step::Reading { request } => {
-                    let length @ 1.. = self.stream.read(&mut chunk)? else { return Ok(()) };
-                    request.extend_from_slice(&chunk[..length]);
-                    if let Some(answer) = answer(request, route) {
-                        self.step = Step::Writing { answer, written: 0 };
-                    }
-                }
-                Step::Writing { answer, written } => {
-                    *written += self.stream.write(&answer[*written..])?;
-                    if *written == answer.len() {
-                        self.stream.shutdown(Shutdown::Write)?;
-                        self.step = Step::Lingering { discarded: 0 };
-                    }
-                }
-                Step::Lingering { discarded } => {
-                    let length @ 1.. = self.stream.read(&mut chunk)? else { return Ok(()) };
-                    *discarded += length;
-                    if *discarded > 8 * MAX_REQUEST_BYTES {
-                        return Ok(());
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// The answer to the bytes so far, or `None` while a request may yet come of them.
-pub(crate) fn answer(bytes: &[u8], route: Route<'_>) -> Option<Vec<u8>> {
-    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
-    let mut request = httparse::Request::new(&mut headers);
-    let response = match request.parse(bytes) {
-        Ok(httparse::Status::Partial) if bytes.len() < MAX_REQUEST_BYTES => return None,
-        Ok(httparse::Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
-            Response::text("431 Request Header Fields Too Large", "the request is too large")
-        }
-        Err(_) => Response::text("400 Bad Request", "the request is not HTTP/1.1"),
-        Ok(_) if matches!(request.method, Some("GET" | "HEAD")) => {
-            route(path_of(request.path.unwrap_or_default()))
-        }
-        Ok(_) => Response::text("405 Method Not Allowed", "use GET"),
-    };
-    Some(response.into_bytes(request.method != Some("HEAD")))
-}
-
-/// The path of a request's target, which may be a whole URL (RFC 9112, section 3.2.2).
-fn path_of(target: &str) -> &str {
-    let target = target.split('?').next().unwrap_or_default();
-    let is_http =
-        |scheme: &str| ["http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known));
-    match target.split_once("://") {
-        Some((scheme, rest)) if is_http(scheme) => rest.find('/').map_or("/", |at| &rest[at..]),
-        _ => target,
-    }
+async fn serve(mut stream: TcpStream, route: Route) {
+    let answer = service_fn(|request: Request<_>| {
+        ready(Ok::<_, Infallible>(match *request.method() {
+            Method::GET | Method::HEAD => route(request.uri().path()),
+            _ => text(StatusCode::METHOD_NOT_ALLOWED, "use GET"),
+        }))
+    });
+    let mut http = http1::Builder::new();
+    http.keep_alive(false)
+        .half_close(true)
+        .title_case_headers(true)
+        .max_buf_size(MAX_REQUEST_BYTES);
+    _ = http.serve_connection(TokioIo::new(&mut stream), answer).await;
+    // Closing over unread bytes resets the connection, and the client may lose its answer.
+    let mut unread = stream.take(8 * MAX_REQUEST_BYTES as u64);
+    _ = tokio::io::copy(&mut unread, &mut tokio::io::sink()).await;
 }
 
 #[cfg(test)]
 mod tests {
+    use std::io::{ErrorKind, Read, Write};
     use std::net::TcpStream;
 
-    use super::*;
+    use super::{Arc, Duration, HttpServer, MAX_CLIENTS, MAX_REQUEST_BYTES, StatusCode, text};
 
     /// Answers `/big` with more than the sockets' buffers hold, and any other path with itself.
     fn server() -> HttpServer {
         let route = |path: &str| match path {
-            "/big" => Response::text("200 OK", &"x".repeat(16 << 20)),
-            path => Response::text("200 OK", path),
+            "/big" => text(StatusCode::OK, &"x".repeat(16 << 20)),
+            path => text(StatusCode::OK, path),
         };
-        HttpServer::bind("127.0.0.1:0".parse().unwrap(), route).unwrap()
+        HttpServer::bind("127.0.0.1:0".parse().unwrap(), Arc::new(route)).unwrap()
     }
 
     fn begin(server: &HttpServer, bytes: &[u8]) -> TcpStream {
-        let mut stream = TcpStream::connect(server.local_addr()).unwrap();
+        let mut stream = TcpStream::connect(server.address).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
         stream.write_all(bytes).unwrap();
         stream
@@ -287,18 +164,19 @@ mod tests {
     fn each_kind_of_request_gets_its_status() {
         let server = server();
         let endless = format!("GET / HTTP/1.1\r\nX: {}", "x".repeat(2 * MAX_REQUEST_BYTES));
-        let crowded = format!("GET / HTTP/1.1\r\n{}\r\n", "X: x\r\n".repeat(MAX_HEADERS + 1));
+        let crowded = format!("GET / HTTP/1.1\r\n{}\r\n", "X: x\r\n".repeat(200));
         for (request, status, closing) in [
             ("GET /a?b=c HTTP/1.1\r\nHost: x\r\n\r\n", "200", "\r\n\r\n/a\n"),
             ("GET /a HTTP/1.0\n\n", "200", "/a\n"),
+            ("GET http://x/a?b HTTP/1.1\r\n\r\n", "200", "\r\n\r\n/a\n"),
             ("HEAD /a HTTP/1.1\r\n\r\n", "200", "\r\n\r\n"),
             ("POST /a HTTP/1.1\r\nContent-Length: 999999999999\r\n\r\nbody", "405", "GET\n"),
-            ("\x16\x03\x01\x02\x00", "400", "HTTP/1.1\n"),
-            (&endless, "431", "large\n"),
-            (&crowded, "431", "large\n"),
+            ("\x16\x03\x01\x02\x00", "400", "\r\n\r\n"),
+            (&endless, "431", "\r\n\r\n"),
+            (&crowded, "431", "\r\n\r\n"),
         ] {
             let answer = finish(begin(&server, request.as_bytes()));
-            assert!(answer.starts_with(&format!("HTTP/1.1 {status} ")), "{answer}");
+            assert!(answer.starts_with("HTTP/1.") && answer[9..12] == *status, "{answer}");
             assert!(answer.ends_with(closing), "{answer}");
         }
     }

@@ -13,7 +13,7 @@
 //! ```
 
 mod exposition;
-pub(crate) mod http;
+mod http;
 
 use std::collections::BTreeSet;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -24,9 +24,10 @@ use std::{fmt, io};
 
 use drumfire_core::{Error, Monitor};
 use drumfire_rooms::RelayHandle;
+use hyper::StatusCode;
 use parking_lot::Mutex;
 
-use self::http::{HttpServer, Response};
+use self::http::{HttpServer, Response, text};
 pub use drumfire_core::{Buckets, Metric, MetricValue, Samples};
 
 /// An idle thread takes a step once a second.
@@ -143,14 +144,17 @@ impl Metrics {
     pub fn bind(self, address: impl ToSocketAddrs) -> Result<Endpoint, Error> {
         let address = drumfire_udp::resolve(address).map_err(Error::Resolve)?[0];
         check_names(&self.scrape())?;
-        let server = HttpServer::bind(address, move |path| match path {
-            "/metrics" => exposition::respond(self.scrape()),
-            "/healthz" => verdict(self.stall()),
-            "/readyz" => verdict(self.stall().or_else(|| self.unready())),
-            _ => Response::text("404 Not Found", "try /metrics, /healthz or /readyz"),
-        });
+        let server = HttpServer::bind(
+            address,
+            Arc::new(move |path| match path {
+                "/metrics" => exposition::respond(self.scrape()),
+                "/healthz" => verdict(self.stall()),
+                "/readyz" => verdict(self.stall().or_else(|| self.unready())),
+                _ => text(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz"),
+            }),
+        );
         let server = server.map_err(|cause| Error::bind(address, cause))?;
-        tracing::info!(address = %server.local_addr(), "serving metrics");
+        tracing::info!(address = %server.address, "serving metrics");
         Ok(Endpoint(server))
     }
 
@@ -228,14 +232,14 @@ impl Default for Metrics {
 impl Endpoint {
     /// The address that was bound, with its port if that was left to the system.
     pub fn local_addr(&self) -> SocketAddr {
-        self.0.local_addr()
+        self.0.address
     }
 }
 
 fn verdict(fault: Option<String>) -> Response {
     match fault {
-        None => Response::text("200 OK", "ok"),
-        Some(fault) => Response::text("503 Service Unavailable", &fault),
+        None => text(StatusCode::OK, "ok"),
+        Some(fault) => text(StatusCode::SERVICE_UNAVAILABLE, &fault),
     }
 }
 
@@ -249,7 +253,7 @@ mod tests {
         let metrics = Metrics::new().with_gauge("tanks_alive", "Tanks.", || 2.5);
         let metrics = metrics.with_histogram("match_seconds", "Matches.", &lengths);
         [30.0, 90.0, f64::NAN].into_iter().for_each(|seconds| lengths.observe(seconds));
-        let text = exposition::respond(metrics.scrape()).body;
+        let text = exposition::respond(metrics.scrape()).into_body();
         for line in [
             "tanks_alive 2.5\n",
             "match_seconds_bucket{le=\"60.0\"} 1\n",
