@@ -3,6 +3,7 @@
 #![cfg_attr(not(feature = "testing"), allow(dead_code, reason = "only a world calls some of it"))]
 
 use std::cell::RefCell;
+use std::fmt::Debug;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -15,8 +16,6 @@ use crossbeam_channel::{Receiver, bounded};
 use drumfire_proto::entropy::Entropy;
 use drumfire_proto::time::Time;
 use parking_lot::Mutex;
-
-use crate::virtual_network::VirtualNetwork;
 
 /// The clock, the threads and the randomness that a server or a client runs on. They are the system's,
 /// unless it was made inside a `testing::World`.
@@ -38,7 +37,7 @@ struct VirtualTime {
 pub(crate) type Condition = Box<dyn Fn() -> bool + Send>;
 
 /// Runs the threads of one virtual environment in turn.
-pub(crate) trait Scheduler: VirtualNetwork {
+pub(crate) trait Scheduler: Debug + Send + Sync {
     fn environment(&self) -> &Environment;
 
     /// Lets other threads and the network run, until the condition holds or the time has passed.
@@ -140,11 +139,6 @@ impl Environment {
         if let Some(scheduler) = self.scheduler() {
             scheduler.wait(timeout, Some(Box::new(until)));
         }
-    }
-
-    /// What stands in for sockets, on a thread of this environment's world.
-    pub(crate) fn network(&self) -> Option<Arc<dyn VirtualNetwork>> {
-        Some(self.scheduler()?)
     }
 
     /// This thread's, if it belongs to this environment.

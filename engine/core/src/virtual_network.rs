@@ -1,9 +1,11 @@
 //! What a server binds to and a client connects through, in place of sockets, inside a `testing::World`.
 #![cfg_attr(not(feature = "testing"), allow(dead_code, reason = "only a world calls some of it"))]
 
+use std::cell::RefCell;
 use std::fmt::Debug;
+use std::mem::ManuallyDrop;
 use std::net::SocketAddr;
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use crate::runtime::builder::ServerParts;
@@ -43,4 +45,18 @@ impl Endpoint for Weak<dyn SharedEndpoint> {
         self.upgrade()?.with(&mut |client| deadline = client.transmit(now, send));
         deadline
     }
+}
+
+thread_local! {
+    static CURRENT: ManuallyDrop<RefCell<Option<Arc<dyn VirtualNetwork>>>> =
+        const { ManuallyDrop::new(RefCell::new(None)) };
+}
+
+/// This thread's, if it is in a world. Only `bind` and `connect` ask.
+pub fn current() -> Option<Arc<dyn VirtualNetwork>> {
+    CURRENT.with(|current| current.borrow().clone())
+}
+
+pub fn set_current(network: Option<Arc<dyn VirtualNetwork>>) {
+    CURRENT.with(|current| current.replace(network));
 }

@@ -113,7 +113,7 @@ pub unsafe extern "C" fn drumfire_config_set(
         let mut settings = lock(&required("config", config)?.0)?;
         // SAFETY: the header's rule for text.
         let (key, value) = unsafe { (string("key", key)?, string("value", value)?) };
-        if settings.engine.get(key).is_none() {
+        if settings.engine.get(key).is_none() && settings.keys().contains(&key) {
             return Ok(settings.set(key, value, "drumfire_config_set")?);
         }
         Ok(settings.engine.set(key, value)?)

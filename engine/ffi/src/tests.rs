@@ -174,6 +174,7 @@ fn a_bad_setting_is_named_and_leaves_the_config_as_it_was() {
         let set =
             |key: &CStr, value: &CStr| drumfire_config_set(config, key.as_ptr(), value.as_ptr());
         assert_eq!(set(c"game.id", c"kept"), Ok);
+        assert_eq!(set(c"web.listen", c"off"), Ok);
         fails(set(c"game.name", c"x"), BadSetting, "game.name: no such setting");
         fails(set(c"game.version", c"-1"), BadSetting, "game.version: must be");
         fails(set(c"game.id", c"\xff"), InvalidArgument, "value is not UTF-8");

@@ -15,7 +15,7 @@ use super::threadless::ThreadlessClient;
 use crate::address::resolve;
 use crate::environment::Environment;
 use crate::runtime::clock::Clock;
-use crate::virtual_network::{Endpoint, SharedEndpoint, VirtualNetwork};
+use crate::virtual_network::{self, Endpoint, SharedEndpoint, VirtualNetwork};
 use crate::{Config, Error, Frame, Reason};
 
 #[derive(Debug)]
@@ -41,7 +41,7 @@ impl Driver {
         config: &Config,
     ) -> Result<(Driver, SocketAddr), Error> {
         let environment = Environment::current();
-        let (transport, address) = if let Some(network) = environment.network() {
+        let (transport, address) = if let Some(network) = virtual_network::current() {
             let address = resolve(server)?[0];
             let clock = Clock::start(environment.clone());
             let client = Arc::new(Mutex::new(ThreadlessClient::on_clock(clock, address, config)?));

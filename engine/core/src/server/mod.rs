@@ -31,7 +31,7 @@ use crate::runtime::threads::Threads;
 use crate::runtime::waker::{ThreadParker, Waker};
 use crate::{
     Channel, Config, Environment, Error, Frame, Message, Monitor, PlayerId, PublicKey, SendError,
-    Ticker, TicketKey,
+    Ticker, TicketKey, virtual_network,
 };
 
 /// A game server: its threads, the [`Inbox`] where every player starts, and a [`Sender`].
@@ -54,7 +54,7 @@ impl Server {
     /// Binds the address and starts the threads. `[::]:PORT` takes IPv4 and IPv6 players alike.
     pub fn bind(address: impl ToSocketAddrs, config: Config) -> Result<Server, Error> {
         let address = resolve(address)?[0];
-        if let Some(network) = Environment::current().network() {
+        if let Some(network) = virtual_network::current() {
             let (parts, address) = network.listen(address, &config)?;
             return Ok(Server::new(parts, address, None));
         }

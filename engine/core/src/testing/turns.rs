@@ -16,7 +16,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use crate::environment::{Condition, Environment, Scheduler, set_scheduler};
 use crate::runtime::builder::ServerParts;
 use crate::simulator::{ClientId, Fate, PathId, Simulator, Transit};
-use crate::virtual_network::{SharedEndpoint, VirtualNetwork};
+use crate::virtual_network::{self, SharedEndpoint, VirtualNetwork};
 use crate::{Config, Error};
 
 /// The thread that made the world.
@@ -78,11 +78,14 @@ impl Member {
 
     /// Puts this thread in the world, until it [leaves](Self::leave).
     pub fn enter(&self) {
-        set_scheduler(Some(Arc::new(self.clone())));
+        let member = Arc::new(self.clone());
+        set_scheduler(Some(member.clone()));
+        virtual_network::set_current(Some(member));
     }
 
     pub fn leave(&self) {
         set_scheduler(None);
+        virtual_network::set_current(None);
     }
 
     pub fn use_link(&self, link: usize) {

@@ -112,7 +112,7 @@ impl Settings {
     }
 
     /// Every key that may be set.
-    pub(super) fn keys(&self) -> Vec<&'static str> {
+    pub fn keys(&self) -> Vec<&'static str> {
         self.declared()
             .iter()
             .map(|entry| entry.key)
