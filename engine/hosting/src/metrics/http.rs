@@ -26,6 +26,7 @@ use tokio::time::{sleep, timeout};
 
 const MAX_CLIENTS: usize = 64;
 const MAX_REQUEST_BYTES: usize = 8 << 10;
+const MAX_HEADERS: usize = 64;
 const CLIENT_DEADLINE: Duration = Duration::from_secs(5);
 /// When the process is out of files, the connection stays in the backlog and `accept` fails at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -122,7 +123,8 @@ async fn serve(mut stream: TcpStream, route: Route) {
     http.keep_alive(false)
         .half_close(true)
         .title_case_headers(true)
-        .max_buf_size(MAX_REQUEST_BYTES);
+        .max_buf_size(MAX_REQUEST_BYTES)
+        .max_headers(MAX_HEADERS);
     _ = http.serve_connection(TokioIo::new(&mut stream), answer).await;
     // Closing over unread bytes resets the connection, and the client may lose its answer.
     let mut unread = stream.take(8 * MAX_REQUEST_BYTES as u64);
@@ -134,7 +136,9 @@ mod tests {
     use std::io::{ErrorKind, Read, Write};
     use std::net::TcpStream;
 
-    use super::{Arc, Duration, HttpServer, MAX_CLIENTS, MAX_REQUEST_BYTES, StatusCode, text};
+    use super::{
+        Arc, Duration, HttpServer, MAX_CLIENTS, MAX_HEADERS, MAX_REQUEST_BYTES, StatusCode, text,
+    };
 
     /// Answers `/big` with more than the sockets' buffers hold, and any other path with itself.
     fn server() -> HttpServer {
@@ -164,19 +168,19 @@ mod tests {
     fn each_kind_of_request_gets_its_status() {
         let server = server();
         let endless = format!("GET / HTTP/1.1\r\nX: {}", "x".repeat(2 * MAX_REQUEST_BYTES));
-        let crowded = format!("GET / HTTP/1.1\r\n{}\r\n", "X: x\r\n".repeat(200));
+        let crowded = format!("GET / HTTP/1.1\r\n{}\r\n", "X: x\r\n".repeat(MAX_HEADERS + 1));
         for (request, status, closing) in [
-            ("GET /a?b=c HTTP/1.1\r\nHost: x\r\n\r\n", "200", "\r\n\r\n/a\n"),
-            ("GET /a HTTP/1.0\n\n", "200", "/a\n"),
-            ("GET http://x/a?b HTTP/1.1\r\n\r\n", "200", "\r\n\r\n/a\n"),
-            ("HEAD /a HTTP/1.1\r\n\r\n", "200", "\r\n\r\n"),
-            ("POST /a HTTP/1.1\r\nContent-Length: 999999999999\r\n\r\nbody", "405", "GET\n"),
-            ("\x16\x03\x01\x02\x00", "400", "\r\n\r\n"),
-            (&endless, "431", "\r\n\r\n"),
-            (&crowded, "431", "\r\n\r\n"),
+            ("GET /a?b=c HTTP/1.1\r\nHost: x\r\n\r\n", "1.1 200", "\r\n\r\n/a\n"),
+            ("GET /a HTTP/1.0\n\n", "1.0 200", "/a\n"),
+            ("GET http://x/a?b HTTP/1.1\r\n\r\n", "1.1 200", "\r\n\r\n/a\n"),
+            ("HEAD /a HTTP/1.1\r\n\r\n", "1.1 200", "\r\n\r\n"),
+            ("POST /a HTTP/1.1\r\nContent-Length: 999999999999\r\n\r\nbody", "1.1 405", "GET\n"),
+            ("\x16\x03\x01\x02\x00", "1.1 400", "\r\n\r\n"),
+            (&endless, "1.1 431", "\r\n\r\n"),
+            (&crowded, "1.1 431", "\r\n\r\n"),
         ] {
             let answer = finish(begin(&server, request.as_bytes()));
-            assert!(answer.starts_with("HTTP/1.") && answer[9..12] == *status, "{answer}");
+            assert!(answer.starts_with(&format!("HTTP/{status} ")), "{answer}");
             assert!(answer.ends_with(closing), "{answer}");
         }
     }
