@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::Sender;
-use drumfire_proto::outgoing::announcements::{MAX_WAITING, News};
+use drumfire_proto::outgoing::announcements::{News, enqueue};
 use drumfire_proto::time::Time;
 use drumfire_proto::{LinkStats, PlayerId, Reason, Refusal};
 use parking_lot::Mutex;
@@ -137,11 +137,7 @@ impl SharedOrders {
 impl Orders {
     pub fn announce(&mut self, news: News) {
         let number = self.news.back().map_or(1, |(last, _)| last + 1);
-        if self.news.len() >= MAX_WAITING {
-            let text = self.news.iter().position(|(_, news)| matches!(news, News::Text(_)));
-            self.news.remove(text.unwrap_or(0));
-        }
-        self.news.push_back((number, news));
+        enqueue(&mut self.news, number, news);
     }
 
     pub fn warn_of_drain(&mut self, now: Time) {

@@ -11,7 +11,7 @@ use crate::wire::announcement::{Announcement, Topic};
 use crate::wire::item::Item;
 
 /// Past this many, the oldest text is given up, so a player who acknowledges nothing costs little.
-pub const MAX_WAITING: usize = 16;
+const MAX_WAITING: usize = 16;
 
 /// What a server tells its players.
 #[derive(Clone, Debug)]
@@ -33,14 +33,19 @@ struct Unacknowledged {
     in_flight: u32,
 }
 
+/// Adds to a list of numbered announcements, and keeps it within its bound.
+pub fn enqueue<N>(list: &mut VecDeque<(N, News)>, number: N, news: News) {
+    if list.len() >= MAX_WAITING {
+        let text = list.iter().position(|(_, news)| matches!(news, News::Text(_)));
+        list.remove(text.unwrap_or(0));
+    }
+    list.push_back((number, news));
+}
+
 impl Announcements {
     pub fn push(&mut self, number: u32, news: News) {
         let waiting = self.0.get_or_insert_default();
-        if waiting.list.len() >= MAX_WAITING {
-            let text = waiting.list.iter().position(|(_, news)| matches!(news, News::Text(_)));
-            waiting.list.remove(text.unwrap_or(0));
-        }
-        waiting.list.push_back((number, news));
+        enqueue(&mut waiting.list, number, news);
         waiting.in_flight = 0;
     }
 
