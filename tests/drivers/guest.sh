@@ -45,13 +45,15 @@ play() {
     load latency 8
 }
 # Beneath a bond or a VLAN, the card may join a burst of datagrams, which only the kernel can part. So
-# `stacked_xdp` judges by the last 960, which come a tick apart.
+# `stacked_xdp` judges by the last 960, which come a tick apart. In generic mode the program knows a joined
+# frame by its checksum, and so also leaves the kernel one datagram in 65,536, of the thousands here.
 plays_by() {
     local before
     before=$(seen_by_kernel)
     play
     case $1 in
     xdp) [ "$(seen_by_kernel)" = "$before" ] ;;
+    generic_xdp) [ "$(seen_by_kernel)" -lt $((before + 10)) ] ;;
     stacked_xdp) [ "$(seen_by_kernel)" -lt $((before_ticks + 100)) ] ;;
     kernel) [ "$(seen_by_kernel)" -gt $((before_ticks + 500)) ] ;;
     esac
@@ -135,7 +137,7 @@ jumbo() {
     link "$1" 10.0.0
     serve
     logged "refused XDP.*ip link set $1 mtu 1500"
-    plays_by xdp
+    plays_by generic_xdp
     host_is_served 8972
 }
 
