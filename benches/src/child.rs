@@ -49,11 +49,11 @@ pub struct Child {
 }
 
 impl Child {
-    pub fn spawn(role: Role, job: Job, cpu: usize) -> Result<Self> {
+    pub fn spawn(role: Role, job: Job, cpus: &[usize]) -> Result<Self> {
         let name = if matches!(role, Role::Server) { "server" } else { "load" };
         // This path stays valid if a build replaces the program in mid-run.
         let mut process = Command::new("/proc/self/exe")
-            .args(["--child", &serde_json::to_string(&(role, job, cpu))?])
+            .args(["--child", &serde_json::to_string(&(role, job, cpus))?])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;
@@ -97,8 +97,8 @@ static ORDERS: Orders = Orders::new();
 
 /// The whole life of a child.
 pub fn run(argument: &str) -> Result<()> {
-    let (role, job, cpu): (Role, Job, usize) = serde_json::from_str(argument)?;
-    machine::confine(cpu)?;
+    let (role, job, cpus): (Role, Job, Vec<usize>) = serde_json::from_str(argument)?;
+    machine::confine(&cpus)?;
     if job.over_veth {
         socket::set_local_ip(if matches!(role, Role::Server) { veth::SERVER } else { veth::LOAD });
     }
@@ -119,14 +119,14 @@ pub fn run(argument: &str) -> Result<()> {
 fn play<H: Host, C: Clients>(role: Role, job: &Job) -> Result<()> {
     match role {
         Role::Server => {
-            let world = World::new(job.workload, job.players);
+            let world = World::new(job);
             let resident_before_binding = machine::resident_bytes(process::id())?;
             let (mut host, invitation) = H::bind(job)?;
             answer(Ok(Listening { invitation, resident_before_binding }))?;
             answer(Ok(world.run(&mut host, &ORDERS)?))
         }
         Role::Load(invitation) => {
-            let mut load = Load::new(C::new(job, invitation)?, job.workload, job.players);
+            let mut load = Load::new(C::new(job, invitation)?, job);
             answer(Ok(load.join()?))?;
             answer(Ok(load.play(&ORDERS)?))?;
             // Closing the connections now would look to the server like players dropping.

@@ -93,7 +93,7 @@ pub fn compare() -> Result<ExitCode> {
         rows: Vec::new(),
     };
     // Keeps this process off the server's core.
-    machine::confine(cores.relay)?;
+    machine::confine(&[cores.relay])?;
 
     let began = Instant::now();
     for mut row in arguments.chosen_rows()? {
@@ -137,7 +137,7 @@ fn run_row(mut results: RowResults, arguments: &Arguments, cores: Cores) -> RowR
         .flat_map(|round| (0..count).map(move |turn| (round + 1, (turn + round) % count)))
         .filter(|&(_, index)| entries[index].skipped.is_none())
         .collect();
-    let (link, warm_up) = (row.link.as_deref(), row.warm_up);
+    let (link, warm_up) = (row.link.as_ref(), row.warm_up);
     for batch in trials.chunks(row.at_once) {
         let outcomes = std::thread::scope(|scope| {
             let threads = batch.iter().map(|&(_, index)| {

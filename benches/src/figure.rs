@@ -10,7 +10,6 @@ pub type Figures = BTreeMap<Figure, f64>;
 #[serde(rename_all = "snake_case")]
 pub enum Figure {
     MicrosPerPlayerTick,
-    /// Its parts, by the name of the thread.
     KilobytesPerPlayer,
     MemoryMegabytes,
     DatagramsUp,

@@ -17,12 +17,27 @@ pub struct Job {
     pub prompt: bool,
     /// Whether server and load are at the two ends of a veth pair, and not on loopback.
     pub over_veth: bool,
+    /// Whether the server may also use the load's core.
+    pub two_cores: bool,
+    /// Whether one player loses 5%, one downloads, and a newcomer joins each second.
+    pub troubled: bool,
+    /// The share of the datagrams that the links lose, in percent.
+    pub loss: f64,
+}
+
+impl Job {
+    /// On clean loopback.
+    pub fn new(contender: Contender, workload: Workload, players: usize) -> Job {
+        let (impaired, prompt, over_veth, two_cores, troubled, loss) = Default::default();
+        Job { contender, workload, players, impaired, prompt, over_veth, two_cores, troubled, loss }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Workload {
-    /// An input and a snapshot per player per tick and, if `reliable`, an echo a second.
-    Arena { hz: u32, reliable: bool },
+    /// An input and a snapshot per player per tick and, if `reliable`, an echo a second. If
+    /// `keyed`, the snapshot is a small message for each of many entities.
+    Arena { hz: u32, reliable: bool, keyed: bool },
     /// Four sequenced datagrams per player per tick.
     Sequenced,
     /// Everyone asks to join at once, then stays silent.

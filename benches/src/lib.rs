@@ -11,6 +11,7 @@ mod command;
 mod contender;
 mod figure;
 mod job;
+mod links;
 mod machine;
 mod relay;
 mod report;

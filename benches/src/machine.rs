@@ -52,10 +52,10 @@ impl Cores {
     }
 }
 
-/// Confines the calling thread, and those it starts from now on, to one CPU.
-pub fn confine(cpu: usize) -> Result<()> {
+/// Confines the calling thread, and those it starts from now on, to these CPUs.
+pub fn confine(cpus: &[usize]) -> Result<()> {
     let mut set = CpuSet::new();
-    set.set(cpu)?;
+    cpus.iter().try_for_each(|cpu| set.set(*cpu))?;
     Ok(sched_setaffinity(Pid::from_raw(0), &set)?)
 }
 

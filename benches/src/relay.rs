@@ -1,20 +1,22 @@
 //! A UDP relay that puts an impaired link between each player and the server, the same for every
 //! contender. It runs on a thread of the parent process.
 
-use std::collections::HashMap;
-use std::fs::File;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use drumfire_proto::link_model::{Link, PathSpec, Trace};
+use anyhow::{Result, anyhow};
+use drumfire_proto::link_model::Link;
 use drumfire_proto::time::Time as LinkTime;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
 use crate::clock::{self};
+use crate::job::{Job, Workload};
+use crate::links::Links;
 use crate::machine;
 use crate::transport::socket::{self, DATAGRAM_ROOM};
 
@@ -22,6 +24,8 @@ use crate::transport::socket::{self, DATAGRAM_ROOM};
 const FRONT: u64 = u64::MAX;
 /// How long the thread may block before it looks whether it is still wanted.
 const STOP_INTERVAL: Duration = Duration::from_millis(20);
+/// How often a relay that datagrams must not wake looks at its sockets and links.
+const STEP: Duration = Duration::from_millis(1);
 
 /// Datagrams offered to the links so far.
 #[derive(Clone, Copy, Default)]
@@ -40,22 +44,25 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn start(link: &str, server: SocketAddr, cpu: usize) -> Result<Self> {
-        let link: PathSpec = link.parse().map_err(|error| anyhow!("the link {error}"))?;
-        let read = |path: &str| anyhow::Ok(Arc::new(Trace::read(File::open(path)?)?));
-        let link = link.load(|path| read(path).with_context(|| format!("cannot use {path}")))?;
+    /// Waking the relay would cost the server's core. So in an arena, where that cost is measured, no
+    /// datagram does, and each is up to two steps late.
+    pub fn start(links: &Links, job: Job, server: SocketAddr, cpu: usize) -> Result<Self> {
         let (front, epoll) = (socket::bind()?, Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?);
         epoll.add(&front, EpollEvent::new(EpollFlags::EPOLLIN, FRONT))?;
         let address = front.local_addr()?;
-        let (paths, indices, counted) = Default::default();
-        let origin = clock::now();
+        let (paths, indices, due, counted) = Default::default();
+        let (links, origin) = (links.clone(), clock::now());
         let mut forwarder =
-            Forwarder { link, origin, server, front, epoll, paths, indices, counted };
+            Forwarder { links, job, origin, server, front, epoll, paths, indices, due, counted };
         let traffic = Arc::new(Mutex::default());
         let published = Arc::downgrade(&traffic);
         let thread = thread::spawn(move || {
-            machine::confine(cpu)?;
+            machine::confine(&[cpu])?;
             while let Some(published) = published.upgrade() {
+                match job.workload {
+                    Workload::Arena { .. } => thread::sleep(STEP),
+                    _ => forwarder.wait()?,
+                }
                 forwarder.step()?;
                 *published.lock().expect("no holder panics") = forwarder.counted;
             }
@@ -79,7 +86,8 @@ impl Relay {
 }
 
 struct Forwarder {
-    link: PathSpec,
+    links: Links,
+    job: Job,
     /// When the first player came. The links' time begins then, so that every trial meets the same part of a trace.
     origin: Duration,
     server: SocketAddr,
@@ -87,6 +95,8 @@ struct Forwarder {
     epoll: Epoll,
     paths: Vec<Path>,
     indices: HashMap<SocketAddr, usize>,
+    /// The paths on which a datagram arrives, and when. Some entries are out of date.
+    due: BinaryHeap<Reverse<(LinkTime, usize)>>,
     counted: Traffic,
 }
 
@@ -99,15 +109,22 @@ struct Path {
     down: Link<()>,
 }
 
+impl Path {
+    fn next_arrival(&self) -> LinkTime {
+        self.up.next_arrival().min(self.down.next_arrival())
+    }
+}
+
 impl Forwarder {
-    fn step(&mut self) -> Result<()> {
-        let links = self.paths.iter().flat_map(|path| [&path.up, &path.down]);
-        let deadline = links
-            .map(|link| self.origin + (link.next_arrival() - LinkTime::ZERO))
-            .fold(clock::now() + STOP_INTERVAL, Duration::min);
+    fn wait(&self) -> Result<()> {
+        let arrival = self.due.peek().map(|Reverse((time, _))| *time - LinkTime::ZERO);
+        let deadline = arrival.map_or(Duration::MAX, |arrival| self.origin + arrival);
         // epoll's own timeout counts whole milliseconds.
-        socket::wait([self.epoll.0.as_fd()], deadline)?;
-        let mut events = [EpollEvent::empty(); 64];
+        Ok(socket::wait([self.epoll.0.as_fd()], deadline.min(clock::now() + STOP_INTERVAL))?)
+    }
+
+    fn step(&mut self) -> Result<()> {
+        let mut events = [EpollEvent::empty(); 1024];
         let ready = self.epoll.wait(&mut events, EpollTimeout::ZERO)?;
         for event in &events[..ready] {
             match event.data() {
@@ -116,15 +133,29 @@ impl Forwarder {
             }
         }
         let now = link_time(self.origin);
-        for path in &mut self.paths {
+        while let Some(&Reverse((time, index))) = self.due.peek().filter(|due| due.0.0 <= now) {
+            self.due.pop();
+            let path = &mut self.paths[index];
+            if path.next_arrival() != time {
+                continue;
+            }
             while let Some((_, datagram, ())) = path.up.receive(now) {
                 path.back.send_to(&datagram, self.server)?;
             }
             while let Some((_, datagram, ())) = path.down.receive(now) {
                 self.front.send_to(&datagram, path.player)?;
             }
+            self.schedule(index, LinkTime::NEVER);
         }
         Ok(())
+    }
+
+    /// Follows a change to a path whose next arrival was at `before`.
+    fn schedule(&mut self, index: usize, before: LinkTime) {
+        let next = self.paths[index].next_arrival();
+        if next < before {
+            self.due.push(Reverse((next, index)));
+        }
     }
 
     fn take_from_players(&mut self) -> Result<()> {
@@ -135,20 +166,23 @@ impl Forwarder {
                 None => self.add_path(player)?,
             };
             self.counted.up += 1;
-            let link = &mut self.paths[index].up;
+            let (before, link) = (self.paths[index].next_arrival(), &mut self.paths[index].up);
             let overflowed = link.overflowed;
             link.send(link_time(self.origin), &buffer[..len], ());
             self.counted.overflowed_up += link.overflowed - overflowed;
+            self.schedule(index, before);
         }
         Ok(())
     }
 
     fn take_from_server(&mut self, index: usize) -> Result<()> {
         let (path, mut buffer) = (&mut self.paths[index], [0; DATAGRAM_ROOM]);
+        let before = path.next_arrival();
         while let Some(len) = socket::ready(path.back.recv(&mut buffer))? {
             self.counted.down += 1;
             path.down.send(link_time(self.origin), &buffer[..len], ());
         }
+        self.schedule(index, before);
         Ok(())
     }
 
@@ -159,8 +193,8 @@ impl Forwarder {
         let (index, back) = (self.paths.len(), socket::bind()?);
         self.epoll.add(&back, EpollEvent::new(EpollFlags::EPOLLIN, index as u64))?;
         // Fresh seeds, so that the rounds are independent samples.
-        let [up, down] =
-            [&self.link.up, &self.link.down].map(|spec| Link::new(spec.clone(), fastrand::u64(..)));
+        let path = self.links.of(index, self.job.troubled)?;
+        let [up, down] = [path.up, path.down].map(|spec| Link::new(spec, fastrand::u64(..)));
         self.paths.push(Path { player, back, up, down });
         self.indices.insert(player, index);
         Ok(index)

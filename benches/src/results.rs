@@ -7,7 +7,7 @@ use crate::job::{Job, Workload};
 
 /// A process busier than this has no time left.
 const SATURATED_PERCENT: f64 = 95.0;
-/// An arena that delivers less is overloaded.
+/// An arena that delivers less, beside what its links lose, is overloaded.
 const LEAST_DELIVERED_PERCENT: f64 = 99.0;
 /// More of a core than this spent on other work disturbs a measurement.
 const NOISY_PERCENT: f64 = 20.0;
@@ -56,9 +56,10 @@ impl Entry {
 
     /// Whether work was shed or put off, so that the cost is no measure of efficiency.
     pub fn is_overloaded(&self) -> bool {
+        let least = LEAST_DELIVERED_PERCENT - self.job.loss;
         matches!(self.job.workload, Workload::Arena { .. })
             && (self.median_exceeds(Figure::ServerCpu, SATURATED_PERCENT)
-                || self.median(Figure::Delivered).is_some_and(|d| d < LEAST_DELIVERED_PERCENT))
+                || self.median(Figure::Delivered).is_some_and(|share| share < least))
     }
 
     /// Whether a target may rest on this entry.

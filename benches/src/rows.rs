@@ -9,11 +9,13 @@ use serde::Serialize;
 use crate::contender::{COMPACT, Contender, DEDICATED, ENET, FLOOR, QUINN, RENET};
 use crate::figure::Figure::{self, *};
 use crate::job::{Job, Workload};
+use crate::links::{INTERNET_LOSS_PERCENT, Links};
 use crate::results::Entry;
 use crate::target::Target;
 use crate::transport::{enet, renet};
 
-const ARENA: Workload = Workload::Arena { hz: 30, reliable: true };
+const ARENA: Workload = Workload::Arena { hz: 30, reliable: true, keyed: false };
+pub const NEIGHBOURS: &str = "neighbours";
 pub const TRACE_PREFIX: &str = "trace-";
 /// Seven points under the share of timely snapshots that drumfire 0.1.0 had on these recordings.
 const LEAST_TIMELY: [(&str, f64); 3] =
@@ -36,7 +38,7 @@ const ARENA_COLUMNS: &[Figure] = &[
 pub struct Row {
     pub name: String,
     pub about: &'static str,
-    pub link: Option<String>,
+    pub link: Option<Links>,
     pub warm_up: Duration,
     pub seconds: u64,
     /// How many trials run side by side. More than one suits only a row that measures no CPU time.
@@ -68,21 +70,22 @@ impl Row {
     }
 
     fn run(mut self, workload: Workload, players: usize, contenders: &[Contender]) -> Self {
-        let job = |&contender| Job {
-            contender,
-            workload,
-            players,
-            impaired: false,
-            prompt: false,
-            over_veth: false,
-        };
+        let job = |&contender| Job::new(contender, workload, players);
         self.jobs.extend(contenders.iter().map(job));
         self
     }
 
     fn through(mut self, link: &str) -> Self {
         self.jobs.iter_mut().for_each(|job| job.impaired = link != CLEAN_LINK);
-        Self { link: Some(link.into()), ..self }
+        Self { link: Some(Links::Alike(link.into())), ..self }
+    }
+
+    fn on_the_internet(mut self) -> Self {
+        for job in &mut self.jobs {
+            job.impaired = true;
+            job.loss = INTERNET_LOSS_PERCENT;
+        }
+        Self { link: Some(Links::Internet), ..self }
     }
 
     fn prompt(mut self) -> Self {
@@ -109,8 +112,15 @@ pub fn all() -> Vec<Row> {
     vec![
         arena_1000(),
         arena_500(),
-        small_arena("arena-100", 100, 1.0),
-        small_arena("arena-16", 16, 1.5),
+        small_arena("arena-100", 100, 0.9),
+        small_arena("arena-16", 16, 1.25),
+        clean_arena("clean-1000", 1000),
+        clean_arena("clean-100", 100),
+        clean_arena("clean-16", 16),
+        two_cores("two-cores-1000", 1000),
+        two_cores("two-cores-16", 16),
+        neighbours(),
+        keyed(),
         veth(),
         datagrams(),
         crowd(),
@@ -138,9 +148,10 @@ fn arena_1000() -> Row {
         a tick, so a delay includes up to a tick of waiting each way, as the floor's shows.";
     Row::new("arena-1000", about, ARENA_COLUMNS)
         .run(ARENA, 1000, &EVERYONE)
-        .timed(1000, 2)
-        .target(Target::new(MicrosPerPlayerTick, DEDICATED, 0.8).times(ENET))
-        .target(Target::new(MicrosPerPlayerTick, DEDICATED, 1.3).times(FLOOR))
+        .on_the_internet()
+        .timed(2000, 4)
+        .target(Target::new(MicrosPerPlayerTick, DEDICATED, 0.75).times(ENET))
+        .target(Target::new(RoundTripP99, DEDICATED, 1.0).times(ENET))
 }
 
 fn arena_500() -> Row {
@@ -149,7 +160,8 @@ fn arena_500() -> Row {
     Row::new("arena-500", about, ARENA_COLUMNS)
         .table(&[FlushP50, FlushP99, ReceiveP50, ReceiveP99])
         .run(ARENA, 500, &EVERYONE)
-        .timed(1000, 2)
+        .on_the_internet()
+        .timed(2000, 2)
         .target(Target::new(MicrosPerPlayerTick, LAYOUTS, 0.3).times(RENET))
         .target(Target::new(MicrosPerPlayerTick, LAYOUTS, 0.3).times(QUINN))
         .target(Target::new(FlushP50, DEDICATED, 1.5).times(FLOOR))
@@ -158,8 +170,57 @@ fn arena_500() -> Row {
 fn small_arena(name: &'static str, players: usize, times_enet: f64) -> Row {
     Row::new(name, "The arena at the size of one match.", ARENA_COLUMNS)
         .run(ARENA, players, &[FLOOR, DEDICATED, COMPACT, ENET])
-        .timed(1000, 2)
+        .on_the_internet()
+        .timed(2000, 4)
         .target(Target::new(MicrosPerPlayerTick, DEDICATED, times_enet).times(ENET))
+}
+
+fn clean_arena(name: &'static str, players: usize) -> Row {
+    Row::new(name, "The arena on bare loopback, with no loss or delay.", ARENA_COLUMNS)
+        .run(ARENA, players, &[FLOOR, DEDICATED, ENET])
+        .timed(1000, 3)
+}
+
+fn two_cores(name: &'static str, players: usize) -> Row {
+    let about = "The arena, with a server that may also use the load's core, so that its threads \
+        run side by side.";
+    let mut row = Row::new(name, about, ARENA_COLUMNS)
+        .table(&[FlushP50, FlushP99, ReceiveP50, ReceiveP99])
+        .run(ARENA, players, &[FLOOR, DEDICATED, COMPACT, ENET])
+        .on_the_internet()
+        .timed(2000, 3);
+    row.jobs.iter_mut().for_each(|job| job.two_cores = true);
+    row
+}
+
+fn neighbours() -> Row {
+    let about = "In a troubled arena one player loses 5%, one downloads as fast as their link \
+        allows, and a newcomer joins each second. If that costs the others nothing, it adds as much \
+        to an arena of 100 as to one of 3.";
+    let mut row =
+        Row::new(NEIGHBOURS, about, &[ServerCpu, MegabitsPerSecond, InputP99, SnapshotP99])
+            .run(ARENA, 100, &[DEDICATED; 2])
+            .run(ARENA, 3, &[DEDICATED; 2])
+            .prompt()
+            .timed(2000, 4);
+    for job in row.jobs.iter_mut().step_by(2) {
+        job.troubled = true;
+        job.loss = 5.0;
+    }
+    Row { link: Some(Links::Broadband), ..row }
+}
+
+fn keyed() -> Row {
+    let about = "The arena with 1,000 players on bare loopback. A snapshot is 100 sequenced \
+        messages of 8 B, each with a key of its own where the transport has keys.";
+    Row::new("keyed", about, ARENA_COLUMNS)
+        .run(
+            Workload::Arena { hz: 30, reliable: true, keyed: true },
+            1000,
+            &[FLOOR, DEDICATED, ENET],
+        )
+        .timed(1000, 2)
+        .target(Target::new(MicrosPerPlayerTick, DEDICATED, 12.0))
 }
 
 fn veth() -> Row {
@@ -168,7 +229,7 @@ fn veth() -> Row {
     let mut row = Row::new("veth", about, ARENA_COLUMNS)
         .run(ARENA, 1000, &[FLOOR, ENET, DEDICATED, Contender::Xdp])
         .timed(1000, 2)
-        .target(Target::new(MicrosPerPlayerTick, Contender::Xdp, 0.55).times(ENET))
+        .target(Target::new(MicrosPerPlayerTick, Contender::Xdp, 0.45).times(ENET))
         .target(Target::new(MicrosPerPlayerTick, Contender::Xdp, 1.0).times(FLOOR));
     row.jobs.iter_mut().for_each(|job| job.over_veth = true);
     row
@@ -199,7 +260,7 @@ fn crowd() -> Row {
         ServerCpu,
         LoadCpu,
     ];
-    let arena = Workload::Arena { hz: 2, reliable: true };
+    let arena = Workload::Arena { hz: 2, reliable: true, keyed: false };
     Row::new("crowd", about, columns)
         .run(arena, 15_000, &[DEDICATED])
         .run(arena, enet::MOST_PLAYERS, &[ENET])
@@ -225,7 +286,7 @@ fn scale() -> Row {
         LoadCpu,
     ];
     let (few, many) = ((DEDICATED, 1500), (DEDICATED, 15_000));
-    let arena = |hz| Workload::Arena { hz, reliable: false };
+    let arena = |hz| Workload::Arena { hz, reliable: false, keyed: false };
     Row::new("scale", about, columns)
         .run(arena(20), 1500, &[DEDICATED])
         .run(arena(4), 7500, &[DEDICATED])
@@ -243,7 +304,7 @@ fn messages() -> Row {
         &[EchoesPerCpuSecond, EchoesPerSecond, Delivered, RoundTripP99, ServerCpu, LoadCpu];
     Row::new("messages", about, columns)
         .run(Workload::Messages, 16, &[DEDICATED, COMPACT, ENET, RENET, QUINN])
-        .target(Target::new(EchoesPerCpuSecond, DEDICATED, 1.5).times(QUINN))
+        .target(Target::new(EchoesPerCpuSecond, DEDICATED, 2.0).times(QUINN))
 }
 
 fn bulk() -> Row {
@@ -386,10 +447,10 @@ fn echo() -> Row {
 }
 
 fn joins() -> Row {
-    let about = "2,000 players join as fast as one core can start their handshakes. The time runs \
+    let about = "10,000 players join as fast as one core can start their handshakes. The time runs \
         until the last is in, and includes the players' half of the work.";
     Row::new("joins", about, &[JoinSeconds, Connected, JoinServerCpu, JoinLoadCpu])
-        .run(Workload::Joins, 2000, &[DEDICATED])
+        .run(Workload::Joins, 10_000, &[DEDICATED])
         .timed(0, 1)
         .target(Target::new(JoinSeconds, DEDICATED, 2.0))
 }
@@ -414,6 +475,7 @@ impl RowResults {
         let workloads_differ = row.jobs.iter().any(|job| job.workload != row.jobs[0].workload);
         let entries = row.jobs.iter().map(|&job| {
             let detail = match job.workload {
+                _ if job.troubled => format!(", {} players, troubled", job.players),
                 _ if counts_differ => format!(", {} players", job.players),
                 Workload::Bulk { in_flight } if workloads_differ => {
                     format!(", {in_flight} in flight")

@@ -274,7 +274,7 @@ fn run_on(
     in_place: &Barrier,
     job: impl FnOnce() -> Result<()>,
 ) -> Result<Range<Instant>> {
-    let confined = machine::confine(cpu);
+    let confined = machine::confine(&[cpu]);
     in_place.wait();
     let began = Instant::now();
     confined.and_then(|()| job()).map(|()| began..Instant::now())

@@ -158,6 +158,22 @@ impl Target {
     }
 }
 
+/// Judges what is left of a large troubled arena's cost without what the same troubles add to a small
+/// one. The entries are the large arena with troubles and without, and then the small one.
+pub fn judge_neighbours(entries: &[Entry]) -> Judgement {
+    const BOUND: f64 = 1.1;
+    let target = format!("the cost of the untroubled players ≤ {BOUND} × a clean run's");
+    let costs = entries.iter().filter(|entry| entry.is_sound());
+    let costs: Vec<_> = costs.filter_map(|entry| entry.median(Figure::ServerCpu)).collect();
+    let [troubled, clean, few_troubled, few_clean] = costs[..] else {
+        let measured = "an entry lacks a figure".into();
+        return Judgement { target, measured, verdict: Verdict::Undecided };
+    };
+    let ratio = (troubled - (few_troubled - few_clean)) / clean;
+    let verdict = if ratio <= BOUND { Verdict::Met } else { Verdict::Missed };
+    Judgement { target, measured: format!("{} ×", three_digits(ratio)), verdict }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -169,18 +185,11 @@ mod tests {
     const COST: Figure = Figure::MicrosPerPlayerTick;
 
     fn entry(contender: Contender, costs: &[f64], delivered: f64) -> Entry {
-        let workload = Workload::Arena { hz: 30, reliable: true };
+        let workload = Workload::Arena { hz: 30, reliable: true, keyed: false };
         let round = |&cost| Figures::from([(COST, cost), (Figure::Delivered, delivered)]);
         Entry {
             label: contender.label(),
-            job: Job {
-                contender,
-                workload,
-                players: 10,
-                impaired: false,
-                prompt: false,
-                over_veth: false,
-            },
+            job: Job::new(contender, workload, 10),
             rounds: costs.iter().map(round).collect(),
             skipped: None,
             failures: Vec::new(),

@@ -9,6 +9,7 @@ use crate::child::{Child, Listening, Role};
 use crate::clock::{self, Time};
 use crate::figure::{Figure, Figures};
 use crate::job::{Job, Workload};
+use crate::links::Links;
 use crate::machine::{self, Cores};
 use crate::relay::{Relay, Traffic};
 use crate::veth::{self, Veth};
@@ -19,7 +20,7 @@ use crate::workload::{Order, Window};
 pub struct Trial<'a> {
     pub job: Job,
     /// The link that a relay puts between players and server, if any.
-    pub link: Option<&'a str>,
+    pub link: Option<&'a Links>,
     pub warm_up: Duration,
     pub length: Duration,
     pub cores: Cores,
@@ -39,15 +40,16 @@ impl Trial<'_> {
     pub fn run(&self) -> Result<Figures> {
         let pair = self.job.over_veth.then(Veth::create).transpose()?;
         let (job, cores) = (self.job, self.cores);
-        let start_server = || Child::spawn(Role::Server, job, cores.server);
+        let cpus = if job.two_cores { vec![cores.server, cores.load] } else { vec![cores.server] };
+        let start_server = || Child::spawn(Role::Server, job, &cpus);
         let mut server = veth::inside(pair.as_ref().map(|it| &it.server), start_server)?;
         let Listening { mut invitation, resident_before_binding } = server.answer()?;
-        let start_relay = |link| Relay::start(link, invitation.address, self.cores.relay);
+        let start_relay = |link| Relay::start(link, job, invitation.address, self.cores.relay);
         let relay = self.link.map(start_relay).transpose()?;
         if let Some(relay) = &relay {
             invitation.address = relay.address();
         }
-        let start_load = || Child::spawn(Role::Load(invitation), job, cores.load);
+        let start_load = || Child::spawn(Role::Load(invitation), job, &[cores.load]);
         let start_load = || veth::inside(pair.as_ref().map(|it| &it.load), start_load);
         let mut load = (self.job.players > 0).then(start_load).transpose()?;
         let joined: Joined = load.as_ref().map(Child::answer).transpose()?.unwrap_or_default();
@@ -147,16 +149,16 @@ impl Trial<'_> {
 
     fn deliveries(&self, served: &ServerReport, played: &LoadReport) -> Figures {
         let workload = self.job.workload;
-        let has_snapshots = matches!(workload, Workload::Arena { .. });
         let reliable = if workload == Workload::Latency { served.reliable } else { played.echoes };
         let shares = [
             (served.unreliable.count, played.unreliable_due as f64),
-            (played.snapshots.count, if has_snapshots { self.player_ticks() } else { 0.0 }),
+            (played.snapshots.count, self.player_ticks() * workload.snapshot_messages() as f64),
             (reliable.count, played.reliable_due as f64),
         ];
         let shares = shares.into_iter().filter(|&(_, due)| due > 0.0);
         let delivered = shares.map(|(count, due)| 100.0 * count as f64 / due).reduce(f64::min);
-        let megabytes = served.reliable_bytes as f64 / 1e6 / self.length.as_secs_f64();
+        let bytes = if self.job.troubled { played.downloaded } else { served.reliable_bytes };
+        let megabytes = bytes as f64 / 1e6 / self.length.as_secs_f64();
         let dropped = served.left.max(self.job.players - played.connected);
         let mut figures = Figures::from([
             (Figure::MegabytesPerSecond, megabytes),

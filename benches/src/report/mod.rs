@@ -12,8 +12,8 @@ use serde::Serialize;
 use crate::contender::{DEDICATED, QUINN};
 use crate::figure::Figure;
 use crate::results::Entry;
-use crate::rows::{RowResults, TRACE_PREFIX};
-use crate::target::{Target, Verdict};
+use crate::rows::{NEIGHBOURS, RowResults, TRACE_PREFIX};
+use crate::target::{Target, Verdict, judge_neighbours};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -79,7 +79,9 @@ impl Report {
         let traces: Vec<_> = traces.map(|it| &it.entries[..]).collect();
         let over_traces = Target::new(Figure::MegabitsPerSecond, DEDICATED, 0.8).times(QUINN);
         let mean = (!traces.is_empty()).then(|| ("traces", over_traces.judge_mean(&traces)));
-        let lines = lines.chain(mean).map(|(name, judgement)| {
+        let neighbours = self.rows.iter().filter(|results| results.row.name == NEIGHBOURS);
+        let neighbours = neighbours.map(|results| (NEIGHBOURS, judge_neighbours(&results.entries)));
+        let lines = lines.chain(neighbours).chain(mean).map(|(name, judgement)| {
             let verdict = match judgement.verdict {
                 Verdict::Met => "met",
                 Verdict::Missed => "**missed**",

@@ -72,6 +72,11 @@ pub trait Host: Sized {
     /// Blocks until there may be something to poll or flush, at most until `deadline`.
     fn wait(&mut self, deadline: Time) -> Result<()>;
 
+    /// Queues the newest state of one entity.
+    fn send_keyed(&mut self, player: Self::Player, _key: u32, message: &[u8]) {
+        self.send(player, Mode::Sequenced, message);
+    }
+
     /// Passes the rest of a tick.
     fn sleep_until(&mut self, time: Time) {
         clock::sleep_until(time);

@@ -17,6 +17,11 @@ use crate::transport::Mode;
 
 const INPUT_BYTES: usize = 64;
 const SNAPSHOT_BYTES: usize = 400;
+/// A keyed snapshot has a message for each entity: the nanosecond at which the tick was due.
+const ENTITIES: u32 = 100;
+const ENTITY_BYTES: usize = size_of::<u64>();
+/// What the downloader is offered each tick, which is more than their link carries.
+const DOWNLOAD_BYTES: usize = 100_000;
 const SMALL_RELIABLE_BYTES: usize = 32;
 const LATENCY_BYTES: usize = 100;
 const MESSAGES_IN_FLIGHT: u32 = 256;
@@ -35,6 +40,15 @@ const MIXED_CONFIRMED: u32 = 16;
 const CATCH_UP_LIMIT: Duration = Duration::from_millis(250);
 
 impl Workload {
+    /// How many messages the server sends to a player each tick.
+    pub fn snapshot_messages(self) -> u32 {
+        match self {
+            Self::Arena { keyed: true, .. } => ENTITIES,
+            Self::Arena { .. } => 1,
+            _ => 0,
+        }
+    }
+
     /// The size of what a player sends in this mode.
     fn bytes_to_server(self, mode: Mode) -> usize {
         match (mode, self) {

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::stamp::{Payloads, Stamp};
 use super::{
-    CATCH_UP_LIMIT, MESSAGES_IN_FLIGHT, MIXED_IN_FLIGHT, Orders, SEQUENCED_PER_TICK,
-    SNAPSHOT_BYTES, Schedule, Window, Workload,
+    CATCH_UP_LIMIT, DOWNLOAD_BYTES, ENTITY_BYTES, MESSAGES_IN_FLIGHT, MIXED_IN_FLIGHT, Orders,
+    SEQUENCED_PER_TICK, SNAPSHOT_BYTES, Schedule, Window, Workload,
 };
 use crate::clock::{self, Time};
+use crate::job::Job;
 use crate::tally::{Delays, Tally};
 use crate::transport::{Clients, Mode, State};
 
@@ -22,8 +23,9 @@ const JOIN_DEADLINE: Duration = Duration::from_secs(30);
 const LOBBY_PAUSE: Duration = Duration::from_millis(1);
 /// The rate at which players with no tick of their own keep their connections alive in the lobby.
 const LOBBY_HZ: u32 = 100;
-/// How long to play on after the window for its stragglers, on top of three ticks.
-const STRAGGLERS: Duration = Duration::from_millis(250);
+/// How long to play on after the window for its stragglers, on top of three ticks. A message
+/// that is lost twice on a long path takes most of it.
+const STRAGGLERS: Duration = Duration::from_secs(1);
 /// How long to wait after the window for the last confirmations.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(3);
 
@@ -44,6 +46,8 @@ pub struct LoadReport {
     pub echoes: Delays,
     /// Echoes that arrived during the window, whenever they were due.
     pub echoes_in_window: u64,
+    /// The bytes of the download that arrived during the window.
+    pub downloaded: u64,
     /// How far behind its own schedule the load ran.
     pub lag: Delays,
     pub connected: usize,
@@ -56,6 +60,8 @@ pub struct Load<C> {
     players: usize,
     /// Players who have begun to join.
     started: usize,
+    /// In a troubled arena, one moment for each further player who joins.
+    newcomers: Option<Schedule>,
     /// One moment per player per tick, so that their phases are spread evenly.
     turns: Schedule,
     /// Per player, the last sequenced or reliable message sent.
@@ -76,17 +82,19 @@ struct Inbox {
     snapshots: Tally,
     echoes: Tally,
     echoes_in_window: u64,
+    downloaded: u64,
     corrupt: u64,
 }
 
 impl<C: Clients> Load<C> {
-    pub fn new(clients: C, workload: Workload, players: usize) -> Self {
+    pub fn new(clients: C, &Job { workload, players, troubled, .. }: &Job) -> Self {
         let hz = workload.hz().unwrap_or(LOBBY_HZ);
         Self {
             clients,
             workload,
             players,
             started: 0,
+            newcomers: troubled.then(|| Schedule::new(clock::now(), 1)),
             turns: Schedule::new(clock::now(), u64::from(hz) * players as u64),
             sent: vec![0; players],
             inbox: Inbox {
@@ -97,6 +105,7 @@ impl<C: Clients> Load<C> {
                 snapshots: Tally::new(),
                 echoes: Tally::new(),
                 echoes_in_window: 0,
+                downloaded: 0,
                 corrupt: 0,
             },
             lag: Tally::new(),
@@ -151,6 +160,7 @@ impl<C: Clients> Load<C> {
             snapshots: self.inbox.snapshots.delays(),
             echoes: self.inbox.echoes.delays(),
             echoes_in_window: self.inbox.echoes_in_window,
+            downloaded: self.inbox.downloaded,
             lag: self.lag.delays(),
             connected: self.connected(),
             corrupt: self.inbox.corrupt,
@@ -166,6 +176,11 @@ impl<C: Clients> Load<C> {
                 (0..self.started).try_for_each(|player| self.service(player))?;
             }
             self.take_turns()?;
+            if let Some(newcomers) = self.newcomers.as_mut().filter(|it| it.due() <= clock::now()) {
+                self.clients.add()?;
+                self.clients.flush(self.players + newcomers.index as usize)?;
+                newcomers.advance();
+            }
             if self.workload == Workload::Mixed {
                 (0..self.started).try_for_each(|player| self.top_up(player))?;
             }
@@ -212,7 +227,7 @@ impl<C: Clients> Load<C> {
     fn script(&self, player: usize, tick: u64) -> (&'static [Mode], bool) {
         match self.workload {
             _ if self.inbox.window.is_none() => (&[], false),
-            Workload::Arena { hz, reliable } => {
+            Workload::Arena { hz, reliable, .. } => {
                 (&[Mode::Unreliable], reliable && (tick + player as u64).is_multiple_of(hz.into()))
             }
             Workload::Sequenced => (&[Mode::Sequenced; SEQUENCED_PER_TICK], false),
@@ -281,6 +296,17 @@ impl Inbox {
     }
 
     fn receive(&mut self, player: usize, message: &[u8], now: Time) {
+        if let Ok(entity) = <[u8; ENTITY_BYTES]>::try_from(message) {
+            let due = Duration::from_nanos(u64::from_le_bytes(entity));
+            if self.measures(due) {
+                self.snapshots.record(now.saturating_sub(due));
+            }
+            return;
+        }
+        if message.len() == DOWNLOAD_BYTES {
+            self.downloaded += if self.measures(now) { DOWNLOAD_BYTES as u64 } else { 0 };
+            return;
+        }
         let len = |mode| if mode == Mode::Reliable { self.echo_bytes } else { SNAPSHOT_BYTES };
         let Some(stamp) = self.payloads.read(message, len) else {
             self.corrupt += 1;

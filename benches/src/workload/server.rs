@@ -6,9 +6,13 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::stamp::{Payloads, Stamp};
-use super::{CATCH_UP_LIMIT, MIXED_CONFIRMED, Orders, SNAPSHOT_BYTES, Schedule, Window, Workload};
+use super::{
+    CATCH_UP_LIMIT, DOWNLOAD_BYTES, ENTITIES, MIXED_CONFIRMED, Orders, SNAPSHOT_BYTES, Schedule,
+    Window, Workload,
+};
 use crate::clock::{self, Time};
 use crate::figure::Figures;
+use crate::job::Job;
 use crate::tally::{Delays, Tally};
 use crate::transport::{Game, Host, Mode};
 
@@ -35,6 +39,7 @@ pub struct ServerReport {
 
 pub struct World<P> {
     workload: Workload,
+    download: Option<Vec<u8>>,
     window: Option<Window>,
     players: Vec<P>,
     /// Per player, the last sequenced or reliable message accepted. No workload sends both.
@@ -48,9 +53,10 @@ pub struct World<P> {
 }
 
 impl<P: Copy + PartialEq> World<P> {
-    pub fn new(workload: Workload, players: usize) -> Self {
+    pub fn new(&Job { workload, players, troubled, .. }: &Job) -> Self {
         Self {
             workload,
+            download: troubled.then(|| vec![0; DOWNLOAD_BYTES]),
             window: None,
             players: Vec::with_capacity(players),
             newest: vec![0; players],
@@ -124,12 +130,19 @@ impl<P: Copy + PartialEq> World<P> {
     }
 
     fn send_snapshots(&mut self, host: &mut impl Host<Player = P>, due: Time, sequence: u32) {
-        if self.window.is_none() || !matches!(self.workload, Workload::Arena { .. }) {
-            return;
+        let (Some(_), Workload::Arena { keyed, .. }) = (self.window, self.workload) else { return };
+        // Those who join a troubled arena later do not play.
+        for (index, &player) in self.players.iter().enumerate().take(self.newest.len()) {
+            if keyed {
+                let entity = (due.as_nanos() as u64).to_le_bytes();
+                (0..ENTITIES).for_each(|key| host.send_keyed(player, key, &entity));
+            } else {
+                let stamp = Stamp { due, sequence, player: index as u16, mode: Mode::Unreliable };
+                host.send(player, stamp.mode, self.payloads.write(stamp, SNAPSHOT_BYTES));
+            }
         }
-        for (index, &player) in self.players.iter().enumerate() {
-            let stamp = Stamp { due, sequence, player: index as u16, mode: Mode::Unreliable };
-            host.send(player, stamp.mode, self.payloads.write(stamp, SNAPSHOT_BYTES));
+        if let (Some(download), Some(&first)) = (&self.download, self.players.first()) {
+            host.send(first, Mode::Reliable, download);
         }
     }
 

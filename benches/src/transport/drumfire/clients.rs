@@ -37,7 +37,7 @@ impl Clients for DrumfireClients {
     fn new(job: &Job, invitation: Invitation) -> Result<Self> {
         let (server, config) = (invitation.address, super::config(job)?);
         // A socket each, as every other contender's players have.
-        let driver = Driver::new(server, &config, job.players)?;
+        let driver = Driver::new(server, &config, usize::MAX)?;
         Ok(Self { server, config, driver, states: Vec::new(), prompt: job.prompt })
     }
 

@@ -3,7 +3,7 @@
 mod clients;
 
 use anyhow::Result;
-use drumfire::{Channel, Config, Event, Frame, PlayerId, Server, Stats};
+use drumfire::{Channel, Config, Event, Frame, Message, PlayerId, Server, Stats};
 
 pub use self::clients::DrumfireClients;
 use super::{Game, Host, Invitation, Mode, socket};
@@ -74,6 +74,14 @@ impl Host for DrumfireHost {
     fn send(&mut self, player: PlayerId, mode: Mode, message: &[u8]) {
         // A refusal shows as a message not delivered.
         let _ = self.server.send(player, channel(mode), message);
+    }
+
+    #[inline]
+    fn send_keyed(&mut self, player: PlayerId, key: u32, message: &[u8]) {
+        let _ = self
+            .server
+            .sender()
+            .send_message(player, Message::new(Channel::SEQUENCED, message).key(key));
     }
 
     fn flush(&mut self) -> Result<()> {
