@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::contender::FLOOR;
 use crate::figure::{Figure, Figures};
 use crate::job::{Job, Workload};
 
@@ -56,7 +57,13 @@ impl Entry {
 
     /// Whether work was shed or put off, so that the cost is no measure of efficiency.
     pub fn is_overloaded(&self) -> bool {
-        let least = LEAST_DELIVERED_PERCENT - self.job.loss;
+        let least = match self.job {
+            // The downloader's echoes queue behind the download.
+            Job { troubled: true, .. } => 0.0,
+            // It does not resend, so an echo can be lost both ways, and there are few of them.
+            Job { contender: FLOOR, loss, .. } => LEAST_DELIVERED_PERCENT - 4.0 * loss,
+            Job { loss, .. } => LEAST_DELIVERED_PERCENT - loss,
+        };
         matches!(self.job.workload, Workload::Arena { .. })
             && (self.median_exceeds(Figure::ServerCpu, SATURATED_PERCENT)
                 || self.median(Figure::Delivered).is_some_and(|share| share < least))

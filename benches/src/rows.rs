@@ -203,10 +203,7 @@ fn neighbours() -> Row {
             .run(ARENA, 3, &[DEDICATED; 2])
             .prompt()
             .timed(2000, 4);
-    for job in row.jobs.iter_mut().step_by(2) {
-        job.troubled = true;
-        job.loss = 5.0;
-    }
+    row.jobs.iter_mut().step_by(2).for_each(|job| job.troubled = true);
     Row { link: Some(Links::Broadband), ..row }
 }
 

@@ -97,7 +97,6 @@ impl Rig {
             .with("threads.shards", cpus.len().to_string())?
             .with("affinity.shards", format!("{cpus:?}"))?
             .with("limits.max_players", players.to_string())?
-            .with("limits.handshakes_per_second", "100000")?
             // One rig's players stand still while the other's join.
             .with("connection.timeout", "600s")?
             .with("connection.connect_timeout", "600s")?

@@ -51,7 +51,7 @@ impl Monitor {
                 Role::Shard(n) => {
                     shared.shards[n].datagrams.depth() + shared.shards[n].commands.depth()
                 }
-                Role::Send(n) => shared.senders[n].depth(),
+                Role::Send(n) => shared.senders[n].queue.depth(),
                 Role::Control => shared.reports.1.len(),
             },
         });
@@ -179,7 +179,7 @@ impl Monitor {
     /// Whether a shard cannot keep up, and sheds unreliable data. It ends a second after the last
     /// work was late.
     pub fn is_overloaded(&self) -> bool {
-        self.0.metrics.all().any(|metrics| metrics.gauge(Gauge::Overloaded) > 0)
+        self.0.shards.iter().any(|shard| shard.load.load().is_overloaded)
     }
 
     /// Names a stage that has not taken a step, or says `game` if an inbox has been neither polled

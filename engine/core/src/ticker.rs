@@ -6,8 +6,10 @@ use drumfire_proto::time::period;
 
 use crate::environment::Environment;
 use crate::runtime::clock::Clock;
+use crate::runtime::tick::state_tick;
 
 /// Paces a loop on absolute deadlines, so that the time spent in a tick does not add up to drift.
+/// A server that is polled once in each of its ticks knows from it how long it can sleep.
 #[derive(Clone, Debug)]
 pub struct Ticker {
     period: Duration,
@@ -50,7 +52,9 @@ impl Ticker {
     /// rather than run them in a burst; this returns how many.
     pub fn wait(&mut self) -> u32 {
         self.environment.sleep(self.next.saturating_duration_since(self.environment.now()));
-        self.advance(self.environment.now())
+        let skipped = self.advance(self.environment.now());
+        state_tick(self.next - self.period, self.next);
+        skipped
     }
 
     fn advance(&mut self, now: Instant) -> u32 {

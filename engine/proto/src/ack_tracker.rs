@@ -277,11 +277,6 @@ impl AckTracker {
         due
     }
 
-    /// Whether every datagram of the last few seconds has come, and was taken in whole.
-    pub fn is_clean(&self) -> bool {
-        self.marks.is_empty()
-    }
-
     pub fn has_news(&self) -> bool {
         self.unacknowledged > 0
     }

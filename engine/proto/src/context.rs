@@ -51,6 +51,11 @@ pub struct ThreadState {
     /// While the thread is overloaded, how long a datagram and its answer wait for it. That is part
     /// of the round trip, or both ends would resend what is only waiting, and add to the load.
     pub lag: Duration,
+    /// What has arrived since then may still be in the socket, so that time counts toward no
+    /// retransmission timeout.
+    pub unread_since: Time,
+    /// Whether the next datagram is to leave out transfers, which then wait for a turn of their own.
+    pub withholds_transfers: bool,
     pub entropy: Entropy,
     pub spares: Spares,
     pub buffers: BufferPool,
@@ -75,6 +80,8 @@ impl ThreadState {
             counters: Counters::default(),
             memory: ReceiveMemory::new(limit, fragment_limit),
             lag: Duration::ZERO,
+            unread_since: Time::NEVER,
+            withholds_transfers: false,
             entropy,
             spares: Spares::default(),
             buffers: BufferPool::default(),

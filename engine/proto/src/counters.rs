@@ -53,6 +53,7 @@ counters! {
     DroppedSendQueue "dropped_send_queue" "Datagrams that met a full send queue, or waited too long for a slow route.",
     DroppedSendError "dropped_send_error" "Datagrams that the host would not send.",
     DroppedOverload "dropped_overload" "Datagrams of unreliable data that an overloaded server read and did not open.",
+    DroppedUpload "dropped_upload" "Datagrams of uploads that a busy shard left unopened, for their senders to slow down and send again.",
     DroppedKernel "dropped_kernel" "Datagrams that met a full socket buffer, or that an overloaded server had the kernel drop.",
     Reordered "reordered" "Datagrams that arrived after a later one.",
     Saved "saved" "Late sequenced messages that sorting put back in order.",

@@ -101,6 +101,8 @@ fn an_accept_is_no_longer_than_its_initiate_and_is_never_resent() {
     assert_nothing_is_held(&mut sim);
 }
 
+const RATION: (&str, &str) = ("limits.handshakes_per_second", "2000");
+
 /// Each of the players sends an input every 100 ms. Whatever else goes on, every input must be
 /// with the game within the path's delay and the gather time, and key exchanges must keep to
 /// their ration, since each takes a shard from its players.
@@ -141,7 +143,7 @@ impl Match {
 #[test]
 fn a_flood_of_handshakes_keeps_out_no_real_join_and_delays_no_player() {
     let (mut sim, path) =
-        start(&config(&[("threads.shards", "2"), ("limits.pending_handshakes", "2048")]));
+        start(&config(&[("threads.shards", "2"), ("limits.pending_handshakes", "2048"), RATION]));
     let (playing, _) = crowd(&mut sim, path, 1000);
     let answers = Recording::of_answers_to_strangers(&mut sim);
     let mut game = Match { sim, playing, in_flight: Default::default(), joined: 0 };
@@ -166,7 +168,7 @@ fn a_flood_of_handshakes_keeps_out_no_real_join_and_delays_no_player() {
 #[test]
 fn a_flood_of_handshakes_from_a_few_hosts_leaves_room_for_others() {
     for hosts in [1, 10] {
-        let (mut sim, path) = start(&Config::default());
+        let (mut sim, path) = start(&config(&[RATION]));
         let answers = Recording::of_answers_to_strangers(&mut sim);
         for now in 0..2000 {
             if now == 1000 {

@@ -1,7 +1,7 @@
 //! Each `limits.*` setting is reached, behaves as it says, and shows in its counter.
 //! `limits.max_players` is with the refusals.
 
-use drumfire::{Message, Refusal, SendError};
+use drumfire::{Message, SendError};
 use drumfire_proto::wire::item::{Item, Segment};
 
 use super::*;
@@ -191,8 +191,10 @@ fn inbox_memory() {
     all_send(&mut sim, &clients, Channel::ORDERED, &[0; 8000]);
     sim.run(SECOND);
     let late = sim.add_client(path, &Config::default());
-    sim.run(5 * SECOND);
-    assert_eq!(outcome(&mut sim, late), Err(Reason::Refused(Refusal::Busy)));
+    sim.run(20 * SECOND);
+    assert!(sim.stat("refusals") > 10 && sim.client(late).poll().is_empty());
+    let connected = |sim: &mut Simulation| matches!(poll(sim)[..], [Seen::Connected(..)]);
+    assert!(sim.run_until(2 * SECOND, connected));
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod floods;
 mod handshakes;
 mod inboxes;
 mod limits;
+mod neighbours;
 mod overload;
 mod pausing;
 mod refusals;

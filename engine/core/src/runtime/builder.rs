@@ -16,6 +16,7 @@ use drumfire_proto::handshake::listener::ListenerConfig;
 use drumfire_proto::handshake::reset::Resets;
 use drumfire_proto::keys::Secret;
 use drumfire_proto::slots::PlayerSlots;
+use drumfire_proto::time::Time;
 use drumfire_udp::Socket;
 
 use super::Stage;
@@ -25,12 +26,13 @@ use super::controller::Controller;
 use super::inbox::InboxShared;
 use super::placement::slots_per_shard;
 use super::player_table::PlayerTable;
+use super::ports::{ReceivePort, SendPort, ShardPort};
 use super::queue::BatchQueue;
 use super::receive::Receive;
 use super::send::Transmit;
 use super::send_memory::SendMemory;
 use super::shard::{Shard, ShardLinks};
-use super::shared::{Flags, ServerShared, ShardPort};
+use super::shared::{Flags, ServerShared};
 use super::stage_metrics::{MetricsRegistry, StageMetrics};
 use super::tunnels::Tunnels;
 use super::waker::{Handoff, Waker};
@@ -40,6 +42,10 @@ use crate::{Config, ConfigError, PublicKey};
 
 /// A deeper send queue would only hold a second, sealed copy of a large flush.
 const SEND_DEPTH: usize = 16;
+/// Key exchanges wait for about half a second. This many are that for a shard with nothing else to do.
+const MAX_WAITING: usize = 4096;
+/// Key exchanges a second that take about a third of a CPU.
+const HANDSHAKES_PER_CPU: f64 = 2000.0;
 
 /// What differs between a real server and a simulated one.
 pub struct Wiring {
@@ -50,6 +56,8 @@ pub struct Wiring {
     pub sources: Vec<Box<dyn Source>>,
     pub sinks: Vec<Box<dyn Sink>>,
     pub sockets: Vec<Weak<Socket>>,
+    /// The cgroup's limit, in CPUs.
+    pub quota: Option<f64>,
 }
 
 /// The stages of one thread, each with the metrics that it writes.
@@ -69,12 +77,12 @@ pub fn build_stages(
     plan: &Plan,
     wiring: Wiring,
 ) -> Result<(ServerParts, Vec<ThreadStages>), ConfigError> {
-    let Wiring { clock, wakers, sources, sinks, sockets } = wiring;
+    let Wiring { clock, wakers, sources, sinks, sockets, quota } = wiring;
     let mut entropy = clock.environment.entropy();
     let shared = Arc::new(shared(config, plan, clock, wakers, sockets)?);
     let parker = Parker::new();
     let inbox = shared.add_inbox(Waker::Parked(parker.unparker().clone()));
-    let listener_config = listener_config(config, plan, &mut entropy);
+    let listener_config = listener_config(config, plan, quota, &mut entropy);
     let (mut sources, mut sinks) = (sources.into_iter(), sinks.into_iter());
     let mut build = |role: Role| {
         let waker = |other: Role| match plan.thread_of(other) {
@@ -87,8 +95,7 @@ pub fn build_stages(
             Role::Receive(index) => {
                 let source = sources.next().expect("there is a source for each receive stage");
                 let wakers = (0..plan.shards).map(|shard| waker(Role::Shard(shard))).collect();
-                let stage = Receive::new(shared, source, wakers, metrics.clone());
-                Box::new(stage.reading_tunnels(index == 0))
+                Box::new(Receive::new(shared, index, source, wakers, metrics.clone()))
             }
             Role::Shard(index) => {
                 let senders =
@@ -127,28 +134,40 @@ fn shared(
     let handoff = |waker: &Waker| Arc::new(Handoff { thread: waker.clone(), ..Handoff::default() });
     let handoffs = Vec::from_iter(wakers.iter().map(handoff));
     let receiver = &wakers[plan.thread_of(Role::Receive(0))];
-    let port = |shard| ShardPort {
-        datagrams: BatchQueue::new(runtime.queue_depth),
-        commands: BatchQueue::new(runtime.queue_depth),
+    let receive_waker = |index| wakers[plan.thread_of(Role::Receive(index))].clone();
+    let shard_waker = |shard| {
+        let handoff = handoffs[plan.thread_of(Role::Shard(shard))].clone();
+        Waker::Lendable(handoff, Box::new(receiver.clone()))
+    };
+    let receive_port =
+        |index| ReceivePort { unread_since: Time::NEVER.into(), waker: receive_waker(index) };
+    let send_port = |index| {
+        let shards = (0..plan.shards).filter(|shard| plan.senders_of(*shard).contains(&index));
+        let depth = runtime.queue_depth.min(SEND_DEPTH);
+        let queue = BatchQueue::new(depth, shards.map(shard_waker).collect());
+        SendPort { queue, blocked_since: Time::NEVER.into() }
+    };
+    let shard_port = |shard| ShardPort {
+        datagrams: BatchQueue::new(
+            runtime.queue_depth,
+            (0..plan.receivers).map(receive_waker).collect(),
+        ),
+        commands: BatchQueue::new(runtime.queue_depth, Vec::new()),
         rate_updates: bounded(1),
         returns: Arc::default(),
         phase: Default::default(),
-        shed_eighths: Default::default(),
-        read_at: Default::default(),
+        load: Default::default(),
+        demand: Default::default(),
         player_table: PlayerTable::new(
             slots_per_shard(&settings, plan.shards),
             protocol.channels.span(),
         ),
-        waker: Waker::Lendable(
-            handoffs[plan.thread_of(Role::Shard(shard))].clone(),
-            Box::new(receiver.clone()),
-        ),
+        waker: shard_waker(shard),
     };
     Ok(ServerShared {
-        shards: (0..plan.shards).map(port).collect(),
-        senders: (0..plan.senders)
-            .map(|_| BatchQueue::new(runtime.queue_depth.min(SEND_DEPTH)))
-            .collect(),
+        receivers: (0..plan.receivers).map(receive_port).collect(),
+        shards: (0..plan.shards).map(shard_port).collect(),
+        senders: (0..plan.senders).map(send_port).collect(),
         reports: bounded(plan.shards),
         metrics: MetricsRegistry::new(plan.threads.iter().flat_map(|thread| thread.roles.clone())),
         inboxes: Default::default(),
@@ -156,6 +175,7 @@ fn shared(
         player_slots: Arc::new(PlayerSlots::new(settings.max_players, settings.address_share())),
         send_memory: Arc::new(SendMemory::new(settings.memory)),
         game_memory: Arc::default(),
+        bulk_bucket: Default::default(),
         flags: Flags::default(),
         tunnels: Tunnels::new(receiver.clone()),
         protocol,
@@ -168,17 +188,26 @@ fn shared(
     })
 }
 
-fn listener_config(config: &Config, plan: &Plan, entropy: &mut Entropy) -> ListenerConfig {
+fn listener_config(
+    config: &Config,
+    plan: &Plan,
+    quota: Option<f64>,
+    entropy: &mut Entropy,
+) -> ListenerConfig {
     let (settings, shards) = (Settings::of(config), plan.shards);
     let (key, ticket_keys) = server_keys(config);
+    // Under a quota no time is spare: what the joins use up, the players must wait out.
+    let under_quota = quota.map(|cpus| (cpus * HANDSHAKES_PER_CPU).ceil() as usize);
+    let rate = settings.handshakes_per_second.or(under_quota);
     ListenerConfig {
         cookies: CookieKey::new(entropy),
         key: key.cloned().unwrap_or_else(|| Secret::new(entropy.bytes()).into()),
         ticket_keys: ticket_keys.to_vec(),
         audience: settings.audience.clone(),
         tickets_required: settings.tickets_required,
-        interval: Duration::from_secs(shards as u64) / settings.handshakes_per_second as u32,
-        max_waiting: settings.handshakes_per_second.div_ceil(2 * shards),
+        interval: rate
+            .map_or(Duration::ZERO, |rate| Duration::from_secs(shards as u64) / rate as u32),
+        max_waiting: rate.map_or(MAX_WAITING, |rate| rate.div_ceil(2 * shards)),
         resets: Resets::new(key, ticket_keys, shards),
     }
 }

@@ -53,25 +53,27 @@ impl Controller {
 }
 
 impl Stage for Controller {
-    fn step(&mut self) -> Next {
+    fn step(&mut self) {
         let (now, waiting) = (self.shared.clock.now(), self.shared.reports.1.len());
-        if waiting == 0 {
-            return Next::IDLE;
-        }
-        if now < self.due {
-            return Next::at(self.due);
+        if waiting == 0 || now < self.due {
+            return;
         }
         self.due = next_update(self.due, now);
         for _ in 0..waiting {
             let Ok(mut reports) = self.shared.reports.1.try_recv() else { break };
             self.update_rates(&mut reports, now);
             reports.next_update = self.due;
-            let shard = &self.shared.shards[reports.shard];
+            let (shard, awaited) = (&self.shared.shards[reports.shard], reports.awaited);
             let returned = shard.rate_updates.0.try_send(reports);
             debug_assert!(returned.is_ok(), "a shard has only one set of reports");
-            shard.waker.wake();
+            if awaited {
+                shard.waker.wake();
+            }
         }
         self.metrics.publish(&self.counters);
-        Next::IDLE
+    }
+
+    fn next(&self, _: Time) -> Next {
+        if self.shared.reports.1.is_empty() { Next::IDLE } else { Next::at(self.due) }
     }
 }

@@ -121,6 +121,14 @@ pub fn count_written(written: &Written, counters: &mut Counters) {
     counters[Counter::GsoFallbacks] += written.offload_fallbacks as u64;
 }
 
+/// A batch on its way from a receive stage to a shard.
+#[derive(Debug, Default)]
+pub struct Inbound {
+    pub datagrams: Datagrams,
+    /// Until then they were left in the socket on purpose, which is no sign of load.
+    pub due: Time,
+}
+
 /// A batch on its way from a shard to a send stage.
 #[derive(Debug, Default)]
 pub struct Outbound {

@@ -10,6 +10,8 @@ pub struct Reports {
     pub shard: usize,
     pub feedback: Vec<(PlayerId, Feedback)>,
     pub rate_updates: Vec<(PlayerId, RateUpdate)>,
+    /// Whether the shard is to be woken for the rate updates. If not, it takes them at its next step.
+    pub awaited: bool,
     /// When the controller next runs.
     pub next_update: Time,
 }

@@ -26,6 +26,8 @@ pub struct Returns {
     #[expect(clippy::vec_box, reason = "batches travel boxed, to keep the channels small")]
     batches: Mutex<Vec<Box<EventBatch>>>,
     any: AtomicBool,
+    /// Whether somebody waits for the shard to see them.
+    awaited: AtomicBool,
 }
 
 impl Returns {
@@ -35,19 +37,20 @@ impl Returns {
         self.any.store(true, Release);
     }
 
-    pub fn is_empty(&self) -> bool {
-        !self.any.load(Acquire)
+    pub fn are_awaited(&self) -> bool {
+        self.awaited.load(Acquire)
     }
 
     /// Trades an empty list for what has come back. A shard does not wait for a game's thread, so it
     /// gets nothing while one is adding to the list.
     #[expect(clippy::vec_box, reason = "batches travel boxed, to keep the channels small")]
     pub fn take(&self, empty: &mut Vec<Box<EventBatch>>) {
-        if !self.is_empty()
+        if (self.any.load(Acquire) || self.are_awaited())
             && let Some(mut batches) = self.batches.try_lock()
         {
             std::mem::swap(&mut *batches, empty);
             self.any.store(false, Release);
+            self.awaited.store(false, Release);
         }
     }
 }
@@ -125,7 +128,7 @@ impl FrameOwner for InboxShared {
             (0, buffers.batches.len() >= BATCHES_OUT, 0u128);
         for events in buffers.batches.drain(..) {
             credit += events.credits.iter().map(|credit| credit.bytes).sum::<u64>();
-            awaited |= events.membership.iter().any(|(_, change)| *change == Membership::MovedOn);
+            awaited |= events.membership.iter().any(|(_, change)| *change != Membership::Came);
             awaited |= !events.confirmations.is_empty();
             shards |= 1 << events.sender;
             self.returns[events.sender].0.push(events);
@@ -133,7 +136,10 @@ impl FrameOwner for InboxShared {
         if awaited || credit >= URGENT_CREDIT {
             let senders =
                 self.returns.iter().enumerate().filter(|(shard, _)| shards >> shard & 1 == 1);
-            senders.for_each(|(_, (_, waker))| waker.wake());
+            for (_, (returns, waker)) in senders {
+                returns.awaited.store(true, Release);
+                waker.wake();
+            }
         }
         *self.spare.lock() = buffers;
     }

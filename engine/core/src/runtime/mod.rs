@@ -18,14 +18,15 @@ pub mod controller;
 pub mod datagrams;
 mod fair_writer;
 pub mod feedback;
-mod gather;
 pub mod inbox;
 pub mod operator;
 pub mod placement;
 pub mod player_table;
+pub mod ports;
 pub mod queue;
+mod read_policy;
 pub mod receive;
-mod runner;
+pub mod runner;
 pub mod send;
 pub mod send_memory;
 pub mod shard;
@@ -41,7 +42,13 @@ use drumfire_proto::time::Time;
 
 /// A piece of the server that does a bounded amount of work at a time, and never waits.
 pub trait Stage: Send {
-    fn step(&mut self) -> Next;
+    fn step(&mut self);
+
+    /// Follows once every stage of the thread has stepped, and those that it borrows.
+    fn prepare_to_sleep(&mut self) {}
+
+    /// Whoever gives the stage work that would make this sooner must wake it.
+    fn next(&self, now: Time) -> Next;
 }
 
 /// When a stage needs its next step, unless it is woken first.

@@ -1,11 +1,13 @@
 //! A bounded queue of batches, with the pool that its empty batches come back through.
 //! `crossbeam`'s bounded channels take no lock unless somebody waits on them, and no stage does.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
+
+use super::waker::Waker;
 
 #[derive(Debug)]
 pub struct BatchQueue<T> {
@@ -13,14 +15,19 @@ pub struct BatchQueue<T> {
     empty: (Sender<T>, Receiver<T>),
     /// The fewest batches that the pool has held since it was last shrunk.
     unneeded: AtomicUsize,
+    /// The stages that fill the queue, and whether one of them waits for room.
+    producers: Vec<Waker>,
+    room_wanted: AtomicBool,
 }
 
 impl<T: Default> BatchQueue<T> {
-    pub fn new(depth: usize) -> BatchQueue<T> {
+    pub fn new(depth: usize, producers: Vec<Waker>) -> BatchQueue<T> {
         BatchQueue {
             full: bounded(depth),
             empty: bounded(depth + 2),
             unneeded: AtomicUsize::new(0),
+            producers,
+            room_wanted: AtomicBool::new(false),
         }
     }
 
@@ -59,8 +66,20 @@ impl<T: Default> BatchQueue<T> {
         self.depth() <= ahead && !self.full.0.is_full()
     }
 
+    /// Like [`has_room`](Self::has_room). If there is none, the next `take` wakes the producers.
+    pub fn has_room_or_wakes(&self, ahead: usize) -> bool {
+        self.has_room(ahead) || {
+            self.room_wanted.store(true, SeqCst);
+            self.has_room(ahead)
+        }
+    }
+
     pub fn take(&self) -> Option<T> {
-        self.full.1.try_recv().ok()
+        let batch = self.full.1.try_recv().ok()?;
+        if self.room_wanted.load(SeqCst) && self.room_wanted.swap(false, SeqCst) {
+            self.producers.iter().for_each(Waker::wake);
+        }
+        Some(batch)
     }
 
     /// Takes back an emptied batch; one too many is dropped.
@@ -86,7 +105,7 @@ mod tests {
 
     #[test]
     fn a_push_waits_until_few_enough_are_ahead() {
-        let (queue, waits) = (BatchQueue::<u8>::new(100), std::cell::Cell::new(0));
+        let (queue, waits) = (BatchQueue::<u8>::new(100, Vec::new()), std::cell::Cell::new(0));
         (0..5).for_each(|batch| queue.push(batch, 4, || unreachable!()));
         queue.push(5, 2, || queue.take().inspect(|_| waits.set(waits.get() + 1)).is_some());
         assert_eq!((waits.get(), queue.depth()), (3, 3));
@@ -94,7 +113,7 @@ mod tests {
 
     #[test]
     fn a_pool_shrinks_to_what_is_needed_and_no_further() {
-        let queue = BatchQueue::<Vec<u8>>::new(100);
+        let queue = BatchQueue::<Vec<u8>>::new(100, Vec::new());
         (0..100).for_each(|_| queue.recycle(vec![1]));
         for _ in 0..10 {
             let batches: Vec<_> = (0..20).map(|_| queue.fresh()).collect();

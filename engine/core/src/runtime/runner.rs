@@ -6,7 +6,7 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use drumfire_proto::time::Time;
@@ -14,7 +14,7 @@ use drumfire_proto::time::Time;
 use super::Next;
 use super::builder::ThreadStages;
 use super::shared::ServerShared;
-use crate::plan::{Machine, Plan, Role};
+use crate::plan::{Plan, Role};
 
 /// Even an idle thread steps this often, so that its silence means that it is stuck.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -42,8 +42,20 @@ struct State {
     busy: Duration,
 }
 
+impl State {
+    fn next(&self, now: Time) -> Next {
+        self.stages.iter().fold(Next::IDLE, |next, (stage, _)| next.or(stage.next(now)))
+    }
+}
+
 impl Runner {
-    pub fn new(plan: &Plan, machine: &Machine, thread: usize, stages: ThreadStages) -> Runner {
+    /// One for each of the plan's threads.
+    pub fn all(plan: &Plan, single_cpu: bool, stages: Vec<ThreadStages>) -> Arc<[Runner]> {
+        let new = |(thread, stages)| Runner::new(plan, single_cpu, thread, stages);
+        stages.into_iter().enumerate().map(new).collect()
+    }
+
+    fn new(plan: &Plan, single_cpu: bool, thread: usize, stages: ThreadStages) -> Runner {
         let own = &plan.threads[thread];
         let next_stages = own.roles.iter().flat_map(|role| match *role {
             Role::Receive(_) => (0..plan.shards).map(Role::Shard).collect(),
@@ -60,7 +72,7 @@ impl Runner {
             state: Mutex::new(State { stages, downstream, period_began, busy }),
             borrower_due: AtomicU64::new(Time::NEVER.0),
             lends_stages: !plan.spin && own.cpu.is_none() && !receives && !one_of_several,
-            single_cpu: machine.cores.iter().flat_map(|core| &core.cpus).count() == 1,
+            single_cpu,
         }
     }
 
@@ -84,9 +96,9 @@ impl Runner {
         all: &[Runner],
         shared: &ServerShared,
     ) -> (Next, Time) {
-        let (mut next, mut now) = (Next::IDLE, shared.clock.now());
+        let mut now = shared.clock.now();
         for (stage, metrics) in &mut state.stages {
-            next = next.or(stage.step());
+            stage.step();
             let began = std::mem::replace(&mut now, shared.clock.now());
             metrics.stepped(began, now);
             state.busy += now - began;
@@ -102,13 +114,11 @@ impl Runner {
             if (pending.load(Relaxed) && pending.swap(false, Acquire)) || *due <= now {
                 *due = all[*thread].step_borrowed(all, shared);
                 now = shared.clock.now();
-                if next.on_datagram && shared.read_at(now).is_some() {
-                    // The shard has begun to wait for the tick, so the socket may need no watching.
-                    next = Next::NOW;
-                }
             }
-            next.at = next.at.min(*due);
         }
+        state.stages.iter_mut().for_each(|(stage, _)| stage.prepare_to_sleep());
+        let borrowed = state.downstream.iter().map(|(_, due)| Next::at(*due));
+        let next = borrowed.fold(state.next(now), Next::or);
         (next, now)
     }
 
@@ -125,5 +135,19 @@ impl Runner {
         self.borrower_due.store(Time::NEVER.0, Relaxed);
         handoff.thread.wake();
         Time::NEVER
+    }
+}
+
+/// For the simulator.
+#[cfg(feature = "simulator")]
+impl Runner {
+    /// What the stages would answer now, whatever their thread sleeps for.
+    pub fn next(&self, now: Time) -> Next {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).next(now)
+    }
+
+    /// Steps take no virtual time, so this is how a thread comes to count as busy.
+    pub fn keep_busy(&self) {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).busy = LOAD_PERIOD;
     }
 }

@@ -26,6 +26,7 @@ pub struct Transmit {
     /// A batch that met a full socket, and how many of its datagrams are done with.
     unfinished: Option<(Outbound, usize)>,
     retry: Duration,
+    retry_at: Time,
     last_progress: Time,
     counters: Counters,
     metrics: Arc<StageMetrics>,
@@ -44,58 +45,73 @@ impl Transmit {
             writer: FairWriter::new(sink),
             unfinished: None,
             retry: FIRST_RETRY,
+            retry_at: Time::NEVER,
             last_progress: Time::ZERO,
             counters: Counters::default(),
             metrics,
         }
     }
 
-    /// Goes on with the unfinished batch or the next, and returns whether that got anywhere.
-    fn write_batch(&mut self, now: Time) -> bool {
-        let queue = &self.shared.senders[self.index];
+    /// Goes on with the unfinished batch or the next, and returns how many datagrams it is done with.
+    fn write_batch(&mut self, now: Time) -> usize {
+        let queue = &self.shared.senders[self.index].queue;
         let next = self.unfinished.take().or_else(|| {
             let mut batch = queue.take()?;
             self.shared.tunnels.divert(&mut batch.datagrams, &mut self.counters);
             Some((batch, 0))
         });
-        let Some((mut batch, done)) = next else { return false };
+        let Some((mut batch, done)) = next else { return 0 };
         let (bytes, rest) = (&batch.datagrams.bytes, &batch.datagrams.list()[done..]);
         let taken = self.writer.write(bytes, rest, now, &mut self.counters);
         if taken < rest.len() {
             self.unfinished = Some((batch, done + taken));
-            return taken > 0;
+            return taken;
         }
         if let Some(flushed) = batch.flushed.take() {
             self.metrics.record(Timing::Flush, [self.shared.clock.now() - flushed]);
         }
         batch.datagrams.clear();
         queue.recycle(batch);
-        true
+        taken
+    }
+
+    /// Writes about a full batch's worth, however that was divided. Returns whether it got anywhere.
+    fn write_batches(&mut self, now: Time) -> bool {
+        let mut written = self.write_batch(now);
+        while written < self.shared.runtime.send_batch && self.has_new_batch() {
+            written += self.write_batch(now);
+        }
+        written > 0
+    }
+
+    fn has_new_batch(&self) -> bool {
+        self.unfinished.is_none() && self.shared.senders[self.index].queue.depth() > 0
     }
 }
 
 impl Stage for Transmit {
-    fn step(&mut self) -> Next {
-        let depth = |this: &Self| this.shared.senders[this.index].depth();
-        if self.unfinished.is_none() && !self.writer.holds_datagrams() && depth(self) == 0 {
-            return Next::IDLE;
+    fn step(&mut self) {
+        let holds = |this: &Self| this.unfinished.is_some() || this.writer.holds_datagrams();
+        if !holds(self) && !self.has_new_batch() {
+            return;
         }
         let now = self.shared.clock.now();
         let fresh = self.unfinished.is_none();
-        let progress = self.writer.write_deferred(now, &mut self.counters) | self.write_batch(now);
+        let progress =
+            self.writer.write_deferred(now, &mut self.counters) | self.write_batches(now);
         self.metrics.publish(&self.counters);
         if progress || fresh {
             self.last_progress = now;
         }
-        // Never zero while it holds datagrams, which a server that is ending waits for.
-        let holds = self.unfinished.is_some() || self.writer.holds_datagrams();
-        let delay = if holds { now - self.last_progress + self.retry } else { Duration::ZERO };
-        self.metrics.set_delay(delay);
+        let blocked_since = if holds(self) { self.last_progress } else { Time::NEVER };
+        self.shared.senders[self.index].blocked_since.store(blocked_since);
+        self.metrics.set_delay(now - blocked_since);
         self.retry = if progress { FIRST_RETRY } else { LAST_RETRY.min(2 * self.retry) };
-        match self.unfinished {
-            None if depth(self) > 0 => Next::NOW,
-            None if !self.writer.holds_datagrams() => Next::IDLE,
-            _ => Next::at(self.shared.clock.now() + self.retry),
-        }
+        self.retry_at =
+            if holds(self) { self.shared.clock.now() + self.retry } else { Time::NEVER };
+    }
+
+    fn next(&self, _: Time) -> Next {
+        if self.has_new_batch() { Next::NOW } else { Next::at(self.retry_at) }
     }
 }

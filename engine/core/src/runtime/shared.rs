@@ -1,30 +1,28 @@
 //! What all of one server's threads share.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 
 use crossbeam_channel::{Receiver, Sender};
 use drumfire_proto::TicketKey;
 use drumfire_proto::config::settings::Settings;
 use drumfire_proto::context::ProtocolConfig;
+use drumfire_proto::fairness::TokenBucket;
 use drumfire_proto::outgoing::announcements::News;
 use drumfire_proto::player::PlayerId;
 use drumfire_proto::reason::clip;
 use drumfire_proto::slots::PlayerSlots;
-use drumfire_proto::time::Time;
 use drumfire_udp::Socket;
 use parking_lot::Mutex;
 
 use super::clock::Clock;
-use super::commands::CommandBatch;
-use super::datagrams::{Datagrams, Outbound};
 use super::feedback::Reports;
-use super::inbox::{InboxShared, Returns};
+use super::inbox::InboxShared;
 use super::operator::SharedOrders;
 use super::placement::Placement;
-use super::player_table::{PlayerShared, PlayerTable};
-use super::queue::BatchQueue;
+use super::player_table::PlayerShared;
+use super::ports::{ReceivePort, SendPort, ShardPort};
 use super::send_memory::SendMemory;
 use super::shutdown::{Phase, SharedPhase};
 use super::stage_metrics::MetricsRegistry;
@@ -39,8 +37,9 @@ pub struct ServerShared {
     pub settings: Settings,
     pub runtime: RuntimeSettings,
     pub clock: Clock,
+    pub receivers: Vec<ReceivePort>,
     pub shards: Vec<ShardPort>,
-    pub senders: Vec<BatchQueue<Outbound>>,
+    pub senders: Vec<SendPort>,
     pub reports: (Sender<Reports>, Receiver<Reports>),
     /// Only to read their drop counts: the port is free again once the threads have ended.
     pub sockets: Vec<Weak<Socket>>,
@@ -55,25 +54,10 @@ pub struct ServerShared {
     pub send_memory: Arc<SendMemory>,
     /// The bytes that the game holds of what players sent. They count as received.
     pub game_memory: Arc<MemoryAccount>,
+    /// Keeps all the shards' transfers together under `limits.bulk_rate`.
+    pub bulk_bucket: Mutex<TokenBucket>,
     pub flags: Flags,
     pub tunnels: Tunnels,
-}
-
-/// The queues into one shard, and what it publishes.
-#[derive(Debug)]
-pub struct ShardPort {
-    pub datagrams: BatchQueue<Datagrams>,
-    pub commands: BatchQueue<CommandBatch>,
-    pub rate_updates: (Sender<Reports>, Receiver<Reports>),
-    pub returns: Arc<Returns>,
-    /// The last phase of shutting down that the shard has carried out.
-    pub phase: SharedPhase,
-    /// How many in eight of its players' unreliable datagrams the shard wants dropped unread.
-    pub shed_eighths: AtomicU8,
-    /// Until when its datagrams may stay in the sockets, in nanoseconds.
-    pub read_at: AtomicU64,
-    pub player_table: PlayerTable,
-    pub waker: Waker,
 }
 
 #[derive(Debug, Default)]
@@ -107,22 +91,6 @@ impl ServerShared {
     /// Whether every shard has carried out this phase of shutting down.
     pub fn has_reached(&self, phase: Phase) -> bool {
         self.shards.iter().all(|shard| shard.phase.get() >= phase)
-    }
-
-    /// When the sockets must next be read, if that is not yet.
-    pub fn read_at(&self, now: Time) -> Option<Time> {
-        let first = self.shards.iter().map(|shard| Time(shard.read_at.load(Relaxed))).min();
-        first.filter(|time| now < *time && *time != Time::NEVER)
-    }
-
-    /// For a game that wants its players' datagrams sooner than was predicted.
-    pub fn read_now(&self, now: Time) {
-        if self.read_at(now).is_some() {
-            let waiting =
-                self.shards.iter().filter(|shard| shard.read_at.load(Relaxed) != Time::NEVER.0);
-            waiting.for_each(|shard| shard.read_at.store(0, Relaxed));
-            self.wake_all();
-        }
     }
 
     /// Refuses further joins, and the first time warns those who are playing.

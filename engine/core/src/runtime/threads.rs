@@ -39,11 +39,8 @@ impl Threads {
     ) -> io::Result<Threads> {
         let mut threads =
             Threads { shared: shared.clone(), handles: Vec::new(), _cpu_locks: cpu_locks };
-        let runners: Arc<[Runner]> = thread_stages
-            .into_iter()
-            .enumerate()
-            .map(|(thread, stages)| Runner::new(plan, machine, thread, stages))
-            .collect();
+        let single_cpu = machine.cores.iter().flat_map(|core| &core.cpus).count() == 1;
+        let runners = Runner::all(plan, single_cpu, thread_stages);
         for (index, (thread, parker)) in plan.threads.iter().cloned().zip(parkers).enumerate() {
             let (shared, runners, spin) =
                 (shared.clone(), runners.clone(), plan.spin && thread.is_hot());

@@ -1,22 +1,33 @@
-//! Following a game's tick. Between one flush and the next poll, a datagram is as well off in the
-//! socket as in the inbox, and the threads can sleep.
-//!
-//! The game's thread predicts its next poll, each shard decides whether its players can wait for
-//! that, and the receive stages leave their sockets unread until the first shard wants its datagrams.
+//! When a game will next poll. Its [`Ticker`](crate::Ticker) says so if it has one, and otherwise
+//! the past polls give a guess. Runs on the game's thread.
 
-use std::time::Duration;
+use std::cell::Cell;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
-use drumfire_proto::time::{Time, nanos};
+use drumfire_proto::time::Time;
 
-/// The longest that a datagram waits for the tick: a 30 Hz tick, and under what the protocol allows
-/// an acknowledgement to wait.
-pub const LONGEST_WAIT: Duration = Duration::from_micros(33_500);
+use super::clock::Clock;
 
 /// So many polls give the period, and the phase.
 const HISTORY: usize = 8;
 const PHASE_POLLS: usize = 3;
 /// The margin loses this part of itself at each poll.
 const MARGIN_DECAY: u32 = 128;
+
+thread_local! {
+    static TICK: Cell<Option<(Instant, Instant)>> = const { Cell::new(None) };
+}
+
+/// Says when the tick that this thread has just begun was due, and when the next one is.
+pub fn state_tick(began: Instant, next: Instant) {
+    TICK.set(Some((began, next)));
+}
+
+/// The tick that this thread is in, if it has a ticker.
+pub fn stated_tick(clock: &Clock) -> Option<Range<Time>> {
+    TICK.get().map(|(began, next)| clock.time(began)..clock.time(next))
+}
 
 /// Predicts the earliest time at which an inbox is next polled.
 #[derive(Debug, Default)]
@@ -27,11 +38,29 @@ pub struct PollPredictor {
     expected: Time,
     /// More than polls have lately come before they were expected.
     margin: Duration,
+    /// How many polls in a row were each the only one of a stated tick.
+    in_step: usize,
+    /// How far into their ticks the last polls came.
+    offsets: [Duration; HISTORY],
 }
 
 impl PollPredictor {
     /// Notes a poll, and returns the prediction for the next: [`Time::ZERO`] if there is none.
-    pub fn polled(&mut self, now: Time) -> Time {
+    pub fn polled(&mut self, now: Time, tick: Option<Range<Time>>) -> Time {
+        let (previous, guess) = (self.polls[0], self.guess(now));
+        let Some(tick) = tick.filter(|tick| previous < tick.start && tick.contains(&now)) else {
+            self.in_step = 0;
+            return guess;
+        };
+        self.offsets.rotate_right(1);
+        self.offsets[0] = now - tick.start;
+        self.in_step += 1;
+        // The first poll of a tick is in step even in a game that polls twice in each.
+        let offset = self.offsets.iter().min().filter(|_| self.in_step > 1);
+        offset.map_or(guess, |offset| tick.end + *offset)
+    }
+
+    fn guess(&mut self, now: Time) -> Time {
         let early = self.expected - now;
         self.margin = (self.margin - self.margin / MARGIN_DECAY).max(early * 3 / 2);
         self.polls.rotate_right(1);
@@ -51,28 +80,6 @@ impl PollPredictor {
     }
 }
 
-/// How much of something comes during one wait for the tick.
-#[derive(Debug, Default)]
-pub struct PerWait {
-    pub count: u64,
-    since: Time,
-    last: u64,
-}
-
-impl PerWait {
-    /// Ends a period, unless it has been too short to tell anything, and returns the estimate.
-    pub fn estimate(&mut self, now: Time) -> u64 {
-        let elapsed = now - self.since;
-        if elapsed >= LONGEST_WAIT / 8 {
-            let scale = nanos(LONGEST_WAIT) as f64 / nanos(elapsed.max(LONGEST_WAIT)) as f64;
-            self.last =
-                ((std::mem::take(&mut self.count) as f64 * scale) as u64).max(self.last / 4 * 3);
-            self.since = now;
-        }
-        self.last
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -83,7 +90,7 @@ mod tests {
         let (mut predictor, mut now) = (PollPredictor::default(), Time(1_000_000_000));
         let (mut missed, mut ahead) = (0, Duration::ZERO);
         for tick in 1..=1000 {
-            let predicted = predictor.polled(now);
+            let predicted = predictor.polled(now, None);
             ahead += predicted - now;
             now = next(tick, now);
             missed += usize::from(predicted - now > Duration::from_micros(500));
@@ -100,6 +107,23 @@ mod tests {
                 follow(|tick, _| Time(due(tick) + rng.u64(..=jitter_micros) * 1000));
             assert!(missed <= 5 && ahead > Duration::from_millis(11), "{missed}, {ahead:?}");
         }
+    }
+
+    #[test]
+    fn a_stated_tick_is_followed_through_a_hitch_unless_it_has_several_polls() {
+        let at = |millis: u64| Time(millis * 1_000_000);
+        let predictions = |polls: &[u64]| {
+            let mut predictor = PollPredictor::default();
+            let poll = |millis: &u64| {
+                let began = millis / 50 * 50;
+                predictor.polled(at(*millis), Some(at(began)..at(began + 50))).0 / 1_000_000
+            };
+            polls.iter().map(poll).collect::<Vec<_>>()
+        };
+        assert_eq!(predictions(&[50, 100, 190, 200]), [0, 150, 200, 250]);
+        assert_eq!(predictions(&[50, 60, 100, 110, 150]), [0; 5]);
+        let after_other_work = Vec::from_iter((1..=HISTORY as u64).map(|tick| tick * 50 + 10));
+        assert_eq!(predictions(&after_other_work).last(), Some(&460));
     }
 
     #[test]

@@ -11,10 +11,13 @@ use drumfire_udp::{Interest, Socket, SocketPoller};
 
 #[derive(Clone, Debug, Default)]
 pub enum Waker {
-    /// For a stage that is stepped anyway: one later on the same thread, or in a simulation.
+    /// For a stage that is stepped anyway: one on the same thread.
     #[default]
     Silent,
     Parked(Unparker),
+    /// For a simulated thread.
+    #[cfg(feature = "simulator")]
+    Flag(Arc<AtomicBool>),
     /// Weak, so that a handle which outlives the server keeps no descriptor open.
     Socket(Weak<SocketPoller>),
     /// From the stage before.
@@ -47,6 +50,8 @@ impl Waker {
             }
             Waker::Handoff(handoff) | Waker::Lendable(handoff, _) => handoff.thread.wake(),
             Waker::Parked(unparker) => unparker.unpark(),
+            #[cfg(feature = "simulator")]
+            Waker::Flag(woken) => woken.store(true, Relaxed),
             Waker::Socket(poller) => poller.upgrade().iter().for_each(|poller| poller.wake()),
         }
     }

@@ -15,7 +15,7 @@ use crate::runtime::inbox::InboxShared;
 use crate::runtime::shared::ServerShared;
 use crate::runtime::shutdown::Phase;
 use crate::runtime::threads::HEARTBEAT;
-use crate::runtime::tick::PollPredictor;
+use crate::runtime::tick::{PollPredictor, stated_tick};
 use crate::{Error, Frame, PlayerId};
 
 /// Receives the events of the players who were [moved](Sender::move_to) to it. A game with many
@@ -44,16 +44,16 @@ impl Inbox {
     /// All that has happened since the last poll, sorted. Never waits.
     pub fn poll(&mut self) -> Result<Frame, Error> {
         let now = self.shared.clock.now();
-        let next = self.predictor.polled(now);
+        let next = self.predictor.polled(now, stated_tick(&self.shared.clock));
         self.expect_poll(next, now);
         self.take_frame()
     }
 
     /// Says when the shards must next have this inbox's events ready.
     fn expect_poll(&self, next: Time, now: Time) {
-        self.inbox.next_poll.store(next.0, Relaxed);
-        if !self.players.is_empty() {
-            self.shared.read_now(now);
+        let before = Time(self.inbox.next_poll.swap(next.0, Relaxed));
+        if before > next.max(now) {
+            self.shared.shards.iter().for_each(|shard| shard.waker.wake());
         }
     }
 

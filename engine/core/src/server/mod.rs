@@ -21,7 +21,7 @@ pub use self::player_data::PlayerData;
 pub use self::sender::Sender;
 use crate::address::resolve;
 use crate::operator::Operator;
-use crate::plan::{Machine, Plan, Role};
+use crate::plan::{Machine, Plan};
 use crate::runtime::builder::{ServerParts, Wiring, build_stages};
 use crate::runtime::clock::Clock;
 use crate::runtime::placement::Placement;
@@ -68,6 +68,7 @@ impl Server {
         let wiring = Wiring {
             clock: Clock::start(Environment::default()),
             wakers: parkers.iter().map(ThreadParker::waker).collect(),
+            quota: machine.quota,
             sources,
             sinks,
             sockets: sockets.iter().map(Arc::downgrade).collect(),
@@ -203,9 +204,10 @@ impl Server {
         self.shared.flags.dropped.store(true, Release);
         self.begin(Phase::Closing);
         self.wait_while(|shared| {
-            let sending = shared.senders.iter().enumerate().any(|(sender, queue)| {
-                let held_for = shared.metrics.metrics(Role::Send(sender)).delay();
-                (queue.depth() > 0 || !held_for.is_zero()) && held_for < Duration::from_secs(1)
+            let sending = shared.senders.iter().any(|sender| {
+                let blocked_since = sender.blocked_since.load();
+                let has_more = sender.queue.depth() > 0 || blocked_since != Time::NEVER;
+                has_more && shared.clock.now() - blocked_since < Duration::from_secs(1)
             });
             sending || shared.players.load(Relaxed) > 0
         });

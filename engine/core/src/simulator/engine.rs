@@ -12,9 +12,9 @@ use drumfire_proto::time::Time;
 use super::agenda::Agenda;
 use super::network::{Fate, Label, Network, PathId, Tap, Transit};
 use super::processor::Processor;
-use super::wire::{Stages, Wire, stepped};
+use super::threads::SimulatedThreads;
+use super::wire::{Wire, stepped};
 use crate::environment::Environment;
-use crate::plan::Role;
 use crate::runtime::builder::ServerParts;
 use crate::runtime::clock::Clock;
 use crate::runtime::shared::ServerShared;
@@ -36,6 +36,8 @@ pub struct Simulator<C, T: ?Sized = Tap> {
     pub controller_stalled: bool,
     /// All servers share it.
     pub processor: Processor,
+    /// The datagrams that found a server's socket full.
+    pub socket_overflows: u64,
     pub(crate) clock: Clock,
     /// By port.
     pub(super) hosts: BTreeMap<u16, Host>,
@@ -47,7 +49,7 @@ pub struct Simulator<C, T: ?Sized = Tap> {
 
 pub(super) struct Host {
     shared: Arc<ServerShared>,
-    stages: Stages,
+    pub threads: SimulatedThreads,
     pub wire: Wire,
 }
 
@@ -66,6 +68,7 @@ impl<C: Endpoint, T: FnMut(Transit<'_>) -> Fate + ?Sized> Simulator<C, T> {
             network: Network::new(u64::from_le_bytes(environment.random())),
             controller_stalled: false,
             processor: Processor::default(),
+            socket_overflows: 0,
             clock: Clock::start(environment),
             hosts: BTreeMap::new(),
             peers: Vec::new(),
@@ -101,8 +104,8 @@ impl<C: Endpoint, T: FnMut(Transit<'_>) -> Fate + ?Sized> Simulator<C, T> {
         for stage in ["receivers", "shards", "senders", "controller"] {
             config.set(&format!("affinity.{stage}"), "[]")?;
         }
-        let (parts, wire, stages) = stepped(&config, self.clock.environment.clone())?;
-        self.hosts.insert(address.port(), Host { shared: parts.shared.clone(), stages, wire });
+        let (parts, wire, threads) = stepped(&config, self.clock.environment.clone())?;
+        self.hosts.insert(address.port(), Host { shared: parts.shared.clone(), threads, wire });
         Ok((parts, address))
     }
 
@@ -160,9 +163,9 @@ impl<C: Endpoint, T: FnMut(Transit<'_>) -> Fate + ?Sized> Simulator<C, T> {
             match label {
                 Label::ToServer(from, port) => {
                     if let Some(host) = self.hosts.get(&port)
-                        && self.processor.admits(&host.shared, now)
+                        && !host.wire.deliver(from, &datagram, instant)
                     {
-                        host.wire.deliver(from, &datagram, instant);
+                        self.socket_overflows += 1;
                     }
                 }
                 Label::ToClient(to) => {
@@ -190,24 +193,16 @@ impl<C: Endpoint, T: FnMut(Transit<'_>) -> Fate + ?Sized> Simulator<C, T> {
         }
     }
 
-    /// Steps every stage, since no waker says here which has work.
     fn step_servers(&mut self, now: Time) -> Time {
         if now < self.processor.busy_until {
             return self.processor.busy_until;
         }
         let mut next = Time::NEVER;
-        for Host { shared, stages, wire } in self.hosts.values_mut() {
+        for Host { shared, threads, wire } in self.hosts.values_mut() {
+            let due =
+                threads.step(shared, |socket| wire.has_unread(socket), self.controller_stalled);
             // A server's clock begins at zero.
-            let (started, own_time) = (self.clock.time(shared.clock.origin), shared.clock.now());
-            for (role, stage) in stages {
-                if *role != Role::Control || !self.controller_stalled {
-                    next = next.min(started + (stage.step().at - Time::ZERO));
-                    shared.metrics.metrics(*role).stepped(own_time, own_time);
-                }
-            }
-            if shared.shards.iter().any(|shard| !shard.rate_updates.1.is_empty()) {
-                next = now;
-            }
+            next = next.min(self.clock.time(shared.clock.origin) + (due - Time::ZERO));
             wire.drain(|to, datagram| {
                 let path = self.by_address.get(&to).map(|id| self.peers[id.0].path);
                 self.network.send(now, path, Label::ToClient(to), datagram);

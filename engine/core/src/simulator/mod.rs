@@ -6,6 +6,7 @@ pub(crate) mod engine;
 pub(crate) mod network;
 mod processor;
 mod tcp;
+mod threads;
 mod wire;
 
 use std::net::SocketAddr;
@@ -114,6 +115,11 @@ impl Simulation {
     /// Has the server's sockets take at most so many datagrams in a write. With 0 they are full.
     pub fn limit_writes(&self, datagrams: usize) {
         self.wire().write_limit.store(datagrams, Relaxed);
+    }
+
+    /// Loses every wake-up of the server's thread of this name, to show that the simulator notices.
+    pub fn lose_wake_ups(&mut self, thread: &str) {
+        self.hosts.values_mut().for_each(|host| host.threads.deaf = Some(thread.into()));
     }
 
     /// Stops the server's stages for so long, while the network and the clients go on.

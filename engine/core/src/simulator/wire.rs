@@ -12,12 +12,13 @@ use drumfire_proto::counters::{Counter, Counters};
 use drumfire_proto::player::Route;
 use drumfire_proto::time::Time;
 use drumfire_proto::wire::header::Header;
-use drumfire_udp::Received;
+use drumfire_udp::{Received, SendBuffer};
 use parking_lot::Mutex;
 
+use super::threads::SimulatedThreads;
+use crate::config::RuntimeSettings;
 use crate::environment::Environment;
 use crate::plan::{Core, CpuLocks, Machine, Plan, Role};
-use crate::runtime::Stage;
 use crate::runtime::backend::{Sink, Source};
 use crate::runtime::builder::{ServerParts, ThreadStages, Wiring, build_stages};
 use crate::runtime::clock::Clock;
@@ -38,18 +39,28 @@ pub struct Wire {
     /// One for each receive stage, and one for each send stage.
     inbound: Vec<(Pipe, Waker)>,
     outbound: Vec<Pipe>,
+    /// What a socket holds, as Linux counts it: twice `network.receive_buffer`.
+    capacity: usize,
     /// The most datagrams that one write takes.
     pub(super) write_limit: Arc<AtomicUsize>,
 }
 
-/// Batches of datagrams, and the emptied ones.
 #[derive(Clone, Default)]
-struct Pipe(Arc<Mutex<(VecDeque<Datagrams>, Vec<Datagrams>)>>);
+struct Pipe(Arc<Mutex<Batches>>);
+
+#[derive(Default)]
+struct Batches {
+    full: VecDeque<Datagrams>,
+    empty: Vec<Datagrams>,
+    /// What the datagrams take of a socket's buffer.
+    cost: usize,
+}
 
 impl Pipe {
     fn push<'a>(&self, datagrams: impl Iterator<Item = (&'a [u8], Route, Time)>) {
-        let (full, empty) = &mut *self.0.lock();
+        let Batches { full, empty, cost } = &mut *self.0.lock();
         for (data, route, at) in datagrams {
+            *cost += SendBuffer::cost(data.len());
             if full.back().is_none_or(|last| last.list().len() >= BATCH) {
                 full.push_back(empty.pop().unwrap_or_default());
             }
@@ -59,21 +70,23 @@ impl Pipe {
 
     /// Shows one batch to `each`, and returns whether there are more.
     fn pop(&self, mut each: impl FnMut(&mut [u8], Route, Time)) -> bool {
-        let Some(mut batch) = self.0.lock().0.pop_front() else { return false };
+        let Some(mut batch) = self.0.lock().full.pop_front() else { return false };
         for index in 0..batch.list().len() {
             let datagram = batch.list()[index];
             each(&mut batch.bytes[datagram.range()], datagram.route, datagram.at);
         }
+        let taken: usize = batch.iter().map(|(_, data)| SendBuffer::cost(data.len())).sum();
         batch.clear();
-        let (full, empty) = &mut *self.0.lock();
+        let Batches { full, empty, cost } = &mut *self.0.lock();
+        *cost -= taken;
         empty.push(batch);
         !full.is_empty()
     }
 }
 
-impl Source for (Pipe, Clock) {
+impl Source for (Pipe, Clock, usize) {
     fn timestamped_capacity(&self) -> usize {
-        8 << 20
+        self.2
     }
 
     fn read(&mut self, each: &mut dyn FnMut(Received<'_>)) -> bool {
@@ -97,11 +110,13 @@ impl Sink for (Pipe, Arc<AtomicUsize>) {
 }
 
 impl Wire {
-    /// Like the kernel, picks the receive stage by the sender's address.
-    pub fn deliver(&self, from: SocketAddr, datagram: &[u8], arrived: Instant) {
+    /// Like the kernel, picks the receive stage by the sender's address. Returns whether its socket had room.
+    pub fn deliver(&self, from: SocketAddr, datagram: &[u8], arrived: Instant) -> bool {
         let low = if let SocketAddr::V4(from) = from { from.ip().octets()[3] } else { 0 };
         let receiver = (usize::from(from.port()) + usize::from(low)) % self.inbound.len();
-        self.deliver_to(receiver, [(from, datagram)], arrived);
+        let has_room = self.inbound[receiver].0.0.lock().cost < self.capacity;
+        self.deliver_to(receiver, has_room.then_some((from, datagram)), arrived);
+        has_room
     }
 
     /// The receive stage to which the kernel steers a datagram, where each has a shard of its own.
@@ -118,7 +133,14 @@ impl Wire {
     ) {
         let ((pipe, waker), at) = (&self.inbound[receiver], self.clock.time(arrived));
         pipe.push(datagrams.into_iter().map(|(from, data)| (data, Route::to(from), at)));
-        waker.wake();
+        // A simulated thread watches its socket, as a real one does. A workbench's cannot.
+        if let Waker::Parked(_) = waker {
+            waker.wake();
+        }
+    }
+
+    pub(super) fn has_unread(&self, receiver: usize) -> bool {
+        !self.inbound[receiver].0.0.lock().full.is_empty()
     }
 
     /// Takes all that the server has sent.
@@ -143,35 +165,35 @@ fn build(
         .map(|n| (Pipe::default(), wakers[plan.thread_of(Role::Receive(n))].clone()));
     let outbound = (0..plan.senders).map(|_| Pipe::default()).collect();
     let write_limit = Arc::new(AtomicUsize::new(usize::MAX));
-    let wire = Wire { clock: clock.clone(), inbound: inbound.collect(), outbound, write_limit };
-    let sources =
-        wire.inbound.iter().map(|(pipe, _)| Box::new((pipe.clone(), clock.clone())) as _).collect();
+    let capacity = 2 * RuntimeSettings::of(config).receive_buffer;
+    let wire =
+        Wire { clock: clock.clone(), inbound: inbound.collect(), outbound, capacity, write_limit };
+    let sources = wire
+        .inbound
+        .iter()
+        .map(|(pipe, _)| Box::new((pipe.clone(), clock.clone(), capacity)) as _)
+        .collect();
     let sinks = wire
         .outbound
         .iter()
         .map(|pipe| Box::new((pipe.clone(), wire.write_limit.clone())) as _)
         .collect();
-    let wiring = Wiring { clock, wakers, sources, sinks, sockets: Vec::new() };
+    let wiring = Wiring { clock, wakers, sources, sinks, sockets: Vec::new(), quota: None };
     let (parts, thread_stages) = build_stages(config, plan, wiring)?;
     Ok((parts, thread_stages, wire))
 }
 
-pub(crate) type Stages = Vec<(Role, Box<dyn Stage>)>;
-
-/// A server whose stages the caller steps, in the order that a datagram meets them.
+/// A server whose threads the caller steps.
 pub(crate) fn stepped(
     config: &Config,
     environment: Environment,
-) -> Result<(ServerParts, Wire, Stages), Error> {
+) -> Result<(ServerParts, Wire, SimulatedThreads), Error> {
     let machine = Machine { cores: vec![Core { cpus: vec![0], node: 0 }], ..Machine::default() };
     let plan = Plan::new(config, &machine)?;
-    let (parts, thread_stages, wire) =
-        build(config, &plan, environment, vec![Waker::Silent; plan.threads.len()])?;
-    let roles = plan.threads.iter().flat_map(|thread| thread.roles.clone());
-    let mut stages: Stages =
-        roles.zip(thread_stages.into_iter().flatten().map(|(stage, _)| stage)).collect();
-    stages.sort_by_key(|(role, _)| *role);
-    Ok((parts, wire, stages))
+    let flags = Vec::from_iter(plan.threads.iter().map(|_| Arc::default()));
+    let wakers = flags.iter().cloned().map(Waker::Flag).collect();
+    let (parts, thread_stages, wire) = build(config, &plan, environment, wakers)?;
+    Ok((parts, wire, SimulatedThreads::new(&plan, thread_stages, flags)))
 }
 
 /// A server with its real threads and real time, and no sockets.

@@ -117,6 +117,9 @@ fn play(mut workload: Workload, players: usize, duration: Duration) -> Result<Ou
     outcome.check_reached().map(|()| outcome)
 }
 
+/// How fast a load's players join where no limit is set, since their key exchanges share the machine.
+const JOINS_A_SECOND: usize = 2000;
+
 /// Scales a small load up. The cost of a player falls as players are added, so this errs low.
 fn size(probe: Workload, machine: &Machine, trial: Duration) -> Result<usize, Error> {
     let number = |key| probe.settings.engine.get(key)?.parse::<usize>().ok();
@@ -124,6 +127,7 @@ fn size(probe: Workload, machine: &Machine, trial: Duration) -> Result<usize, Er
         number("limits.max_players"),
         // Joining may take a third of a trial.
         number("limits.handshakes_per_second")
+            .or(Some(JOINS_A_SECOND))
             .map(|rate| (rate as f64 * trial.as_secs_f64() / 3.0) as usize),
     ];
     let most = limits.into_iter().flatten().min().unwrap_or(1).max(1);

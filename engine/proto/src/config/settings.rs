@@ -28,7 +28,7 @@ section! {
         "connection.timeout" timeout: Duration = "10s", Span(200, HOUR),
             "The silence after which a connection ends; also how long a join may wait to be vetted.";
         "connection.connect_timeout" connect_timeout: Duration = "5s", Span(100, HOUR),
-            "How long a client tries its handshake.";
+            "How long a client tries its handshake. A busy server that tells it to wait starts the time anew.";
         "connection.close_deadline" close_deadline: Duration = "5s", Span(0, HOUR),
             "How long a close waits while its reliable data makes no progress. A server that is shutting down waits at most twelve times as long in all.";
 
@@ -71,8 +71,10 @@ section! {
             "Datagrams under half full that one player may send. Further ones are dropped.";
         "limits.bytes_per_second" bytes_per_second: usize = "1GiB", Size(4 * KIB, 64 * GIB),
             "Bytes that one player may send. Further datagrams are dropped.";
-        "limits.handshakes_per_second" handshakes_per_second: usize = "2000", Count(1, 1_000_000),
-            "Key exchanges of the whole server. Further ones wait up to half a second, then are told to retry.";
+        "limits.bulk_rate" bulk_rate: Option<usize> = "off", Or("off", Size(4 * KIB, 64 * GIB)),
+            "Bytes a second that a server sends to all players together from reliable channels with over 8 KiB waiting. Set it below the uplink's rate, to keep downloads from queueing in front of the game.";
+        "limits.handshakes_per_second" handshakes_per_second: Option<usize> = "auto", Or("auto", Count(1, 1_000_000)),
+            "Key exchanges of the whole server. Further clients are told to wait. With `auto` they take whatever time the players leave, or under a CPU quota 2000 for each CPU of it.";
         "limits.pending_handshakes" pending_handshakes: usize = "8192", Count(1, 1_000_000),
             "Key exchanges that no data has followed yet. Past it, the oldest are forgotten.";
 

@@ -31,6 +31,8 @@ const LOSS_MEMORY: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permit {
     Open,
+    /// The pacer is open, but transfers must yield to other players.
+    NoTransfers,
     /// Only channels with little queued, so that a snapshot never waits behind a download.
     LightOnly,
     Closed,

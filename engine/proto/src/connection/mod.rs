@@ -15,7 +15,6 @@ mod path_size;
 mod rate_limiter;
 mod receive;
 mod redundancy;
-mod tick;
 mod timers;
 mod transmit;
 
@@ -34,6 +33,7 @@ use self::path_size::PathSize;
 use self::rate_limiter::RateLimiter;
 use self::redundancy::Redundancy;
 use self::timers::Timers;
+pub use super::ack_tracker::ACK_DELAY;
 use super::ack_tracker::AckTracker;
 use super::channel::Channel;
 use super::congestion::pacer::Pacer;
@@ -226,6 +226,16 @@ impl Connection {
 
     pub fn traffic(&self) -> Traffic {
         self.traffic
+    }
+
+    pub fn rtt(&self) -> Duration {
+        self.rtt.smoothed()
+    }
+
+    /// Whether a reliable channel has more waiting than a game's tick would leave.
+    #[inline]
+    pub fn has_transfer(&self) -> bool {
+        self.outgoing.has_transfer()
     }
 
     pub fn route(&self) -> Route {

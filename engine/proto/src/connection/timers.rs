@@ -74,7 +74,7 @@ impl Connection {
         }
         self.advance_confirmation(cx);
         self.with_outgoing(cx, Outgoing::expire);
-        if cx.now >= self.retransmission_deadline() {
+        if cx.now.min(cx.thread.unread_since) >= self.retransmission_deadline() {
             self.timers.lag_allowed = !self.timers.lag_allowed && !cx.thread.lag.is_zero();
             match self.timers.lag_allowed {
                 true => self.timers.awaiting_since = cx.now + cx.thread.lag,
@@ -89,6 +89,18 @@ impl Connection {
 
     /// When [`advance`](Self::advance) or [`transmit`](Self::transmit) next has something to do.
     pub fn deadline(&self, protocol: &ProtocolConfig) -> Time {
+        self.timers_deadline(protocol).min(self.opens_at())
+    }
+
+    /// When the pacer next lets waiting data go; never, if that takes an acknowledgement.
+    #[inline]
+    pub fn opens_at(&self) -> Time {
+        let waits = self.outgoing.ready() > 0 && self.may_send_data() && !self.finished;
+        if waits { self.pacer.opens_at(self.sent_packets.bytes()) } else { Time::NEVER }
+    }
+
+    /// The deadline but for the pacer.
+    pub fn timers_deadline(&self, protocol: &ProtocolConfig) -> Time {
         if self.finished {
             return Time::NEVER;
         }
@@ -101,11 +113,21 @@ impl Connection {
         deadline = deadline.min(self.path_size.deadline()).min(self.tail_deadline());
         if self.outgoing.ready() > 0 {
             deadline = deadline.min(self.outgoing.deadline());
-            if self.may_send_data() {
-                deadline = deadline.min(self.pacer.opens_at(self.sent_packets.bytes()));
-            }
         }
         self.closing.as_ref().map_or(deadline, |closing| deadline.min(closing.deadline()))
+    }
+
+    /// Whether all that may be due is an acknowledgement, a repair or feedback, which can leave with
+    /// whatever the game sends next.
+    #[inline]
+    pub fn can_wait_for_flush(&self) -> bool {
+        self.is_welcomed()
+            && !self.is_closing()
+            && self.unconfirmed.is_none()
+            && self.ping == Urgency::None
+            && self.path.is_settled()
+            && !self.outgoing.announcements.is_waiting()
+            && self.incoming.is_at_rest()
     }
 
     /// Whether there is nothing to send or report, and no timer but that of the periodic check. A
@@ -113,18 +135,19 @@ impl Connection {
     /// [`advance`](Self::advance) after it.
     #[inline]
     pub fn is_at_rest(&self) -> bool {
-        self.is_welcomed()
-            && !self.is_closing()
-            && self.unconfirmed.is_none()
-            && self.ping == Urgency::None
-            && self.path.is_settled()
+        self.can_wait_for_flush()
             && self.path_size.deadline() == Time::NEVER
             && self.ack_tracker.deadline() == Time::NEVER
             && !self.sent_packets.awaits_ack()
             && !self.pacer.has_feedback()
             && self.outgoing.ready() == 0
-            && !self.outgoing.announcements.is_waiting()
-            && self.incoming.is_at_rest()
+    }
+
+    /// For an owner that will run no timer before `wake`. Returns whether there is an
+    /// acknowledgement to send now.
+    #[inline]
+    pub fn hasten_ack(&mut self, wake: Time) -> bool {
+        self.ack_tracker.hasten(wake)
     }
 
     /// By when a datagram that asked for a prompt acknowledgement should have had it.

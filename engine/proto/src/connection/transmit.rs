@@ -37,11 +37,15 @@ impl Connection {
         if self.outgoing.ready() > 0 {
             self.pacer.note_demand(self.outgoing.has_transfer(), &self.sent_packets);
         }
-        let permit = self.permit(cx.now);
+        let permit = self.permit(cx);
         let sends_close = self.closing.as_ref().is_some_and(|closing| closing.is_due(cx.now));
         let has_data = self.outgoing.may_send(permit);
         let repeats_tail = self.take_tail(permit, cx) && !has_data;
-        if !has_data && self.outgoing.ready() > 0 && self.may_send_data() {
+        if !has_data
+            && self.outgoing.ready() > 0
+            && self.may_send_data()
+            && permit != Permit::NoTransfers
+        {
             self.note_blocked();
         }
         let has_control = self.ping > Urgency::None
@@ -121,11 +125,14 @@ impl Connection {
         self.is_welcomed() || self.side == Side::Client
     }
 
-    fn permit(&self, now: Time) -> Permit {
+    fn permit(&self, cx: &Context<'_>) -> Permit {
         match (self.may_send_data(), self.pair_open) {
             (false, _) => Permit::Closed,
             (true, true) => Permit::Open,
-            (true, false) => self.pacer.permit(now, self.sent_packets.bytes()),
+            (true, false) => match self.pacer.permit(cx.now, self.sent_packets.bytes()) {
+                Permit::Open if cx.thread.withholds_transfers => Permit::NoTransfers,
+                permit => permit,
+            },
         }
     }
 

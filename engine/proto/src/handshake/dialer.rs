@@ -13,7 +13,7 @@ use crate::digest::equal;
 use crate::entropy::Entropy;
 use crate::pauses::Pauses;
 use crate::reason::{Reason, Refusal};
-use crate::time::Time;
+use crate::time::{Time, nanos};
 use crate::wire::MIN_DATAGRAM;
 use crate::wire::bytes::Reader;
 use crate::wire::handshake::{
@@ -21,6 +21,8 @@ use crate::wire::handshake::{
 };
 
 const RESEND: Duration = Duration::from_millis(200);
+/// A client that is told to wait does so for about twice as long each time, up to this.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 /// Every so many unanswered initiates a hello goes too, to learn whether small datagrams get through.
 const INITIATES_PER_HELLO: u32 = 4;
 /// A refusal without a check may answer a damaged request, so it counts only when so many requests
@@ -48,8 +50,11 @@ pub struct Dialer {
     first_answer: Duration,
     /// The last refusal without a check, and how many requests in a row have had it.
     unchecked: Option<(Refusal, u8)>,
-    /// Whether a request has left since then. If not, another such refusal is only a copy.
+    /// Whether a request has left since the last refusal. If not, another is only a copy.
     asked_again: bool,
+    backoff: Duration,
+    /// How long the server may leave it without progress or a word to wait.
+    timeout: Duration,
     give_up: Time,
     pauses: Pauses,
     /// What the evidence so far says, should the deadline pass.
@@ -84,6 +89,8 @@ impl Dialer {
             first_answer: Duration::ZERO,
             unchecked: None,
             asked_again: false,
+            backoff: RESEND,
+            timeout,
             give_up,
             pauses: Pauses::default(),
             failure,
@@ -96,7 +103,7 @@ impl Dialer {
 
     /// Whether a server is there.
     pub fn is_answered(&self) -> bool {
-        self.exchange.is_some() || self.unchecked.is_some()
+        self.exchange.is_some() || self.unchecked.is_some() || self.backoff > RESEND
     }
 
     pub fn deadline(&self) -> Time {
@@ -162,6 +169,20 @@ impl Dialer {
         count >= UNCHECKED_REFUSALS
     }
 
+    /// Waits as a busy server asks, for as long as it goes on asking. The jitter parts the clients of a rush.
+    fn back_off(&mut self, now: Time, entropy: &mut Entropy) {
+        if !std::mem::take(&mut self.asked_again) {
+            return;
+        }
+        let jitter = Duration::from_nanos(entropy.u64() % nanos(self.backoff));
+        self.next_send = now + self.backoff / 2 + jitter;
+        self.give_up = self.give_up.max(self.next_send + self.timeout);
+        self.backoff = LONGEST_BACKOFF.min(2 * self.backoff);
+        self.sends = 0;
+        self.failure = Reason::Refused(Refusal::Busy);
+        self.unchecked = None;
+    }
+
     /// Takes a datagram, and returns the outcome if it decides one.
     pub fn receive(
         &mut self,
@@ -176,7 +197,6 @@ impl Dialer {
         if check == Some(false) {
             return None;
         }
-        let busy = Reason::Refused(Refusal::Busy);
         match (answer.step, &self.exchange) {
             (Step::Cookie { cookie, max_datagram }, None) => {
                 self.first_answer = now - self.began;
@@ -186,7 +206,7 @@ impl Dialer {
             // port, a restart of the server or damage on the way has voided the exchange, which a new
             // cookie mends. Only two are kept, so a third waits until the first can have had its accept.
             (Step::Cookie { cookie, max_datagram }, Some(exchange))
-                if self.sends > INITIATES_PER_HELLO && self.failure != busy =>
+                if self.sends > INITIATES_PER_HELLO =>
             {
                 self.failure = Reason::DatagramTooLarge { size: exchange.initiate.len() };
                 let is_over = |earlier: &Exchange| now - earlier.began > 2 * self.first_answer;
@@ -195,10 +215,7 @@ impl Dialer {
                 }
             }
             (Step::Accept { noise }, Some(_)) => return self.finish(noise),
-            (Step::Refuse(Refusal::Busy), _) => {
-                self.failure = busy;
-                self.unchecked = None;
-            }
+            (Step::Refuse(Refusal::Busy), _) => self.back_off(now, entropy),
             (Step::Refuse(refusal), _) => {
                 let is_true = check.is_some() || self.confirms(refusal, now);
                 return is_true.then_some(Err(Reason::Refused(refusal)));

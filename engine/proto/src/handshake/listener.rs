@@ -132,6 +132,8 @@ pub enum Reaction {
     /// It repeats the initiate that was given this connection id.
     Repeat(u32),
     Queued,
+    /// It repeats an initiate that still waits for its key exchange.
+    StillQueued,
     Dropped(Counter),
 }
 
@@ -202,8 +204,7 @@ impl Listener {
                     return Reaction::Dropped(Counter::DroppedCookie);
                 }
                 if let Some(given) = self.seen.get(&cookie) {
-                    return given
-                        .map_or(Reaction::Dropped(Counter::DroppedDuplicate), Reaction::Repeat);
+                    return given.map_or(Reaction::StillQueued, Reaction::Repeat);
                 }
                 let checked = self.check(identity, !ticket.is_empty(), at, protocol);
                 match checked.and_then(|()| self.check_ticket(ticket, at)) {

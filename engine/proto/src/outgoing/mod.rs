@@ -155,6 +155,10 @@ impl Lane {
         self.ready = ready;
     }
 
+    fn is_transfer(&self) -> bool {
+        self.ready > LIGHT_BYTES && matches!(self.kind, Kind::Reliable(_))
+    }
+
     fn is_fragmenting(&self) -> bool {
         matches!(&self.kind, Kind::Unreliable(queue) if queue.is_fragmenting())
     }
@@ -241,9 +245,7 @@ impl Outgoing {
     /// Whether a reliable channel has more waiting than a game's tick would leave.
     #[inline]
     pub(crate) fn has_transfer(&self) -> bool {
-        let is_transfer =
-            |lane: &Lane| lane.ready > LIGHT_BYTES && matches!(lane.kind, Kind::Reliable(_));
-        self.ready > LIGHT_BYTES && self.lanes.iter().any(is_transfer)
+        self.ready > LIGHT_BYTES && self.lanes.iter().any(Lane::is_transfer)
     }
 
     /// Notes that congestion control is holding back what is queued.
@@ -258,12 +260,14 @@ impl Outgoing {
     /// Fills the datagram with what this permit lets through.
     pub fn fill(&mut self, packet: &mut Packet<'_>, permit: Permit, cx: &mut Context<'_>) {
         // Light lanes that fill the link by themselves must share it, or the pacer would never open.
-        let crowding = self.overdrawn as usize > 2 * LIGHT_BYTES && self.may_send(permit);
+        let crowding = self.overdrawn as usize > 2 * LIGHT_BYTES
+            && self.may_send(permit)
+            && !cx.thread.withholds_transfers;
         let (admitted, start) = (if crowding { Permit::Open } else { permit }, packet.out.len());
         self.fill_from(packet, admitted, cx);
         let written = (packet.out.len() - start) as u32;
         self.overdrawn = match permit {
-            Permit::Open => 0,
+            Permit::Open | Permit::NoTransfers => 0,
             _ if crowding => self.overdrawn - written,
             _ => self.overdrawn.saturating_add(written),
         };
@@ -413,6 +417,7 @@ impl Outgoing {
 fn admits(permit: Permit, lane: &Lane) -> bool {
     match permit {
         Permit::Open => lane.ready > 0,
+        Permit::NoTransfers => lane.ready > 0 && !lane.is_transfer(),
         Permit::LightOnly => (1..=LIGHT_BYTES).contains(&lane.ready),
         Permit::Closed => false,
     }

@@ -37,7 +37,7 @@ pub struct Admission {
     recent: VecDeque<(usize, Time)>,
     max_recent: usize,
     pub half_open: usize,
-    /// No key exchange before this: the shard is busy with those who are playing, or has no slot.
+    /// No key exchange before this, since the shard has no slot.
     paused_until: Time,
     /// How many changes of the ticket keys the listener has been told of.
     rotations: usize,
@@ -59,6 +59,7 @@ impl Admission {
         }
     }
 
+    /// When the next key exchange may run.
     pub fn deadline(&self) -> Time {
         self.listener.deadline().max(self.paused_until)
     }
@@ -117,9 +118,6 @@ impl Shard {
     }
 
     pub(super) fn take_handshake(&mut self, data: &[u8], route: Route) {
-        if let Some(closed) = tunnels::Closed::read(data).filter(|_| route.is_tunnel()) {
-            return self.take_closed_tunnel(closed, route);
-        }
         let Some(handshake) = Handshake::read(data) else {
             return self.context.count(Counter::DroppedMalformed);
         };
@@ -150,6 +148,12 @@ impl Shard {
                 }
             }
             Reaction::Queued => {}
+            Reaction::StillQueued => {
+                self.context.count(Counter::DroppedDuplicate);
+                let wait = Handshake { nonce: handshake.nonce, step: Step::Refuse(Refusal::Busy) };
+                let request = RequestHash::of(data);
+                self.tx.reply(route, &mut self.context, |out| wait.write_answer(out, &request));
+            }
             Reaction::Dropped(cause) => self.context.count(cause),
         }
     }
@@ -197,13 +201,9 @@ impl Shard {
         }
     }
 
-    /// At most one a step, after the players' datagrams have been handed over: a key exchange takes
-    /// as long as a hundred of those.
+    /// The players' datagrams are handed over first: a key exchange takes as long as a hundred of those.
     pub(super) fn exchange_keys(&mut self) {
         let now = self.context.now;
-        if now < self.admission.deadline() {
-            return;
-        }
         self.tx.hand_over(&self.context.shared, None);
         self.forget_oldest();
         if !self.slots.has_room() {
@@ -305,6 +305,9 @@ impl Shard {
         connection.set_slot_status(SlotStatus { slot: standing, refusal });
         let mut player = Box::new(Player {
             ready: false,
+            deferred: false,
+            in_bulk: false,
+            is_backlogged: false,
             reporting: false,
             counted: admission.is_ok(),
             player_slot,
@@ -319,6 +322,9 @@ impl Shard {
         });
         self.context.writers.get(SERVER_INBOX).members += 1;
         self.admission.half_open -= 1;
+        if self.admission.half_open == 0 {
+            self.context.tick_wait.handshakes_until = Time::ZERO;
+        }
         match admission {
             Ok(ticket) => {
                 self.admission.refundable.extend(refusal.and(ticket).map(|ticket| (id, ticket)));

@@ -20,6 +20,8 @@ pub struct CongestionFeedback {
     reports: Option<Reports>,
     /// The slots that have feedback.
     reporting: Vec<usize>,
+    /// Whether the controller will wake the shard when it is done with them.
+    awaited: bool,
     controller: Waker,
 }
 
@@ -28,6 +30,7 @@ impl CongestionFeedback {
         CongestionFeedback {
             reports: Some(Reports { shard, ..Reports::default() }),
             reporting: Vec::new(),
+            awaited: false,
             controller,
         }
     }
@@ -40,14 +43,26 @@ impl CongestionFeedback {
         }
     }
 
-    pub fn deadline(&self) -> Time {
+    fn due(&self) -> Time {
         let reports = self.reports.as_ref().filter(|_| !self.reporting.is_empty());
         reports.map_or(Time::NEVER, |reports| reports.next_update - LEAD)
     }
 
+    /// Only a transfer needs its rate before the next flush.
+    pub(super) fn deadline(&self, context: &ShardContext) -> Time {
+        let wait = &context.tick_wait;
+        if wait.has_transfer(context.now) { self.due() } else { self.due().max(wait.timers_at) }
+    }
+
+    pub(super) fn has_awaited_updates(&self, context: &ShardContext) -> bool {
+        self.awaited && !context.port().rate_updates.1.is_empty()
+    }
+
     pub(super) fn report(&mut self, slots: &mut Slots, context: &mut ShardContext) {
-        let due = context.now >= self.deadline();
-        let Some(mut reports) = self.reports.take_if(|_| due) else { return };
+        let (now, wait, due) = (context.now, &context.tick_wait, self.due());
+        let Some(mut reports) = self.reports.take_if(|_| now >= due) else { return };
+        self.awaited = wait.has_transfer(now) || !wait.awaits_flush(now);
+        reports.awaited = self.awaited;
         for slot in self.reporting.drain(..) {
             let Some(player) = slots.at(slot) else { continue };
             player.reporting = false;
@@ -71,7 +86,7 @@ impl CongestionFeedback {
         {
             if let Some(player) = slots.find(id) {
                 player.connection.apply_rate_update(rate_update);
-                context.mark_ready(player);
+                context.mark_ready_by_flush(player);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! A shard's rare duties, which may scan its slots: dropped inboxes, and running out of memory or
 //! returning it. Also what it tells the monitor. Runs on the shard's thread.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use drumfire_proto::counters::Counter;
@@ -10,8 +10,6 @@ use drumfire_proto::time::Time;
 
 use super::slots::Player;
 use super::{Shard, ShardContext};
-use crate::plan::Role;
-use crate::runtime::queue::BatchQueue;
 use crate::runtime::stage_metrics::{Gauge, Timing};
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -37,6 +35,14 @@ impl Maintenance {
 }
 
 impl Shard {
+    /// Whether the game or the operator has changed a flag that the shard has yet to act on.
+    pub(super) fn has_new_orders(&self) -> bool {
+        let flags = &self.context.shared.flags;
+        flags.retirements.load(Acquire) != self.maintenance.retirements
+            || self.context.operator.is_behind(flags)
+            || self.shutdown.is_behind(flags)
+    }
+
     pub(super) fn maintain(&mut self) {
         let retirements = self.context.shared.flags.retirements.load(Acquire);
         let moved_to_dropped_inbox = std::mem::take(&mut self.context.moved_to_dropped_inbox);
@@ -67,10 +73,11 @@ impl Shard {
     fn shrink_pools(&mut self) {
         self.context.thread.buffers = Default::default();
         self.context.writers.shrink();
+        self.newcomers.shrink();
         self.context.port().datagrams.shrink();
         self.context.port().commands.shrink();
         if self.context.index == 0 {
-            self.context.shared.senders.iter().for_each(BatchQueue::shrink);
+            self.context.shared.senders.iter().for_each(|sender| sender.queue.shrink());
         }
     }
 
@@ -123,14 +130,14 @@ impl Shard {
         self.metrics.set(Gauge::InboxBytes, self.context.writers.weight());
         self.metrics.set(Gauge::InboxBatches, self.context.writers.batches_out());
         let now = self.context.now;
-        self.metrics.set(Gauge::Overloaded, self.scheduler.is_overloaded(now).into());
-        self.metrics.set_delay(self.scheduler.delay(now));
-        let shared = &self.context.shared;
-        let holds = |sender| !shared.metrics.metrics(Role::Send(sender)).delay().is_zero();
-        let shed = self.scheduler.shed_eighths(|| (0..shared.senders.len()).any(holds), now);
-        if self.context.port().shed_eighths.load(Relaxed) != shed {
-            self.context.port().shed_eighths.store(shed, Relaxed);
+        let mut senders = self.context.shared.senders.iter();
+        let socket_is_full = || senders.any(|sender| sender.blocked_since.load() != Time::NEVER);
+        let load = self.scheduler.load(socket_is_full, now);
+        if self.context.port().load.load() != load {
+            self.context.port().load.store(load);
         }
+        self.metrics.set(Gauge::Overloaded, load.is_overloaded.into());
+        self.metrics.set_delay(self.scheduler.delay(now));
         if !self.rtts.is_empty() {
             self.metrics.record(Timing::Rtt, self.rtts.drain(..));
         }

@@ -12,9 +12,11 @@ mod identity;
 mod inbox_writers;
 mod maintenance;
 mod moves;
+mod newcomers;
 mod operator;
 mod receive;
 mod scheduler;
+mod serve;
 mod shutdown;
 mod slots;
 mod tick_wait;
@@ -27,7 +29,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use drumfire_proto::congestion::SYN;
 use drumfire_proto::connection::Connection;
 use drumfire_proto::context::{Context, ThreadState};
 use drumfire_proto::counters::Counter;
@@ -35,7 +36,6 @@ use drumfire_proto::entropy::Entropy;
 use drumfire_proto::event_batch::EventBatch;
 use drumfire_proto::handshake::listener::ListenerConfig;
 use drumfire_proto::player::PlayerId;
-use drumfire_proto::prefetch::prefetch;
 use drumfire_proto::time::Time;
 
 use self::admission::Admission;
@@ -44,16 +44,18 @@ use self::congestion_feedback::CongestionFeedback;
 use self::inbox_writers::InboxWriters;
 use self::maintenance::Maintenance;
 use self::moves::Departure;
+use self::newcomers::Newcomers;
 use self::scheduler::Scheduler;
 use self::shutdown::Shutdown;
 use self::slots::{Player, Slots};
-use self::tick_wait::{AFTER_TRANSFER, TickWait};
+use self::tick_wait::TickWait;
 use self::timer_wheel::TimerWheel;
 use self::tx_batches::TxBatches;
 use super::commands::CommandBatch;
 use super::inbox::InboxShared;
 use super::placement::{Placement, slot_of, slots_per_shard};
-use super::shared::{ServerShared, ShardPort};
+use super::ports::ShardPort;
+use super::shared::ServerShared;
 use super::waker::Waker;
 use super::{Next, Stage};
 use crate::runtime::stage_metrics::StageMetrics;
@@ -65,8 +67,8 @@ const SPENT_BATCHES: usize = 16;
 const FRAME_MESSAGES: u32 = 1 << 16;
 /// The credit that an overloaded shard gives each reliable channel.
 const OVERLOAD_CREDIT: u32 = 64 << 10;
-/// When to try again after finding a send queue full.
-const RETRY: Duration = Duration::from_micros(500);
+/// While its send queue is full, how often a shard steps to go on taking in.
+const BLOCKED_STEP: Duration = Duration::from_micros(500);
 /// How much of a moving player's events may wait between two inboxes.
 const PENDING_MOVE_BYTES: usize = 1 << 20;
 const RTT_SAMPLING: Duration = Duration::from_secs(1);
@@ -80,8 +82,13 @@ pub struct ShardLinks {
 pub struct Shard {
     slots: Slots,
     context: ShardContext,
+    /// Each player's timers, which wait for a flush, and when their pacer opens, which does not.
     timers: TimerWheel,
+    pacing: TimerWheel,
+    /// The players whose transfers wait for a turn.
+    bulk: VecDeque<usize>,
     tx: TxBatches,
+    newcomers: Newcomers,
     admission: Admission,
     feedback: CongestionFeedback,
     maintenance: Maintenance,
@@ -109,7 +116,9 @@ struct ShardContext {
     writers: InboxWriters,
     /// This shard's share of `limits.inbox_memory`.
     inbox_limit: usize,
+    /// The players who wait for their turn, and those who will at the next flush.
     ready: VecDeque<usize>,
+    deferred: Vec<usize>,
     tick_wait: TickWait,
     /// Unreliable and reliable bytes to give back to the server's send memory.
     freed: [usize; 2],
@@ -203,25 +212,6 @@ impl ShardContext {
             None => &mut self.writers.get(player.writer).events,
         }
     }
-
-    /// Prefetches what serving the next ready slots will touch.
-    #[inline]
-    fn look_ahead(&self, slots: &Slots, first_turn: bool) {
-        let ahead = |turns: usize| self.ready.get(turns).copied();
-        slots.look_ahead(first_turn, ahead, Connection::prefetch_for_sending);
-        if let Some((slot, next)) = ahead(1).and_then(|slot| Some((slot, slots.peek(slot)?))) {
-            prefetch(self.port().player_table.entry(slot));
-            next.connection.prefetch_messages();
-        }
-    }
-
-    #[inline]
-    fn mark_ready(&mut self, player: &mut Player) {
-        if !player.ready {
-            player.ready = true;
-            self.ready.push_back(player.connection.player().slot());
-        }
-    }
 }
 
 impl Shard {
@@ -243,7 +233,10 @@ impl Shard {
         Shard {
             slots: Slots::new(slots_per_shard(settings, shards)),
             timers: TimerWheel::default(),
+            pacing: TimerWheel::default(),
+            bulk: VecDeque::new(),
             tx: TxBatches::new(links.senders, shared.runtime.send_batch),
+            newcomers: Newcomers::default(),
             admission: Admission::new(
                 listener_config,
                 settings.pending_handshakes.div_ceil(shards),
@@ -266,6 +259,7 @@ impl Shard {
                 writers: InboxWriters::new(index, links.server_inbox),
                 inbox_limit: settings.inbox_memory / shards,
                 ready: VecDeque::new(),
+                deferred: Vec::new(),
                 tick_wait: TickWait::default(),
                 freed: [0; 2],
                 moved_to_dropped_inbox: false,
@@ -276,51 +270,12 @@ impl Shard {
         }
     }
 
-    /// Serves ready slots until a batch is full, which gives the other stages of a compact
-    /// thread their turn.
-    fn serve(&mut self) {
-        self.context.now = self.context.shared.clock.now();
-        self.scheduler.begin_serving(self.context.ready.len(), self.context.now);
-        let mut first_turn = true;
-        while let Some(&slot) = self.context.ready.front() {
-            let Some(batch) = self.tx.batch(slot) else { return };
-            self.context.look_ahead(&self.slots, std::mem::take(&mut first_turn));
-            let turn = self.scheduler.begin_turn(self.context.ready.len(), self.context.now);
-            self.context.ready.pop_front();
-            let Some(player) = self.slots.at(slot) else { continue };
-            player.ready = false;
-            if player.connection.is_closing() && self.context.reliable_bytes(player) > 0 {
-                player.connection.note_unflushed();
-            }
-            let drained = self.context.call(player, |connection, cx| {
-                connection.advance(cx);
-                (0..turn).any(|_| {
-                    let Some(to) = connection.transmit(&mut batch.bytes, cx) else { return true };
-                    batch.commit_with(to, cx.now, connection.handling());
-                    false
-                })
-            });
-            if !drained {
-                self.context.mark_ready(player);
-            } else if player.connection.is_finished() {
-                self.release_slot(slot);
-                continue;
-            }
-            let path_stats = player.connection.path_stats();
-            self.context.port().player_table.entry(slot).publish(&path_stats);
-            if self.context.now >= player.next_rtt_sample {
-                player.next_rtt_sample = self.context.now + RTT_SAMPLING;
-                self.rtts.push(path_stats.rtt);
-            }
-            if !player.watches.is_empty() && self.context.announce_writable(player) {
-                self.timers.fire_by(slot, self.context.now + SYN);
-            }
-            if !player.connection.can_wait_for_tick() {
-                self.context.serve_promptly(AFTER_TRANSFER);
-            }
-            self.feedback.note(player);
-            self.timers.fire_by(slot, player.connection.deadline(&self.context.shared.protocol));
-        }
+    /// Whether datagrams, commands or players wait.
+    fn has_work(&self) -> bool {
+        let port = self.context.port();
+        port.datagrams.depth() + port.commands.depth() > 0
+            || self.unfinished_commands.is_some()
+            || !self.context.ready.is_empty()
     }
 
     /// Frees the slot of a finished connection, unless its last events still wait between inboxes.
@@ -336,6 +291,7 @@ impl Shard {
             tracing::debug!(player = %player.connection.player(), "left");
         }
         self.timers.cancel(slot);
+        self.pacing.cancel(slot);
         self.context.shared.tunnels.release(player.connection.route(), player.connection.id());
         if player.pending_move.is_none() {
             self.context.writers.get(player.writer).members -= 1;
@@ -343,12 +299,12 @@ impl Shard {
         }
     }
 
-    /// Hands over what the step produced. Returns whether the send queues had room.
-    fn finish_step(&mut self) -> bool {
+    /// Hands over what the step produced.
+    fn finish_step(&mut self) {
         let served = self.context.ready.is_empty();
         let flushed =
             self.spent_commands.first().map(|commands| commands.flushed).filter(|_| served);
-        let handed = self.tx.hand_over(&self.context.shared, flushed);
+        self.tx.hand_over(&self.context.shared, flushed);
         if served || self.spent_commands.len() > SPENT_BATCHES {
             for mut commands in self.spent_commands.drain(..) {
                 commands.slab.recycle();
@@ -358,13 +314,13 @@ impl Shard {
         self.context.shared.send_memory.refund(std::mem::take(&mut self.context.freed));
         self.context.writers.deliver();
         self.publish();
+        self.publish_demand();
         self.report_phase();
-        handed
     }
 }
 
 impl Stage for Shard {
-    fn step(&mut self) -> Next {
+    fn step(&mut self) {
         self.context.now = self.context.shared.clock.now();
         self.scheduler.begin_step(self.context.ready.len(), self.context.now);
         let overloaded = self.scheduler.is_overloaded(self.context.now);
@@ -382,43 +338,44 @@ impl Stage for Shard {
         self.take_commands();
         self.feedback.apply_rate_update(&mut self.slots, &mut self.context);
         // Timers follow the datagrams, so that none fires for an acknowledgement that has come.
-        let runs_timers = self.context.tick_wait.runs_timers(self.context.now);
-        while runs_timers && let Some(slot) = self.timers.pop(self.context.now) {
-            match self.slots.at(slot) {
-                Some(player) => self.context.mark_ready(player),
-                None => self.expire_half_open(slot),
-            }
-        }
+        self.run_timers();
         // These two may close players: after the game's last sends, and in time to be served now.
         self.follow_shutdown();
         self.maintain();
         self.serve();
-        // Only a shard that has served a whole flush may put off reading until the next tick.
-        self.wait_for_tick();
         // Serving has listed the players who have feedback.
         self.feedback.report(&mut self.slots, &mut self.context);
         // A key exchange is slow, so newcomers wait for those who are playing.
-        self.exchange_keys();
+        self.serve_newcomers();
 
         // Last, since any phase may have written datagrams or events.
-        let handed = self.finish_step();
+        self.finish_step();
+    }
 
-        let port = self.context.port();
-        let input = port.datagrams.depth() + port.commands.depth() > 0
-            || self.unfinished_commands.is_some()
-            || self.context.moved_to_dropped_inbox;
-        // While the send stage is behind, the shard leaves it the processor.
-        let more = handed && (input || !self.context.ready.is_empty() || !port.returns.is_empty());
-        let retry = if handed { Time::NEVER } else { self.context.now + RETRY };
-        let timers = [
-            self.timers
-                .deadline()
-                .min(self.feedback.deadline())
-                .max(self.context.tick_wait.timers_wait_until),
-            self.admission.deadline(),
-            self.maintenance.deadline().max(self.context.tick_wait.timers_wait_until),
-            self.scheduler.deadline(self.context.now),
+    fn next(&self, now: Time) -> Next {
+        let (context, port) = (&self.context, self.context.port());
+        let has_work = self.has_work()
+            || port.returns.are_awaited()
+            || self.feedback.has_awaited_updates(context)
+            || context.moved_to_dropped_inbox
+            || self.next_poll().max(now) < port.demand.get().next_poll
+            || self.has_new_orders();
+        let can_send = match self.tx.has_room_again(&context.shared) {
+            Some(true) => Time::ZERO,
+            // While the send stage is behind, the shard leaves it the processor.
+            Some(false) if has_work => context.now + BLOCKED_STEP,
+            Some(false) => Time::NEVER,
+            None if has_work => Time::ZERO,
+            None => self.bulk_deadline().min(self.pacing.deadline()),
+        };
+        let deferred = if context.deferred.is_empty() { Time::NEVER } else { Time::ZERO };
+        let by_flush = deferred.min(self.timers.deadline()).min(self.maintenance.deadline());
+        let deadlines = [
+            by_flush.max(context.tick_wait.timers_at),
+            self.feedback.deadline(context),
+            self.newcomers_deadline(),
+            self.scheduler.deadline(now),
         ];
-        if more { Next::NOW } else { Next::at(timers.into_iter().fold(retry, Time::min)) }
+        Next::at(deadlines.into_iter().fold(can_send, Time::min))
     }
 }

@@ -11,6 +11,7 @@ use super::slots::Player;
 use super::{Shard, ShardContext};
 use crate::runtime::operator::{ListingRequest, Record, RecordQueue, Snapshot};
 use crate::runtime::placement::Placement;
+use crate::runtime::shared::Flags;
 
 /// The slots that one request for a listing covers.
 const LISTING_SLOTS: usize = 512;
@@ -24,6 +25,12 @@ pub struct OperatorView {
     pub records: Option<Arc<RecordQueue>>,
     /// The news of the drain, once the shard has told its players.
     pub drain_warning: Option<News>,
+}
+
+impl OperatorView {
+    pub fn is_behind(&self, flags: &Flags) -> bool {
+        self.changes != flags.operator.changes()
+    }
 }
 
 impl Shard {

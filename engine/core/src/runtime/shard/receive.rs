@@ -4,27 +4,34 @@
 use std::time::Duration;
 
 use drumfire_proto::connection::Connection;
-use drumfire_proto::player::Route;
+use drumfire_proto::counters::Counter;
 use drumfire_proto::time::Time;
 use drumfire_proto::wire::header::{Header, Urgency};
 
-use super::scheduler::Backlog;
 use super::slots::Player;
-use super::tick_wait::{AFTER_HANDSHAKE, AFTER_TRANSFER};
 use super::{Shard, ShardContext};
+use crate::runtime::datagrams::Datagram;
+use crate::runtime::read_policy::TRANSFER_BYTES;
 use crate::runtime::stage_metrics::Timing;
+
+/// A player is uploading once they send large reliable datagrams more often than this, after a burst.
+const UPLOAD_INTERVAL: Duration = Duration::from_millis(33);
+const UPLOAD_BURST: Duration = Duration::from_millis(8 * 33);
 
 impl Shard {
     pub(super) fn take_datagrams(&mut self) {
+        // Asked first: whatever arrived before then is in the queue by now.
+        let receivers = self.context.shared.receivers.iter();
+        let unread_since = receivers.map(|receiver| receiver.unread_since.load()).min();
+        self.context.thread.unread_since = unread_since.unwrap_or(Time::NEVER);
         while self.scheduler.datagrams > 0
-            && let Some(mut batch) = self.context.port().datagrams.take()
+            && let Some(mut inbound) = self.context.port().datagrams.take()
         {
             self.context.now = self.context.shared.clock.now();
-            let (list, now) = (batch.list(), self.context.now);
-            let waited = list.last().map_or(Duration::ZERO, |newest| now - newest.at);
-            self.scheduler.note_delay(Backlog::Datagrams, waited, now);
-            self.scheduler.datagrams -= list.len() as isize;
-            self.context.tick_wait.datagrams.count += list.len() as u64;
+            let (batch, now) = (&mut inbound.datagrams, self.context.now);
+            let newest = batch.list().last().map_or(now, |newest| newest.at);
+            let drops_uploads = self.scheduler.note_datagrams(now - newest.max(inbound.due), now);
+            self.scheduler.datagrams -= batch.list().len() as isize;
             for index in 0..batch.list().len() {
                 let datagram = batch.list()[index];
                 let ahead = |turns: usize| {
@@ -37,15 +44,12 @@ impl Shard {
                 self.slots.look_ahead(index == 0, ahead, Connection::prefetch_for_receiving);
                 let data = &mut batch.bytes[datagram.range()];
                 match Header::read(data) {
-                    Some(header) => self.take_data(header, data, datagram.route, datagram.at),
-                    None => {
-                        self.context.serve_promptly(AFTER_HANDSHAKE);
-                        self.take_handshake(data, datagram.route);
-                    }
+                    Some(header) => self.take_data(header, data, &datagram, drops_uploads),
+                    None => self.queue_handshake(data, datagram.route),
                 }
             }
             batch.clear();
-            self.context.port().datagrams.recycle(batch);
+            self.context.port().datagrams.recycle(inbound);
         }
         if !self.arrivals.is_empty() {
             self.context.writers.deliver();
@@ -56,18 +60,34 @@ impl Shard {
     }
 
     #[inline]
-    fn take_data(&mut self, header: Header, data: &mut [u8], route: Route, arrived: Time) {
+    fn take_data(
+        &mut self,
+        header: Header,
+        data: &mut [u8],
+        datagram: &Datagram,
+        drops_uploads: bool,
+    ) {
+        let Datagram { route, at: arrived, .. } = *datagram;
         let slot = self.context.slot_of(header.connection);
         let Some(player) =
             self.slots.at(slot).filter(|player| player.connection.id() == header.connection)
         else {
             return self.take_first_data(slot, header, data, route, arrived);
         };
+        let is_large = header.urgency >= Urgency::Soon && data.len() >= TRANSFER_BYTES;
+        let is_upload = is_large && arrived < player.inflow.large.ready_at(UPLOAD_BURST);
+        if is_upload && drops_uploads {
+            // Its sender sees the loss, slows down and sends it again.
+            return self.context.count(Counter::DroppedUpload);
+        }
         let Some(opened) = player.connection.open(header, data, &mut self.context.thread) else {
             return;
         };
-        if header.urgency == Urgency::Prompt {
-            self.context.serve_promptly(AFTER_TRANSFER);
+        if is_upload {
+            self.context.tick_wait.note_transfer(player.connection.rtt(), self.context.now);
+        } else if is_large {
+            // Only now, so that forgeries cannot make an uploader of a player.
+            player.inflow.large.spend(UPLOAD_INTERVAL, arrived);
         }
         let before = player.connection.route();
         self.context.within_frame_share(player, |context, player| {
@@ -80,8 +100,11 @@ impl Shard {
             self.context.close_if_banned(player);
         }
         self.context.record_join(player);
-        if !(player.connection.is_at_rest() && player.watches.is_empty()) {
+        let needs_answer = header.urgency == Urgency::Prompt || is_upload;
+        if needs_answer || !player.connection.can_wait_for_flush() || !player.watches.is_empty() {
             self.context.mark_ready(player);
+        } else if !player.connection.is_at_rest() {
+            self.context.mark_ready_by_flush(player);
         }
         // One sample stands for all the datagrams that the kernel handed over as one.
         if self.arrivals.last() != Some(&arrived) {

@@ -8,6 +8,7 @@ use drumfire_proto::reason::Reason;
 use drumfire_proto::time::Time;
 
 use super::Shard;
+use crate::runtime::shared::Flags;
 use crate::runtime::shutdown::{Phase, longest_flush};
 
 /// What the shard has already done to all of its players.
@@ -18,6 +19,14 @@ pub struct Shutdown {
     dropped: bool,
     /// When the flush of the last players ends at the latest.
     limit: Time,
+}
+
+impl Shutdown {
+    pub fn is_behind(&self, flags: &Flags) -> bool {
+        flags.draining.load(Acquire) != self.draining
+            || flags.phase.get() > self.phase
+            || flags.dropped.load(Acquire) != self.dropped
+    }
 }
 
 impl Shard {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use drumfire_proto::channel::Channel;
 use drumfire_proto::connection::Connection;
 use drumfire_proto::event_batch::EventBatch;
+use drumfire_proto::fairness::TokenBucket;
 use drumfire_proto::handshake::listener::HalfOpen;
 use drumfire_proto::message::SendCost;
 use drumfire_proto::player::PlayerId;
@@ -30,6 +31,12 @@ pub enum Slot {
 pub struct Player {
     /// Whether the slot is in the shard's list of those with something to do.
     pub ready: bool,
+    /// Whether it is to be there at the next flush.
+    pub deferred: bool,
+    /// Whether it is in the queue of transfers.
+    pub in_bulk: bool,
+    /// Whether their last turn left data unsent, which then waits for acknowledgements or the pacer.
+    pub is_backlogged: bool,
     /// Whether it is in the list of those with feedback.
     pub reporting: bool,
     /// Whether the player is among the server's, and not just being told why they cannot be.
@@ -55,6 +62,8 @@ pub struct Inflow {
     /// The weight of their unreliable messages in their inbox's present frame.
     pub weight: u32,
     pub frame: u32,
+    /// Their large reliable datagrams. More than a game sends make them an uploader.
+    pub large: TokenBucket,
 }
 
 /// Where a player's events wait while they move between inboxes.

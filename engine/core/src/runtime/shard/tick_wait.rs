@@ -1,98 +1,126 @@
-//! A shard's part in [following the tick](crate::runtime::tick). Once it has sent a flush, it puts
-//! off reading and timers until the next poll, unless somebody needs prompt service.
+//! A shard's part in following the game's tick: what it asks of the
+//! [read policy](crate::runtime::read_policy), and how long its timers wait.
 //!
-//! It also reads at once while an inbox with players is in `wait` or polls irregularly, during a
-//! close or a change of address, when a tick's datagrams would fill a third of the socket's buffer,
-//! and if the back end has no timestamps.
+//! Between two flushes a shard leaves acknowledgements, repairs and timeouts for the next flush, whose
+//! datagrams carry them for nothing. Only a transfer or a handshake cannot wait. Either has the socket
+//! read more often and that one player served, and changes nothing for the others.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use drumfire_proto::counters::Counter;
+use drumfire_proto::congestion::SYN;
+use drumfire_proto::connection::ACK_DELAY;
 use drumfire_proto::time::Time;
 
-use super::{Shard, ShardContext};
-use crate::runtime::tick::{LONGEST_WAIT, PerWait};
+use super::Shard;
+use crate::runtime::read_policy::Demand;
 
-/// Reading begins this long before the poll, and this much sooner for each datagram.
-const LEAD: Duration = Duration::from_millis(1);
-const LEAD_PER_DATAGRAM: Duration = Duration::from_micros(6);
-/// Timers wait this long past the poll for its flush, whose datagrams carry what they have to send.
+/// Timers wait this long past the poll for its flush.
 const FLUSH_WAIT: Duration = Duration::from_micros(1500);
-/// Service stays prompt this long after a transfer was last seen, a handshake, and a loss.
-pub const AFTER_TRANSFER: Duration = Duration::from_millis(100);
-pub const AFTER_HANDSHAKE: Duration = Duration::from_millis(500);
-const AFTER_LOSS: Duration = Duration::from_secs(2);
+/// A transfer's window turns with the acknowledgements, so they wait at most this share of its round trip.
+const READS_PER_ROUND_TRIP: u32 = 8;
+/// A transfer has ended once it has not been seen for two round trips and this long.
+const AFTER_TRANSFER: Duration = Duration::from_millis(100);
+/// How long a handshake's datagram may wait, and for how long the next one is expected.
+const HANDSHAKE_WAIT: Duration = Duration::from_millis(5);
+const AFTER_HANDSHAKE: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Default)]
 pub struct TickWait {
-    pub datagrams: PerWait,
-    /// Whether a flush has come whose players have not all been served.
+    /// Whether a flush has been taken in since the timers last ran.
     pub flushed: bool,
-    prompt_until: Time,
-    read_at: Time,
-    pub timers_wait_until: Time,
-    losses: u64,
+    /// Timers wait until then, unless a flush comes first.
+    pub timers_at: Time,
+    /// How soon the nearest of the players with a transfer needs an answer, and until when.
+    transfer_wait: Duration,
+    transfers_until: Time,
+    pub handshakes_until: Time,
 }
 
 impl TickWait {
-    /// A timeout must not fire while its acknowledgement may be in the socket.
-    pub fn runs_timers(&self, now: Time) -> bool {
-        now >= self.timers_wait_until || (self.flushed && now >= self.read_at)
-    }
-}
-
-impl ShardContext {
-    /// Has every datagram read and every timer run at once, for so long.
+    /// Notes a player who is sending or receiving a transfer.
     #[inline]
-    pub(super) fn serve_promptly(&mut self, duration: Duration) {
-        let wait = &mut self.tick_wait;
-        wait.prompt_until = wait.prompt_until.max(self.now + duration);
-        if wait.timers_wait_until > self.now || wait.read_at > self.now {
-            wait.timers_wait_until = Time::ZERO;
-            self.read_at(Time::ZERO);
-            self.shared.wake_all();
+    pub fn note_transfer(&mut self, rtt: Duration, now: Time) {
+        let wait = SYN.min(rtt / READS_PER_ROUND_TRIP);
+        // A round trip varies, and a player must be able to renew their own claim.
+        if !self.has_transfer(now) || wait <= self.transfer_wait * 5 / 4 {
+            self.transfer_wait =
+                if self.has_transfer(now) { wait.min(self.transfer_wait) } else { wait };
+            self.transfers_until = self.transfers_until.max(now + 2 * rtt + AFTER_TRANSFER);
         }
+    }
+
+    pub fn note_handshake(&mut self, now: Time) {
+        self.handshakes_until = now + AFTER_HANDSHAKE;
+    }
+
+    pub fn has_transfer(&self, now: Time) -> bool {
+        now < self.transfers_until
+    }
+
+    /// Whether what is not urgent waits for a flush.
+    #[inline]
+    pub fn awaits_flush(&self, now: Time) -> bool {
+        now < self.timers_at
+    }
+
+    fn longest_wait(&self, now: Time) -> Duration {
+        let waits =
+            [(self.transfers_until, self.transfer_wait), (self.handshakes_until, HANDSHAKE_WAIT)];
+        let current = waits.into_iter().filter(|(until, _)| now < *until);
+        current.map(|(_, wait)| wait).fold(Duration::MAX, Duration::min)
     }
 }
 
 impl Shard {
-    /// Follows the serving of players.
-    pub(super) fn wait_for_tick(&mut self) {
-        let (now, context) = (self.context.now, &mut self.context);
-        let losses =
-            context.thread.counters[Counter::Lost] + context.thread.counters[Counter::Probes];
-        if std::mem::replace(&mut context.tick_wait.losses, losses) != losses {
-            context.serve_promptly(AFTER_LOSS);
+    /// With no players, the shard has no say in when the others' datagrams are read.
+    pub(super) fn next_poll(&self) -> Time {
+        match self.slots.taken() {
+            _ if !self.context.shared.runtime.follow_tick => Time::ZERO,
+            0 => Time::NEVER,
+            _ => self.context.writers.next_poll(),
         }
-        let may_wait = now >= context.tick_wait.prompt_until && context.shared.runtime.follow_tick;
-        if self.slots.taken() == 0 {
-            // With no players, the shard has no say in when the others' datagrams are read.
-            return context.read_at(if may_wait { Time::NEVER } else { Time::ZERO });
+    }
+
+    /// Marks the players ready whose timers are due, or who were left for this flush.
+    pub(super) fn run_timers(&mut self) {
+        let (next_poll, context, slots) = (self.next_poll(), &mut self.context, &mut self.slots);
+        let now = context.now;
+        while let Some(slot) = self.pacing.pop(now) {
+            slots.at(slot).into_iter().for_each(|player| context.mark_ready(player));
         }
-        if !context.ready.is_empty() || !std::mem::take(&mut context.tick_wait.flushed) {
+        let wait = &mut context.tick_wait;
+        let flushed = std::mem::take(&mut wait.flushed);
+        // No acknowledgement of what is still in the socket may wait too long.
+        let latest = context.thread.unread_since.min(now) + ACK_DELAY;
+        let timers_at = next_poll.min(if flushed { latest } else { wait.timers_at - FLUSH_WAIT });
+        wait.timers_at = timers_at + FLUSH_WAIT;
+        if wait.awaits_flush(now) && !flushed {
             return;
         }
-        let lead = LEAD + LEAD_PER_DATAGRAM * context.tick_wait.datagrams.estimate(now) as u32;
-        let poll = context.writers.next_poll().min(now + LONGEST_WAIT);
-        if !may_wait || poll < now + LEAD + lead {
-            return context.read_at(Time::ZERO);
-        }
-        context.read_at(poll - lead);
-        context.tick_wait.timers_wait_until = poll + FLUSH_WAIT;
-        for slot in self.timers.due_by(poll + FLUSH_WAIT) {
-            let Some(player) = self.slots.at(slot) else { continue };
-            if player.connection.hasten_ack(poll + FLUSH_WAIT) {
+        context.release_deferred(slots);
+        let timers_at = context.tick_wait.timers_at;
+        for slot in flushed.then(|| self.timers.due_by(timers_at)).into_iter().flatten() {
+            let Some(player) = slots.at(slot) else { continue };
+            if player.connection.hasten_ack(timers_at) {
                 context.mark_ready(player);
             }
         }
+        while let Some(slot) = self.timers.pop(now) {
+            match self.slots.at(slot) {
+                Some(player) => self.context.mark_ready(player),
+                None => self.expire_half_open(slot),
+            }
+        }
     }
-}
 
-impl ShardContext {
-    fn read_at(&mut self, time: Time) {
-        if std::mem::replace(&mut self.tick_wait.read_at, time) != time {
-            self.port().read_at.store(time.0, Relaxed);
+    /// Tells the receive stages what the shard wants, and wakes them if that is more than before.
+    pub(super) fn publish_demand(&self) {
+        let (context, next_poll) = (&self.context, self.next_poll());
+        let demand = Demand { next_poll, within: context.tick_wait.longest_wait(context.now) };
+        let before = context.port().demand.get();
+        context.port().demand.set(demand);
+        if before.and(context.port().demand.get()) != before {
+            context.shared.receivers.iter().for_each(|receiver| receiver.waker.wake());
         }
     }
 }

@@ -9,6 +9,10 @@ use crate::runtime::datagrams::{Datagrams, Outbound};
 use crate::runtime::shared::ServerShared;
 use crate::runtime::waker::Waker;
 
+/// Transfers are served only while at most so many batches wait for the send stage: enough to keep
+/// it busy, and little for game traffic to wait behind.
+const SHALLOW: usize = 1;
+
 #[derive(Debug)]
 pub struct TxBatches {
     queues: Vec<TxQueue>,
@@ -35,9 +39,34 @@ impl TxBatches {
     /// The batch for this slot's datagrams, unless it is full and must be handed over first.
     #[inline]
     pub fn batch(&mut self, slot: usize) -> Option<&mut Datagrams> {
-        let index = if self.queues.len() == 1 { 0 } else { slot % self.queues.len() };
+        let index = self.index(slot);
         Some(&mut self.queues[index].batch.datagrams)
             .filter(|batch| batch.list().len() < self.batch_size)
+    }
+
+    #[inline]
+    fn index(&self, slot: usize) -> usize {
+        if self.queues.len() == 1 { 0 } else { slot % self.queues.len() }
+    }
+
+    /// Whether little waits for this slot's send stage.
+    pub fn is_shallow(&self, slot: usize, shared: &ServerShared) -> bool {
+        shared.senders[self.queues[self.index(slot)].sender].queue.has_room(SHALLOW)
+    }
+
+    /// The same, and if not, the stage wakes the shard when it takes a batch.
+    pub fn is_shallow_or_wakes(&self, slot: usize, shared: &ServerShared) -> bool {
+        shared.senders[self.queues[self.index(slot)].sender].queue.has_room_or_wakes(SHALLOW)
+    }
+
+    pub fn are_shallow_or_wake(&self, shared: &ServerShared) -> bool {
+        (0..self.queues.len()).all(|index| self.is_shallow_or_wakes(index, shared))
+    }
+
+    /// If a batch has met a full queue, whether one could go now. If not, room wakes the shard.
+    pub fn has_room_again(&self, shared: &ServerShared) -> Option<bool> {
+        let blocked = self.queues.iter().filter(|queue| !queue.batch.datagrams.list().is_empty());
+        blocked.map(|queue| shared.senders[queue.sender].queue.has_room_or_wakes(usize::MAX)).max()
     }
 
     /// Adds an answer to a handshake. The client asks again if there is no room for it.
@@ -58,15 +87,13 @@ impl TxBatches {
         batch.commit(route, context.now);
     }
 
-    /// Hands over every batch, and returns whether all found room.
-    pub fn hand_over(&mut self, shared: &ServerShared, flushed: Option<Time>) -> bool {
-        let mut all = true;
+    /// Hands over every batch that finds room.
+    pub fn hand_over(&mut self, shared: &ServerShared, flushed: Option<Time>) {
         for queue in self.queues.iter_mut().filter(|queue| !queue.batch.datagrams.list().is_empty())
         {
             queue.batch.flushed = queue.batch.flushed.or(flushed);
-            all &= shared.senders[queue.sender].offer(&mut queue.batch);
+            shared.senders[queue.sender].queue.offer(&mut queue.batch);
             queue.waker.wake();
         }
-        all
     }
 }
