@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drumfire::simulator::{ClientId, PathId, Simulation};
 use drumfire::{Channel, Config, Event, Message, PlayerId, SendError};
-use drumfire_tests::scenarios::{Steps, ms, pair_on, secs};
+use drumfire_tests::scenarios::{Steps, config, ms, pair_on, secs};
 use rayon::prelude::*;
 
 const SUPERSEDING: [Channel; 2] = [Channel::SEQUENCED, Channel::LATEST];
@@ -203,5 +203,53 @@ fn a_game_that_sends_without_end_meets_a_limit_even_with_empty_messages() {
         let mut send =
             |key| sim.server.sender().send_message(player, Message::new(channel, &[]).key(key));
         assert_eq!((0..most).find_map(|key| send(key).err()), Some(SendError::Full));
+    }
+}
+
+/// Small unreliable messages in a row travel to the shard packed, which nobody may notice.
+#[test]
+fn a_run_of_small_messages_arrives_whole_and_costs_what_they_would_singly() {
+    for (seed, channel) in
+        (0..20).zip([Channel::UNRELIABLE, Channel::SEQUENCED].into_iter().cycle())
+    {
+        let config = config(&[("network.max_datagram", ["508", "auto"][seed as usize / 2 % 2])]);
+        let (mut sim, _, client, player) = pair_on(seed, &config, "rtt=20ms");
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut new_message = |number: u32| {
+            let len = rng.usize(..600) >> rng.u32(..8);
+            (number << rng.u32(..24), vec![number as u8; len])
+        };
+        let messages = Vec::from_iter((0..150).map(&mut new_message));
+        for (key, data) in &messages {
+            sim.server
+                .sender()
+                .send_message(player, Message::new(channel, data).key(*key))
+                .unwrap();
+        }
+        let cost = messages.iter().map(|(_, data)| 80 + data.len()).sum();
+        assert_eq!(sim.server.sender().queued(player, channel), Some(cost));
+        sim.server.flush();
+        sim.run(ms(100));
+        let frame = sim.client(client).poll();
+        let arrived = frame.iter().filter_map(|event| match event {
+            Event::Message { data, .. } => Some(data),
+            _ => None,
+        });
+        assert!(arrived.eq(messages.iter().map(|(_, data)| &data[..])), "seed {seed}");
+
+        // These fall behind a full socket, and are taken apart.
+        sim.limit_writes(0);
+        for _ in 0..30 {
+            for (key, data) in &messages {
+                let _ =
+                    sim.server.sender().send_message(player, Message::new(channel, data).key(*key));
+            }
+            sim.server.flush();
+            sim.run(ms(10));
+        }
+        sim.limit_writes(usize::MAX);
+        sim.run(ms(2000));
+        assert_eq!(sim.server.sender().queued(player, channel), Some(0), "seed {seed}");
+        assert_eq!(sim.stat("send_queue_bytes"), 0);
     }
 }

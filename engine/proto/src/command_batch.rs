@@ -10,6 +10,8 @@ use crate::outgoing::MessageRef;
 use crate::player::PlayerId;
 use crate::slab::{Slab, recycle_list};
 use crate::time::Time;
+use crate::wire::bytes::Writer;
+use crate::wire::item::write_message;
 
 /// `C` is the type of the commands other than sends.
 #[derive(Debug)]
@@ -24,6 +26,15 @@ pub struct CommandBatch<C> {
 pub enum Command<C> {
     Send(SendCommand),
     Control(C),
+}
+
+impl<C> Command<C> {
+    pub fn messages(&self) -> u64 {
+        match self {
+            Command::Send(send) => send.packed.max(1).into(),
+            Command::Control(_) => 0,
+        }
+    }
 }
 
 /// A message whose bytes are in the batch.
@@ -49,8 +60,8 @@ impl<C> Default for CommandBatch<C> {
 }
 
 impl<C> CommandBatch<C> {
-    /// Adds a message for one player. A run of small reliable ones is packed into one command, so
-    /// that the shard's work is per run. Returns whether it extended a run.
+    /// Adds a message for one player. A run of small ones is packed into one command, as they will be
+    /// on the wire, so that the shard's work is per run. Returns whether it extended a run.
     #[inline]
     pub fn send(
         &mut self,
@@ -59,26 +70,40 @@ impl<C> CommandBatch<C> {
         send_cost: &SendCost,
         large: Option<&Bytes>,
     ) -> bool {
-        if !send_cost.packs {
+        let channel = message.channel;
+        let previous = match self.list.last() {
+            Some((last, Command::Send(send))) if (*last, send.channel) == (player, channel) => {
+                Some(send)
+            }
+            _ => None,
+        };
+        // Most ticks have one unreliable message for each player, which is cheaper as it is.
+        if !send_cost.packs || !(send_cost.reliable || previous.is_some()) {
             let send = self.store(message, large);
             self.list.push((player, Command::Send(send)));
             return false;
         }
-        let channel = message.channel;
-        let continues = matches!(self.list.last(), Some((last, Command::Send(send)))
-            if (*last, send.channel) == (player, channel) && send.packed > 0);
+        let continues = previous.is_some_and(|send| send.packed > 0);
         if !continues {
             let location = Location::Packed(self.slab.push(&[]));
             let send = SendCommand { channel, key: 0, receipt: None, location, packed: 0 };
             self.list.push((player, Command::Send(send)));
         }
-        self.slab.push_sized(message.data);
+        self.pack(message, send_cost.reliable);
         self.extend_run(1);
         continues
     }
 
-    /// Adds to the last command, a run, so many messages that were since pushed to the slab with
-    /// their sizes.
+    /// Appends a message for [`extend_run`](Self::extend_run).
+    #[inline]
+    pub fn pack(&mut self, message: &MessageParts<'_>, reliable: bool) {
+        match reliable {
+            true => self.slab.put_sized(message.data),
+            false => write_message(&mut self.slab, message.channel, message.key, message.data),
+        }
+    }
+
+    /// Adds to the last command, a run, so many messages that were since packed.
     #[inline]
     pub fn extend_run(&mut self, count: u32) {
         let Some((_, Command::Send(SendCommand { location: Location::Packed(span), packed, .. }))) =

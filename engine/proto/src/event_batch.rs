@@ -237,6 +237,16 @@ impl EventBatch {
         self.large.drain(..)
     }
 
+    /// Before [`recycle`](Self::recycle): lets go of the buffers if they are more than `slack` bytes
+    /// larger than this use would have made them.
+    pub fn limit_slack(&mut self, slack: usize) {
+        let entries = self.entries.capacity() * size_of::<Entry>();
+        let credits = self.credits.capacity() * size_of::<Credit>();
+        if entries + credits + self.slab.capacity() > 2 * self.weight + slack {
+            *self = EventBatch::default();
+        }
+    }
+
     pub fn recycle(&mut self) {
         recycle_list(&mut self.entries);
         self.credits.clear();

@@ -66,10 +66,17 @@ impl<'a> MessageParts<'a> {
         let spec = channels.get(self.channel).ok_or(SendError::UnknownChannel(self.channel))?;
         let (size, reliable) = (self.data.len(), spec.delivery.is_reliable());
         let streams = matches!(spec.delivery, Delivery::Reliable | Delivery::ReliableOrdered);
-        let packs = streams && size <= INLINE_LIMIT && self.receipt.is_none();
+        let packs =
+            (streams || !reliable) && size <= packing_limit(reliable) && self.receipt.is_none();
         let (delivery, budget) = (spec.delivery, spec.budget as usize);
         Ok(SendCost { size, reliable, packs, delivery, cost: charge(delivery, size), budget })
     }
+}
+
+/// The largest message that is packed with others. An unreliable one must fit in any datagram.
+#[inline]
+pub fn packing_limit(reliable: bool) -> usize {
+    if reliable { INLINE_LIMIT } else { 256 }
 }
 
 /// What a message asks of its channel.
@@ -77,7 +84,7 @@ impl<'a> MessageParts<'a> {
 pub struct SendCost {
     pub size: usize,
     pub reliable: bool,
-    /// Whether it can be packed into a stream with its neighbours: small, and with no receipt.
+    /// Whether it can be packed with its neighbours: small, and with no receipt.
     pub packs: bool,
     pub delivery: Delivery,
     pub cost: usize,

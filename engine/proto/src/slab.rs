@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use bytes::{Bytes, BytesMut};
 
+use crate::wire::bytes::Writer;
+
 /// Filled by one thread, sealed, read or sliced by others, then recycled. Recycling allocates only
 /// if somebody still holds a slice.
 #[derive(Debug, Default)]
@@ -45,22 +47,24 @@ pub fn trim<T>(queue: &mut VecDeque<T>) {
     }
 }
 
+impl Writer for Slab {
+    #[inline]
+    fn put_byte(&mut self, byte: u8) {
+        self.open.extend_from_slice(&[byte]);
+    }
+
+    #[inline]
+    fn put_all(&mut self, bytes: &[u8]) {
+        self.open.extend_from_slice(bytes);
+    }
+}
+
 impl Slab {
     #[inline]
     pub fn push(&mut self, data: &[u8]) -> Span {
         let start = self.open.len() as u32;
         self.open.extend_from_slice(data);
         Span { start, len: data.len() as u32 }
-    }
-
-    /// Appends a small message after its size.
-    #[inline]
-    pub fn push_sized(&mut self, data: &[u8]) {
-        match data.len() {
-            len @ ..0x80 => self.open.extend_from_slice(&[len as u8]),
-            len => self.open.extend_from_slice(&[len as u8 | 0x80, (len >> 7) as u8]),
-        }
-        self.open.extend_from_slice(data);
     }
 
     /// Lengthens `span` to the end of what has been pushed.
@@ -80,9 +84,12 @@ impl Slab {
         &self.sealed
     }
 
+    pub fn capacity(&self) -> usize {
+        self.sealed.len() + self.open.capacity()
+    }
+
     pub fn recycle(&mut self) {
-        let used = std::mem::take(&mut self.sealed).len();
-        let capacity = used + self.open.capacity();
+        let (capacity, used) = (self.capacity(), std::mem::take(&mut self.sealed).len());
         self.open.clear();
         if is_bloated(capacity, used) || !self.open.try_reclaim(capacity) {
             self.open = BytesMut::new();

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use drumfire_proto::command_batch::SendCommand;
 use drumfire_proto::connection::Side;
 use drumfire_proto::counters::Counter;
-use drumfire_proto::message::{MessageParts, SendCost};
+use drumfire_proto::message::{MessageParts, SendCost, packing_limit};
 use drumfire_proto::outgoing::{INLINE_LIMIT, cost};
 use drumfire_proto::reason::clip;
 use drumfire_proto::time::Time;
@@ -25,6 +25,8 @@ use crate::{Channel, KeptSlot, Limit, LinkStats, Message, PlayerId, Reason, Refu
 /// A handle that has collected this much for one shard flushes by itself.
 const MAX_BYTES: usize = 8 << 20;
 const MAX_COMMANDS: usize = 1 << 18;
+/// What a reservation charges in advance: some dozens of small messages.
+const PREPAID: usize = 4 << 10;
 
 /// Sends to any player, from any thread. What it is given waits until its own
 /// [`flush`](Self::flush), or its drop, so that a tick's messages to one player share a datagram.
@@ -42,11 +44,12 @@ pub struct Sender {
     limit_met: Option<Limit>,
 }
 
-/// Budget that is charged in advance for a run of small reliable messages to one channel, so that
+/// Budget that is charged in advance for a run of small messages to one channel, so that
 /// sending each of them is only a copy. The run is the handle's last command.
 #[derive(Clone, Copy, Debug)]
 struct Reservation {
     to: (PlayerId, Channel),
+    reliable: bool,
     prepaid: usize,
     /// Messages in the slab that the command does not count yet.
     pushed: u32,
@@ -77,10 +80,7 @@ impl Sender {
         channel: Channel,
         data: &[u8],
     ) -> Result<(), SendError> {
-        if self.continue_reservation(player, channel, data) {
-            return Ok(());
-        }
-        self.admit_and_send(player, MessageParts::of(Message::new(channel, data)))
+        self.send_message(player, Message::new(channel, data))
     }
 
     /// Queues a message with a key or a receipt.
@@ -91,23 +91,22 @@ impl Sender {
         message: Message<'_>,
     ) -> Result<(), SendError> {
         let message = MessageParts::of(message);
-        if message.receipt.is_none()
-            && self.continue_reservation(player, message.channel, message.data)
-        {
+        if message.receipt.is_none() && self.continue_reservation(player, &message) {
             return Ok(());
         }
         self.admit_and_send(player, message)
     }
 
     #[inline(always)]
-    fn continue_reservation(&mut self, player: PlayerId, channel: Channel, data: &[u8]) -> bool {
-        let cost = cost(true, data.len());
+    fn continue_reservation(&mut self, player: PlayerId, message: &MessageParts<'_>) -> bool {
         if let Some(reservation) = &mut self.reservation
-            && reservation.to == (player, channel)
+            && reservation.to == (player, message.channel)
+            && let cost = cost(reservation.reliable, message.data.len())
             && cost <= reservation.prepaid
+            && message.data.len() <= packing_limit(reservation.reliable)
             && let Some(commands) = &mut self.batches[player.shard()].commands
         {
-            commands.slab.push_sized(data);
+            commands.pack(message, reservation.reliable);
             reservation.prepaid -= cost;
             reservation.pushed += 1;
             return true;
@@ -137,30 +136,31 @@ impl Sender {
 
     /// Only while the channel is under half full, so that what is prepaid refuses nobody's send.
     fn begin_reservation(&mut self, player: PlayerId, channel: Channel, send_cost: SendCost) {
-        let (send_cost, shared) =
-            (SendCost { size: INLINE_LIMIT, cost: INLINE_LIMIT, ..send_cost }, &self.shared);
+        let (reliable, shared) = (send_cost.reliable, &self.shared);
+        let send_cost = SendCost { size: packing_limit(reliable), cost: PREPAID, ..send_cost };
         let Some(entry) = shared.entry(player) else { return };
-        let (queued, unflushed) = (entry.queued(channel), &mut self.unflushed[usize::from(true)]);
+        let (queued, unflushed) =
+            (entry.queued(channel), &mut self.unflushed[usize::from(reliable)]);
         if send_cost.check_size(entry.size_limits()).is_ok()
             && send_cost.has_room(queued + send_cost.cost)
-            && shared.send_memory.has_room(true, *unflushed, queued, send_cost.cost)
+            && shared.send_memory.has_room(reliable, *unflushed, queued, send_cost.cost)
             && entry.try_charge(channel, &send_cost)
         {
             *unflushed += send_cost.cost;
             self.reservation =
-                Some(Reservation { to: (player, channel), prepaid: send_cost.cost, pushed: 0 });
+                Some(Reservation { to: (player, channel), reliable, prepaid: PREPAID, pushed: 0 });
         }
     }
 
     #[inline]
     fn end_reservation(&mut self) {
-        if let Some(Reservation { to: (player, channel), prepaid, pushed }) =
+        if let Some(Reservation { to: (player, channel), reliable, prepaid, pushed }) =
             self.reservation.take()
         {
             self.commands(player).extend_run(pushed);
             let table = &self.shared.shards[player.shard()].player_table;
             table.entry(player.slot()).refund(channel, prepaid);
-            self.unflushed[usize::from(true)] -= prepaid;
+            self.unflushed[usize::from(reliable)] -= prepaid;
         }
     }
 

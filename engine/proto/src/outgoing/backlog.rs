@@ -108,6 +108,8 @@ impl Backlog {
 pub struct QueuedMessage {
     pub data: Bytes,
     pub key: u32,
+    /// If not zero, `data` is a [run](super::run) of messages, which cost so much in all.
+    pub run_cost: u32,
     pub receipt: Option<u64>,
     pub deadline: Time,
 }
@@ -121,7 +123,13 @@ mod tests {
         let mut backlog = Backlog::default();
         for key in 0..=1000 {
             let deadline = Time::NEVER;
-            backlog.put(QueuedMessage { data: Bytes::new(), key, receipt: None, deadline });
+            backlog.put(QueuedMessage {
+                data: Bytes::new(),
+                key,
+                run_cost: 0,
+                receipt: None,
+                deadline,
+            });
             if key < 1000 {
                 backlog.shed(100);
             }

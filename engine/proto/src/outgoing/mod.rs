@@ -6,6 +6,7 @@ mod backlog;
 mod latest;
 pub(crate) mod packet;
 mod reliable;
+mod run;
 mod split;
 mod unreliable;
 mod watches;
@@ -77,7 +78,7 @@ pub struct MessageRef<'a> {
     pub receipt: Option<u64>,
     pub buffer: &'a Bytes,
     pub range: Range<usize>,
-    /// If not zero, these are so many small reliable messages, each after its size as on the wire.
+    /// If not zero, these are so many small messages, packed as on the wire.
     pub packed: u32,
 }
 
@@ -91,7 +92,9 @@ impl MessageRef<'_> {
     pub fn refund(&self, protocol: &ProtocolConfig) -> Refund {
         let (channel, len) = (self.channel, self.range.len());
         if self.packed > 0 {
-            return Refund { channel, bytes: len, shared: false };
+            let reliable = protocol.channels.is_reliable(channel);
+            let bytes = if reliable { len } else { run::fit(self.data(), usize::MAX).cost };
+            return Refund { channel, bytes, shared: false };
         }
         let bytes = charge(protocol.channels.delivery(channel), len);
         Refund { channel, bytes, shared: len > INLINE_LIMIT }

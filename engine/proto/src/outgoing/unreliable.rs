@@ -7,8 +7,11 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use bytes::Buf;
+
 use super::backlog::{Backlog, QueuedMessage};
 use super::packet::Packet;
+use super::run;
 use super::split::Split;
 use super::watches::Watches;
 use super::{INLINE_LIMIT, MessageRef, Owner, QUEUE_ENTRY, ceiling, cost};
@@ -40,6 +43,8 @@ pub struct UnreliableQueue {
     /// When the queue was last empty, and whether congestion control has held it back since.
     busy_since: Time,
     blocked: bool,
+    /// Whether any of `messages` may be a run.
+    has_runs: bool,
 }
 
 impl UnreliableQueue {
@@ -52,6 +57,7 @@ impl UnreliableQueue {
             backlog: None,
             busy_since: Time::ZERO,
             blocked: false,
+            has_runs: false,
         }
     }
 
@@ -101,18 +107,50 @@ impl UnreliableQueue {
             cx.now
                 >= self.busy_since + if self.blocked { BLOCKED_BEHIND_AFTER } else { BEHIND_AFTER }
         };
-        self.bytes += cost(false, data.len());
-        self.messages.push_back(QueuedMessage { data, key, receipt, deadline });
+        let is_run = message_ref.packed > 0;
+        let run_cost = if is_run { run::fit(&data, usize::MAX).cost } else { 0 };
+        let message = QueuedMessage { data, key, run_cost: run_cost as u32, receipt, deadline };
+        if !is_run {
+            self.add(message, behind, cx);
+        } else if behind || self.backlog.is_some() {
+            run::unpack(&message).for_each(|message| self.add(message, behind, cx));
+        } else {
+            self.bytes += run_cost;
+            self.has_runs = true;
+            self.messages.push_back(message);
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, message: QueuedMessage, behind: bool, cx: &mut Context<'_>) {
+        let key = message.key;
+        self.bytes += cost(false, message.data.len());
+        self.messages.push_back(message);
         if behind || self.backlog.as_ref().is_some_and(|backlog| backlog.claims(key)) {
             self.supersede(cx);
         }
-        while behind && self.bytes > spec.budget as usize && self.shed(cx) {}
+        while behind && self.bytes > self.spec(cx).budget as usize && self.shed(cx) {}
+    }
+
+    /// Precedes whatever drops or moves single messages.
+    #[cold]
+    fn unpack_runs(&mut self) {
+        if !std::mem::take(&mut self.has_runs) {
+            return;
+        }
+        for message in std::mem::take(&mut self.messages) {
+            match message.run_cost {
+                0 => self.messages.push_back(message),
+                _ => self.messages.extend(run::unpack(&message)),
+            }
+        }
     }
 
     /// On a sequenced channel, moves all that has not begun to leave into the backlog. A half-sent
     /// message is finished, or a state that takes longer than a tick to send would never arrive.
     #[cold]
     fn supersede(&mut self, cx: &mut Context<'_>) {
+        self.unpack_runs();
         if self.spec(cx).delivery != Delivery::Sequenced {
             return;
         }
@@ -148,6 +186,10 @@ impl UnreliableQueue {
                 if !self.write_piece(packet, watches, cx) {
                     return;
                 }
+            } else if first.run_cost > 0 {
+                if !self.write_run(packet, cx) {
+                    return;
+                }
             } else {
                 let (channel, key) = (self.owner.channel, first.key);
                 let len = message_len(key, first.data.len());
@@ -162,6 +204,28 @@ impl UnreliableQueue {
                 self.pop(cx);
             }
         }
+    }
+
+    /// Returns whether all of the run fitted.
+    fn write_run(&mut self, packet: &mut Packet<'_>, cx: &mut Context<'_>) -> bool {
+        let first = &mut self.messages[0];
+        let fits = first.data.len() <= packet.room();
+        let front = match fits {
+            true => run::Front { len: first.data.len(), cost: first.run_cost as usize },
+            false => run::fit(&first.data, packet.room()),
+        };
+        if front.len > 0 {
+            packet.out.extend_from_slice(&first.data[..front.len]);
+            packet.ask(Urgency::Lazy);
+            first.data.advance(front.len);
+            first.run_cost -= front.cost as u32;
+            self.bytes -= front.cost;
+            cx.refund(self.owner.channel, front.cost, false);
+        }
+        if fits {
+            self.messages.pop_front();
+        }
+        fits
     }
 
     fn write_first_fragment(
@@ -249,6 +313,7 @@ impl UnreliableQueue {
 
     #[cold]
     fn drop_first(&mut self, watches: &mut Watches, cx: &mut Context<'_>) {
+        self.unpack_runs();
         if let Some(split) = self.take_split() {
             self.pop(cx);
             if !split.is_sent() {

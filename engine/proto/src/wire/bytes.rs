@@ -97,24 +97,34 @@ impl<'a> Reader<'a> {
 
 /// The writing counterpart of [`Reader`].
 pub trait Writer {
-    fn put_varint(&mut self, value: u64);
-    fn put_sized(&mut self, data: &[u8]);
-}
+    fn put_byte(&mut self, byte: u8);
+    fn put_all(&mut self, bytes: &[u8]);
 
-impl Writer for Vec<u8> {
     #[inline]
     fn put_varint(&mut self, mut value: u64) {
         while value >= 0x80 {
-            self.push(value as u8 | 0x80);
+            self.put_byte(value as u8 | 0x80);
             value >>= 7;
         }
-        self.push(value as u8);
+        self.put_byte(value as u8);
     }
 
     #[inline]
     fn put_sized(&mut self, data: &[u8]) {
         self.put_varint(data.len() as u64);
-        self.extend_from_slice(data);
+        self.put_all(data);
+    }
+}
+
+impl Writer for Vec<u8> {
+    #[inline]
+    fn put_byte(&mut self, byte: u8) {
+        self.push(byte);
+    }
+
+    #[inline]
+    fn put_all(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
     }
 }
 

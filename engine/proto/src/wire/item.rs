@@ -158,14 +158,7 @@ impl<'a> Item<'a> {
             varints.iter().for_each(|value| out.put_varint(*value));
         };
         match *self {
-            Item::Message { channel, key: 0, data } => {
-                out.push(MESSAGE | channel.0);
-                out.put_sized(data);
-            }
-            Item::Message { channel, key, data } => {
-                numbers(&[KEYED_MESSAGE, channel.0], &[key.into()]);
-                out.put_sized(data);
-            }
+            Item::Message { channel, key, data } => write_message(out, channel, key, data),
             Item::Fragment(Piece::First { count, channel, key }, data) => {
                 numbers(&[FRAGMENT, FIRST_FRAGMENT | (count - 1) as u8, channel.0], &[key.into()]);
                 out.put_sized(data);
@@ -283,6 +276,27 @@ impl Piece {
 #[inline]
 pub fn message_len(key: u32, len: usize) -> usize {
     sized_len(len) + if key == 0 { 1 } else { 2 + varint_len(key.into()) }
+}
+
+#[inline]
+pub fn write_message(out: &mut impl Writer, channel: Channel, key: u32, data: &[u8]) {
+    if key == 0 {
+        out.put_byte(MESSAGE | channel.0);
+    } else {
+        out.put_all(&[KEYED_MESSAGE, channel.0]);
+        out.put_varint(key.into());
+    }
+    out.put_sized(data);
+}
+
+/// The key and the bytes of the next of some messages that [`write_message`] wrote.
+#[inline]
+pub(crate) fn read_message<'a>(reader: &mut Reader<'a>) -> Option<(u32, &'a [u8])> {
+    let key = match reader.u8()? {
+        KEYED_MESSAGE => reader.u8().and(reader.varint32())?,
+        _ => 0,
+    };
+    Some((key, reader.sized()?))
 }
 
 /// The largest unreliable message that one datagram carries, whatever its key.

@@ -139,21 +139,25 @@ impl Arena {
 
     fn send_snapshots(&mut self, server: &mut Server) {
         self.grid.rebuild(self.players.iter().map(|player| player.body));
-        self.snapshots.resize(self.players.len(), [0; Snapshot::SIZE]);
         let (tick, tick_rate, due) = (self.tick, self.tick_rate, Stamp::of(self.due, server));
-        let work = self.snapshots.par_iter_mut().zip(&self.players).enumerate();
-        work.with_min_len(SNAPSHOTS_PER_TASK).for_each(|(index, (bytes, player))| {
-            let Player { body: you, inputs, bad_inputs, .. } = *player;
-            let snapshot = Snapshot { tick, tick_rate, due, inputs, bad_inputs, you };
-            match self.players.len() <= Snapshot::MAX_NEIGHBOURS + 1 {
-                true => snapshot.write(self.grid.others(index), bytes),
-                false => snapshot.write(self.grid.neighbours(index, you), bytes),
+        // A round at a time, so that the buffer is small and stays in cache.
+        let round = 2 * SNAPSHOTS_PER_TASK * rayon::current_num_threads();
+        for (first, players) in (0..).step_by(round).zip(self.players.chunks(round)) {
+            self.snapshots.resize(players.len(), [0; Snapshot::SIZE]);
+            let work = self.snapshots.par_iter_mut().zip(players).enumerate();
+            work.with_min_len(SNAPSHOTS_PER_TASK).for_each(|(offset, (bytes, player))| {
+                let Player { body: you, inputs, bad_inputs, .. } = *player;
+                let snapshot = Snapshot { tick, tick_rate, due, inputs, bad_inputs, you };
+                match self.players.len() <= Snapshot::MAX_NEIGHBOURS + 1 {
+                    true => snapshot.write(self.grid.others(first + offset), bytes),
+                    false => snapshot.write(self.grid.neighbours(first + offset, you), bytes),
+                }
+            });
+            // Through the handle that holds the echoes, so that each shares its snapshot's datagram.
+            for (player, snapshot) in players.iter().zip(&self.snapshots) {
+                // A player whose link is too slow for this snapshot gets the next.
+                let _ = server.send(player.id, Channel::SEQUENCED, snapshot);
             }
-        });
-        // Through the handle that holds the echoes, so that each shares its snapshot's datagram.
-        for (player, snapshot) in self.players.iter().zip(&self.snapshots) {
-            // A player whose link is too slow for this snapshot gets the next.
-            let _ = server.send(player.id, Channel::SEQUENCED, snapshot);
         }
     }
 }

@@ -52,7 +52,7 @@ impl Shard {
             for index in order.take(budget - count, &mut context.ready) {
                 let (id, command) = &commands.list[*index as usize];
                 if shed && context.may_shed(command, &commands) {
-                    context.count(Counter::OverloadDrops);
+                    context.thread.counters[Counter::OverloadDrops] += command.messages();
                     context.discard(*id, command, &commands);
                 } else if let Some(player) = slots.find(*id) {
                     context.execute(player, command, &commands);

@@ -15,6 +15,9 @@ use crate::runtime::inbox::{BATCHES_OUT, InboxShared};
 pub const SERVER_INBOX: usize = 0;
 /// An event batch that cannot be delivered yet is closed at this weight, and another begun.
 const MAX_WEIGHT: usize = 4 << 20;
+/// What all the event batches together may keep of earlier bursts. A slow tick has hundreds of them,
+/// and each would in time grow to the largest.
+const POOL_SLACK: usize = 2 << 20;
 const MAX_TICKS_FOLLOWED: usize = 64;
 
 #[derive(Debug, Default)]
@@ -155,6 +158,7 @@ impl InboxWriters {
 
     pub fn recycle(&mut self, mut events: Box<EventBatch>) {
         if self.spares.len() < BATCHES_OUT {
+            events.limit_slack(POOL_SLACK / (1 + self.spares.len() + self.total.batches));
             events.recycle();
             self.spares.push(events);
         }
