@@ -57,7 +57,7 @@ drumfire_proto::section! {
         "threads.gather" gather: Duration = "1ms", Span(0, 100),
             "Under load, how long datagrams collect in the socket between reads.";
         "threads.follow_tick" follow_tick: bool = "true", Flag,
-            "Whether datagrams stay in the socket from a flush until just before the next poll, when the game polls on a steady tick and nobody needs prompt service.";
+            "Whether datagrams stay in the socket until just before the next poll, and repairs wait for the next flush, when the game polls on a steady tick.";
         "threads.receive_batch" receive_batch: usize = "64", Count(1, 1024),
             "The most datagrams that one system call reads.";
         "threads.send_batch" send_batch: usize = "64", Count(1, 1024),

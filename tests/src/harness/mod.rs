@@ -37,7 +37,8 @@ pub fn config(backend: &str) -> Config {
         ("connection.timeout", "30s"),
         ("connection.connect_timeout", "30s"),
     ];
-    with(&Config::default(), &settings)
+    let shards = std::env::var("TEST_SHARDS").unwrap_or("auto".into());
+    with(&with(&Config::default(), &settings), &[("threads.shards", &shards)])
 }
 
 pub fn each_backend(test: impl Fn(&Config)) {

@@ -35,6 +35,7 @@ pub struct Client {
 impl Client {
     /// Connects, and returns once the server has let the player in. If a name has several addresses,
     /// the first to answer is used. A link-local one may name its interface: `[fe80::1%eth0]:7777`.
+    /// It waits for as long as a busy server asks it to.
     pub fn connect(server: impl ToSocketAddrs, config: Config) -> Result<Client, Error> {
         let (driver, address) = Driver::connect(server, &config)?;
         let mut client = Client { driver };
