@@ -445,11 +445,14 @@ fn echo() -> Row {
 
 fn joins() -> Row {
     let about = "10,000 players join as fast as one core can start their handshakes. The time runs \
-        until the last is in, and includes the players' half of the work.";
-    Row::new("joins", about, &[JoinSeconds, Connected, JoinServerCpu, JoinLoadCpu])
+        until the last is in, and includes the players' half of the work. The server has both \
+        cores, since on one it limits joins for its game's sake.";
+    let mut row = Row::new("joins", about, &[JoinSeconds, Connected, JoinServerCpu, JoinLoadCpu])
         .run(Workload::Joins, 10_000, &[DEDICATED])
         .timed(0, 1)
-        .target(Target::new(JoinSeconds, DEDICATED, 2.0))
+        .target(Target::new(JoinSeconds, DEDICATED, 2.0));
+    row.jobs[0].two_cores = true;
+    row
 }
 
 fn empty() -> Row {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use drumfire::simulator::{ClientId, Simulation};
 use drumfire::{Channel, Config, Event, PlayerId};
-use drumfire_tests::scenarios::{Steps, config, ms, secs, server_on};
+use drumfire_tests::scenarios::{Steps, config, ms, pair_on, secs, server_on};
 
 const PLAYERS: usize = 16;
 const CLEAN: &str = "rtt=20ms";
@@ -204,4 +204,40 @@ fn transfers_and_joins_beside_a_steady_tick_take_at_most_a_tick_longer() {
         following.iter().zip(prompt).all(|(ours, theirs)| *ours <= theirs + 1),
         "{following:?}, {prompt:?}"
     );
+}
+
+#[test]
+fn losses_add_few_steps_at_any_tick_rate() {
+    for hz in [10, 20, 30, 60] {
+        let [clean, lossy] = ["rtt=60ms", LOSSY].map(|link| {
+            let mut game = Game::start(&Config::default(), link);
+            game.play(100, secs(1) / hz);
+            let before = game.sim.wake_ups();
+            game.play(600, secs(1) / hz);
+            game.sim.wake_ups() - before
+        });
+        assert!(lossy < clean * 5 / 4, "{hz} Hz: {lossy} against {clean}");
+    }
+}
+
+#[test]
+fn a_newcomer_is_read_whenever_the_last_player_of_a_slow_game_leaves() {
+    for moment in 0..30 {
+        let (mut sim, path, client, player) = pair_on(1, &Config::default(), CLEAN);
+        for step in 0..400 {
+            _ = sim.client_send(client, Channel::UNRELIABLE, b"input");
+            sim.run(ms(8));
+            if step == 240 + moment {
+                sim.close_client(client);
+            } else if step == 244 + moment {
+                sim.add_client(path, &Config::default());
+            }
+            if step % 12 == 11 {
+                drop(sim.server.poll());
+                _ = sim.server.send(player, Channel::UNRELIABLE, b"snapshot");
+                sim.server.flush();
+            }
+        }
+        assert_eq!(sim.stat("joins"), 2);
+    }
 }

@@ -1,5 +1,6 @@
 //! What a connection borrows from its owner for the length of one call.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::buffer_pool::BufferPool;
@@ -51,9 +52,9 @@ pub struct ThreadState {
     /// While the thread is overloaded, how long a datagram and its answer wait for it. That is part
     /// of the round trip, or both ends would resend what is only waiting, and add to the load.
     pub lag: Duration,
-    /// What has arrived since then may still be in the socket, so that time counts toward no
-    /// retransmission timeout.
-    pub unread_since: Time,
+    /// From the last read of the socket to the next. An acknowledgement may be waiting there, so no
+    /// retransmission timeout falls in between.
+    pub unread: Range<Time>,
     /// Whether the next datagram is to leave out transfers, which then wait for a turn of their own.
     pub withholds_transfers: bool,
     pub entropy: Entropy,
@@ -80,7 +81,7 @@ impl ThreadState {
             counters: Counters::default(),
             memory: ReceiveMemory::new(limit, fragment_limit),
             lag: Duration::ZERO,
-            unread_since: Time::NEVER,
+            unread: Time::NEVER..Time::NEVER,
             withholds_transfers: false,
             entropy,
             spares: Spares::default(),

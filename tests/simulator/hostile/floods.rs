@@ -180,3 +180,19 @@ fn a_flood_of_handshakes_from_a_few_hosts_leaves_room_for_others() {
         assert_eq!(sim.stat("joins"), 20, "beside {hosts} hosts");
     }
 }
+
+/// The flood asks for forty times the key exchanges that the CPU has time for.
+#[test]
+fn with_no_ration_a_flood_of_handshakes_leaves_room_for_others() {
+    let (mut sim, path) = start(&Config::default());
+    let answers = Recording::of_answers_to_strangers(&mut sim);
+    sim.processor.datagram_cost = Duration::from_micros(4);
+    for now in 0..4000 {
+        if now == 500 {
+            (0..20).for_each(|_| _ = sim.add_client(path, &Config::default()));
+        }
+        abandon(&mut sim, now * 50..(now + 1) * 50, 10, &answers);
+    }
+    let [refusals, exchanges, joins] = sim.stats(["refusals", "handshakes", "joins"]);
+    assert!(refusals > 5 * exchanges && joins == 20, "{refusals}, {exchanges}, {joins}");
+}

@@ -106,36 +106,77 @@ fn snapshots_go_before_a_download_that_takes_all_the_cpu() {
 
 #[test]
 fn all_downloads_together_keep_to_the_bulk_rate_and_share_it() {
-    for (players, shards) in [(1, "2"), (20, "1"), (20, "2")] {
+    for (players, shards) in [(1, "2"), (20, "1"), (20, "2"), (60, "3")] {
         let capped = config(&[("limits.bulk_rate", "1MiB"), ("threads.shards", shards)]);
         let mut game = Match::start(&capped, players, 0, 0);
-        game.send_to_all(&vec![0; 4_000_000 / players]);
-        let play = game.play(94);
-        let unsent =
-            |player: &PlayerId| game.sim.server.sender().queued(*player, Channel::ORDERED).unwrap();
-        let unsent = Vec::from_iter(game.players.iter().map(unsent));
-        let rate = (4_000_000 - unsent.iter().sum::<usize>()) as f64 / (94 * TICK).as_secs_f64();
+        let size = 3_600_000 / players;
+        game.send_to_all(&vec![0; size]);
+        let play = game.play(47);
+        let sender = game.sim.server.sender();
+        let sent = |player: &PlayerId| size - sender.queued(*player, Channel::ORDERED).unwrap();
+        let sent = Vec::from_iter(game.players.iter().map(sent));
+        let total: usize = sent.iter().sum();
+        let rate = total as f64 / (47 * TICK).as_secs_f64();
         assert!((0.9..1.0).contains(&(rate / f64::from(1 << 20))), "{rate} for {players}");
-        assert!(unsent.iter().all(|bytes| *bytes < 2_000_000 / players), "{unsent:?}");
-        assert!(play.snapshots == 94 * players && play.snapshot_delay < MS, "{play:?}");
-        game.play(40);
-        assert_eq!(game.downloaded, 4_000_000);
+        assert!(sent.iter().all(|bytes| *bytes > total / players / 2), "{sent:?}");
+        assert!(play.snapshots == 47 * players && play.snapshot_delay < MS, "{play:?}");
+        game.play(80);
+        assert_eq!(game.downloaded, 3_600_000);
+    }
+}
+
+#[test]
+fn a_large_message_does_not_wait_for_a_round_of_all_the_downloads() {
+    let mut game = Match::start(&config(&[("limits.bulk_rate", "1MiB")]), 1, 200, 0);
+    for player in &game.players[1..] {
+        game.sim.server.send(*player, Channel::ORDERED, &MEGABYTE).unwrap();
+    }
+    game.play(30);
+    game.sim.server.send(game.players[0], Channel::ORDERED, &[0; 20_000]).unwrap();
+    game.play(3);
+    assert_eq!(game.downloaded, 20_000);
+}
+
+/// Each waits ten seconds for a turn, which is twice the close's deadline.
+#[test]
+fn players_who_are_closing_keep_to_the_bulk_rate_and_lose_nothing_by_it() {
+    let (mut sim, path) =
+        start(&config(&[("limits.bulk_rate", "12KiB"), ("network.max_datagram", "1200")]));
+    let (clients, players) = crowd(&mut sim, path, 100);
+    for player in players {
+        sim.server.send(player, Channel::ORDERED, &[0; 15_000]).unwrap();
+        sim.server.sender().close(player, 0, "");
+    }
+    sim.server.flush();
+    let before = sim.stat("bytes_sent");
+    sim.run(10 * SECOND);
+    let sent = sim.stat("bytes_sent") - before - 1200 * sim.stat("path_probes");
+    assert!(sent < 220_000, "{sent}");
+    sim.run(100 * SECOND);
+    for client in clients {
+        let news = sim.client_news(client);
+        assert!(matches!(news[..], [Seen::Message(..), Seen::Disconnected(..)]), "{news:?}");
     }
 }
 
 #[test]
 fn uploads_that_take_all_the_cpu_are_dropped_and_the_others_inputs_are_not() {
-    let mut game = Match::start(&Config::default(), 100, 20, 80);
-    for _ in 0..4 {
-        all_send(&mut game.sim, &game.clients[100..], Channel::ORDERED, &MEGABYTE);
+    for (size, ticks) in [("auto", 200), ("600", 500)] {
+        let mut game = Match::start(&Config::default(), 100, 0, 0);
+        let uploading = config(&[("network.max_datagram", size)]);
+        let uploaders = Vec::from_iter((0..20).map(|_| game.sim.join(game.path, &uploading).0));
+        game.sim.processor.datagram_cost = Duration::from_micros(80);
+        for _ in 0..4 {
+            all_send(&mut game.sim, &uploaders, Channel::ORDERED, &MEGABYTE);
+        }
+        game.play(20);
+        let play = game.play(40);
+        assert!(game.uploaded < 80_000_000 && game.sim.stat("dropped_upload") > 0);
+        assert_eq!(game.sim.stat("dropped_overload"), 0);
+        assert!(play.inputs >= 4000 && play.input_delay < 2 * TICK, "{play:?}");
+        game.play(ticks);
+        assert_eq!(game.uploaded, 80_000_000);
     }
-    game.play(20);
-    let play = game.play(40);
-    assert!(game.uploaded < 80_000_000 && game.sim.stat("dropped_upload") > 0);
-    assert_eq!(game.sim.stat("dropped_overload"), 0);
-    assert!(play.inputs >= 4000 && play.input_delay < 2 * TICK, "{play:?}");
-    game.play(200);
-    assert_eq!(game.uploaded, 80_000_000);
 }
 
 /// The key exchanges take nine seconds, and a client's patience is five.

@@ -43,7 +43,7 @@ use crate::{Config, ConfigError, PublicKey};
 /// A deeper send queue would only hold a second, sealed copy of a large flush.
 const SEND_DEPTH: usize = 16;
 /// Key exchanges wait for about half a second. This many are that for a shard with nothing else to do.
-const MAX_WAITING: usize = 4096;
+const MAX_WAITING: usize = 2048;
 /// Key exchanges a second that take about a third of a CPU.
 const HANDSHAKES_PER_CPU: f64 = 2000.0;
 
@@ -56,8 +56,9 @@ pub struct Wiring {
     pub sources: Vec<Box<dyn Source>>,
     pub sinks: Vec<Box<dyn Sink>>,
     pub sockets: Vec<Weak<Socket>>,
-    /// The cgroup's limit, in CPUs.
-    pub quota: Option<f64>,
+    /// How many CPUs there are, if the game's thread must share them with the stages: under a quota, or
+    /// with only one.
+    pub scarce_cpus: Option<f64>,
 }
 
 /// The stages of one thread, each with the metrics that it writes.
@@ -77,12 +78,12 @@ pub fn build_stages(
     plan: &Plan,
     wiring: Wiring,
 ) -> Result<(ServerParts, Vec<ThreadStages>), ConfigError> {
-    let Wiring { clock, wakers, sources, sinks, sockets, quota } = wiring;
+    let Wiring { clock, wakers, sources, sinks, sockets, scarce_cpus } = wiring;
     let mut entropy = clock.environment.entropy();
     let shared = Arc::new(shared(config, plan, clock, wakers, sockets)?);
     let parker = Parker::new();
     let inbox = shared.add_inbox(Waker::Parked(parker.unparker().clone()));
-    let listener_config = listener_config(config, plan, quota, &mut entropy);
+    let listener_config = listener_config(config, plan, scarce_cpus, &mut entropy);
     let (mut sources, mut sinks) = (sources.into_iter(), sinks.into_iter());
     let mut build = |role: Role| {
         let waker = |other: Role| match plan.thread_of(other) {
@@ -139,8 +140,11 @@ fn shared(
         let handoff = handoffs[plan.thread_of(Role::Shard(shard))].clone();
         Waker::Lendable(handoff, Box::new(receiver.clone()))
     };
-    let receive_port =
-        |index| ReceivePort { unread_since: Time::NEVER.into(), waker: receive_waker(index) };
+    let receive_port = |index| ReceivePort {
+        unread_since: Time::NEVER.into(),
+        next_read: Time::ZERO.into(),
+        waker: receive_waker(index),
+    };
     let send_port = |index| {
         let shards = (0..plan.shards).filter(|shard| plan.senders_of(*shard).contains(&index));
         let depth = runtime.queue_depth.min(SEND_DEPTH);
@@ -191,14 +195,14 @@ fn shared(
 fn listener_config(
     config: &Config,
     plan: &Plan,
-    quota: Option<f64>,
+    scarce_cpus: Option<f64>,
     entropy: &mut Entropy,
 ) -> ListenerConfig {
     let (settings, shards) = (Settings::of(config), plan.shards);
     let (key, ticket_keys) = server_keys(config);
-    // Under a quota no time is spare: what the joins use up, the players must wait out.
-    let under_quota = quota.map(|cpus| (cpus * HANDSHAKES_PER_CPU).ceil() as usize);
-    let rate = settings.handshakes_per_second.or(under_quota);
+    // There no time is spare: what the joins use up, the game must wait out.
+    let ration = scarce_cpus.map(|cpus| (cpus * HANDSHAKES_PER_CPU).ceil() as usize);
+    let rate = settings.handshakes_per_second.or(ration);
     ListenerConfig {
         cookies: CookieKey::new(entropy),
         key: key.cloned().unwrap_or_else(|| Secret::new(entropy.bytes()).into()),

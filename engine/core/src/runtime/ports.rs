@@ -23,6 +23,8 @@ use super::waker::Waker;
 pub struct ReceivePort {
     /// What has arrived since then may be in the socket. Never, while the stage reads on arrival.
     pub unread_since: AtomicCell<Time>,
+    /// When it means to read that.
+    pub next_read: AtomicCell<Time>,
     pub waker: Waker,
 }
 

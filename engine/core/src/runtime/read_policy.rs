@@ -33,7 +33,7 @@ const RATE_WINDOW: f64 = 0.1;
 /// So many arrivals within the gather time are load; under half as many, load has ended.
 const LOAD: u64 = 8;
 /// A datagram of this size is probably part of a transfer.
-pub const TRANSFER_BYTES: usize = 768;
+const TRANSFER_BYTES: usize = 768;
 /// So many bytes are worth a wake-up, however soon they have collected.
 const WORTH_BYTES: u64 = 64 << 10;
 

@@ -241,9 +241,11 @@ impl Stage for Receive {
     }
 
     fn prepare_to_sleep(&mut self) {
-        self.is_watching = self.next_read().is_none();
+        let next_read = self.next_read();
+        self.is_watching = next_read.is_none();
         let Router { shared, policy, .. } = &self.router;
         let unread_since = if self.is_watching { Time::NEVER } else { policy.last_read() };
+        shared.receivers[self.index].next_read.store(next_read.unwrap_or_default());
         shared.receivers[self.index].unread_since.store(unread_since);
     }
 

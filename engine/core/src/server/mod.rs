@@ -68,7 +68,7 @@ impl Server {
         let wiring = Wiring {
             clock: Clock::start(Environment::default()),
             wakers: parkers.iter().map(ThreadParker::waker).collect(),
-            quota: machine.quota,
+            scarce_cpus: machine.quota.or((machine.cpus().len() == 1).then_some(1.0)),
             sources,
             sinks,
             sockets: sockets.iter().map(Arc::downgrade).collect(),

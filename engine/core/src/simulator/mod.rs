@@ -117,6 +117,11 @@ impl Simulation {
         self.wire().write_limit.store(datagrams, Relaxed);
     }
 
+    /// How often the server's threads have run.
+    pub fn wake_ups(&self) -> u64 {
+        self.hosts[&SERVER.port()].threads.steps
+    }
+
     /// Loses every wake-up of the server's thread of this name, to show that the simulator notices.
     pub fn lose_wake_ups(&mut self, thread: &str) {
         self.hosts.values_mut().for_each(|host| host.threads.deaf = Some(thread.into()));

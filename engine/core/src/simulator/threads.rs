@@ -22,6 +22,7 @@ pub(crate) struct SimulatedThreads {
     threads: Vec<Sleeper>,
     /// The thread whose wake-ups are lost on purpose.
     pub deaf: Option<String>,
+    pub steps: u64,
 }
 
 struct Sleeper {
@@ -41,7 +42,12 @@ impl SimulatedThreads {
     pub fn new(plan: &Plan, stages: Vec<ThreadStages>, flags: Vec<Arc<AtomicBool>>) -> Self {
         let sleeper = |(plan, woken)| Sleeper { plan, woken, next: Next::NOW };
         let threads = plan.threads.iter().cloned().zip(flags).map(sleeper).collect();
-        SimulatedThreads { runners: Runner::all(plan, false, stages), threads, deaf: None }
+        SimulatedThreads {
+            runners: Runner::all(plan, false, stages),
+            threads,
+            deaf: None,
+            steps: 0,
+        }
     }
 
     /// Steps each thread that has reason to run, and returns when one next has, by the server's clock.
@@ -61,6 +67,7 @@ impl SimulatedThreads {
                 thread.woken.swap(false, Relaxed) && self.deaf.as_ref() != Some(&thread.plan.name);
             if woken || thread.is_due(thread.next, &has_unread, now) {
                 self.runners.iter().filter(|_| is_busy).for_each(Runner::keep_busy);
+                self.steps += 1;
                 thread.next = runner.step(&self.runners, shared).0;
             }
         }

@@ -178,7 +178,7 @@ fn build(
         .iter()
         .map(|pipe| Box::new((pipe.clone(), wire.write_limit.clone())) as _)
         .collect();
-    let wiring = Wiring { clock, wakers, sources, sinks, sockets: Vec::new(), quota: None };
+    let wiring = Wiring { clock, wakers, sources, sinks, sockets: Vec::new(), scarce_cpus: None };
     let (parts, thread_stages) = build_stages(config, plan, wiring)?;
     Ok((parts, thread_stages, wire))
 }

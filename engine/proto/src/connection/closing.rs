@@ -51,6 +51,11 @@ impl Closing {
 }
 
 impl Connection {
+    /// This end has been holding data back, so a close that made no progress is not the peer's fault.
+    pub fn excuse_peer(&mut self, cx: &Context<'_>) {
+        self.closing.iter_mut().for_each(|closing| closing.note_progress(cx));
+    }
+
     /// Closes once the reliable data has been acknowledged, or has stopped moving.
     pub fn close(&mut self, reason: Reason, cx: &mut Context<'_>) {
         if self.is_closing() {

@@ -1,5 +1,6 @@
 //! A connection's timers: retransmission, probes, keepalives and the periodic check.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::{Connection, Side};
@@ -74,7 +75,7 @@ impl Connection {
         }
         self.advance_confirmation(cx);
         self.with_outgoing(cx, Outgoing::expire);
-        if cx.now.min(cx.thread.unread_since) >= self.retransmission_deadline() {
+        if cx.now.min(cx.thread.unread.start) >= self.retransmission_deadline() {
             self.timers.lag_allowed = !self.timers.lag_allowed && !cx.thread.lag.is_zero();
             match self.timers.lag_allowed {
                 true => self.timers.awaiting_since = cx.now + cx.thread.lag,
@@ -89,7 +90,7 @@ impl Connection {
 
     /// When [`advance`](Self::advance) or [`transmit`](Self::transmit) next has something to do.
     pub fn deadline(&self, protocol: &ProtocolConfig) -> Time {
-        self.timers_deadline(protocol).min(self.opens_at())
+        self.timers_deadline(protocol, &(Time::NEVER..Time::NEVER)).min(self.opens_at())
     }
 
     /// When the pacer next lets waiting data go; never, if that takes an acknowledgement.
@@ -99,15 +100,17 @@ impl Connection {
         if waits { self.pacer.opens_at(self.sent_packets.bytes()) } else { Time::NEVER }
     }
 
-    /// The deadline but for the pacer.
-    pub fn timers_deadline(&self, protocol: &ProtocolConfig) -> Time {
+    /// The deadline but for the pacer, for an owner that leaves its socket `unread` for a time.
+    pub fn timers_deadline(&self, protocol: &ProtocolConfig, unread: &Range<Time>) -> Time {
         if self.finished {
             return Time::NEVER;
         }
         if self.incoming.owes_credit() || self.incoming.is_release_due() {
             return Time::ZERO;
         }
-        let mut deadline = self.timers.next_check.min(self.retransmission_deadline());
+        let timeout = self.retransmission_deadline();
+        let timeout = if timeout > unread.start { timeout.max(unread.end) } else { timeout };
+        let mut deadline = self.timers.next_check.min(timeout);
         deadline =
             deadline.min(self.ack_tracker.deadline()).min(self.incoming.deadline(protocol.hold));
         deadline = deadline.min(self.path_size.deadline()).min(self.tail_deadline());

@@ -135,8 +135,9 @@ impl Shard {
                 {
                     *max_datagram = tunnels::BASE_DATAGRAM.min(*max_datagram);
                 }
-                if let Step::Refuse(refusal) = step {
-                    self.record_refusal(route, refusal, Some(&handshake));
+                match step {
+                    Step::Refuse(refusal) => self.record_refusal(route, refusal, Some(&handshake)),
+                    _ => self.context.tick_wait.note_handshake(self.context.now),
                 }
                 self.reply(route, Handshake { nonce: handshake.nonce, step }, RequestHash::of(data))
             }
@@ -149,10 +150,8 @@ impl Shard {
             }
             Reaction::Queued => {}
             Reaction::StillQueued => {
-                self.context.count(Counter::DroppedDuplicate);
                 let wait = Handshake { nonce: handshake.nonce, step: Step::Refuse(Refusal::Busy) };
-                let request = RequestHash::of(data);
-                self.tx.reply(route, &mut self.context, |out| wait.write_answer(out, &request));
+                self.reply(route, wait, RequestHash::of(data));
             }
             Reaction::Dropped(cause) => self.context.count(cause),
         }
@@ -196,6 +195,7 @@ impl Shard {
     }
 
     fn send_accept(&mut self, id: u32) {
+        self.context.tick_wait.note_handshake(self.context.now);
         if let Some(half_open) = self.slots.half_open(self.context.slot_of(id), id) {
             self.tx.reply(half_open.route, &mut self.context, |out| half_open.write_accept(out));
         }
@@ -306,7 +306,7 @@ impl Shard {
         let mut player = Box::new(Player {
             ready: false,
             deferred: false,
-            in_bulk: false,
+            among_transfers: false,
             is_backlogged: false,
             reporting: false,
             counted: admission.is_ok(),

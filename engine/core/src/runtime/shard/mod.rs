@@ -21,6 +21,7 @@ mod shutdown;
 mod slots;
 mod tick_wait;
 mod timer_wheel;
+mod transfers;
 mod tunnels;
 mod tx_batches;
 
@@ -50,6 +51,7 @@ use self::shutdown::Shutdown;
 use self::slots::{Player, Slots};
 use self::tick_wait::TickWait;
 use self::timer_wheel::TimerWheel;
+use self::transfers::Transfers;
 use self::tx_batches::TxBatches;
 use super::commands::CommandBatch;
 use super::inbox::InboxShared;
@@ -85,8 +87,7 @@ pub struct Shard {
     /// Each player's timers, which wait for a flush, and when their pacer opens, which does not.
     timers: TimerWheel,
     pacing: TimerWheel,
-    /// The players whose transfers wait for a turn.
-    bulk: VecDeque<usize>,
+    transfers: Transfers,
     tx: TxBatches,
     newcomers: Newcomers,
     admission: Admission,
@@ -234,7 +235,7 @@ impl Shard {
             slots: Slots::new(slots_per_shard(settings, shards)),
             timers: TimerWheel::default(),
             pacing: TimerWheel::default(),
-            bulk: VecDeque::new(),
+            transfers: Transfers::default(),
             tx: TxBatches::new(links.senders, shared.runtime.send_batch),
             newcomers: Newcomers::default(),
             admission: Admission::new(
@@ -366,7 +367,7 @@ impl Stage for Shard {
             Some(false) if has_work => context.now + BLOCKED_STEP,
             Some(false) => Time::NEVER,
             None if has_work => Time::ZERO,
-            None => self.bulk_deadline().min(self.pacing.deadline()),
+            None => self.transfers_deadline().min(self.pacing.deadline()),
         };
         let deferred = if context.deferred.is_empty() { Time::NEVER } else { Time::ZERO };
         let by_flush = deferred.min(self.timers.deadline()).min(self.maintenance.deadline());

@@ -25,6 +25,7 @@ pub struct Newcomers {
     waiting: VecDeque<Waiting>,
     bytes: usize,
     last_served: Time,
+    last_exchange: Time,
 }
 
 impl Newcomers {
@@ -41,7 +42,6 @@ impl Shard {
         if self.newcomers.bytes >= MAX_BYTES {
             return self.context.count(Counter::DroppedShardQueue);
         }
-        self.context.tick_wait.note_handshake(self.context.now);
         self.newcomers.bytes += size_of::<Waiting>() + data.len();
         self.newcomers.waiting.push_back((route, data.into()));
     }
@@ -67,7 +67,11 @@ impl Shard {
             self.newcomers.bytes -= size_of::<Waiting>() + data.len();
             self.take_handshake(&data, route);
         }
-        if self.context.now >= self.admission.deadline() {
+        // Answers go first: they are cheap, and tell a client whose turn is far off to wait.
+        let spacing = if self.newcomers.waiting.is_empty() { Duration::ZERO } else { BUSY_SPACING };
+        if self.context.now >= self.admission.deadline().max(self.newcomers.last_exchange + spacing)
+        {
+            self.newcomers.last_exchange = self.context.now;
             self.exchange_keys();
         }
         self.newcomers.last_served = self.context.shared.clock.now();

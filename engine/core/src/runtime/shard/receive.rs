@@ -5,25 +5,27 @@ use std::time::Duration;
 
 use drumfire_proto::connection::Connection;
 use drumfire_proto::counters::Counter;
-use drumfire_proto::time::Time;
 use drumfire_proto::wire::header::{Header, Urgency};
 
 use super::slots::Player;
 use super::{Shard, ShardContext};
 use crate::runtime::datagrams::Datagram;
-use crate::runtime::read_policy::TRANSFER_BYTES;
 use crate::runtime::stage_metrics::Timing;
 
-/// A player is uploading once they send large reliable datagrams more often than this, after a burst.
-const UPLOAD_INTERVAL: Duration = Duration::from_millis(33);
-const UPLOAD_BURST: Duration = Duration::from_millis(8 * 33);
+/// A player is uploading once their datagrams with reliable data exceed 64 KB a second, after a burst
+/// of a quarter of that.
+const TIME_PER_BYTE: Duration = Duration::from_nanos(1_000_000_000 / 64_000);
+const UPLOAD_BURST: Duration = Duration::from_millis(250);
+/// A smaller datagram counts as this much, since it takes the shard about as long.
+const LEAST_BYTES: usize = 256;
 
 impl Shard {
     pub(super) fn take_datagrams(&mut self) {
         // Asked first: whatever arrived before then is in the queue by now.
         let receivers = self.context.shared.receivers.iter();
-        let unread_since = receivers.map(|receiver| receiver.unread_since.load()).min();
-        self.context.thread.unread_since = unread_since.unwrap_or(Time::NEVER);
+        let unread =
+            receivers.map(|receiver| receiver.unread_since.load()..receiver.next_read.load());
+        self.context.thread.unread = unread.min_by_key(|unread| unread.start).unwrap_or_default();
         while self.scheduler.datagrams > 0
             && let Some(mut inbound) = self.context.port().datagrams.take()
         {
@@ -74,8 +76,9 @@ impl Shard {
         else {
             return self.take_first_data(slot, header, data, route, arrived);
         };
-        let is_large = header.urgency >= Urgency::Soon && data.len() >= TRANSFER_BYTES;
-        let is_upload = is_large && arrived < player.inflow.large.ready_at(UPLOAD_BURST);
+        let is_reliable = header.urgency >= Urgency::Soon;
+        let is_upload = is_reliable && arrived < player.inflow.reliable.ready_at(UPLOAD_BURST);
+        let cost = TIME_PER_BYTE * data.len().max(LEAST_BYTES) as u32;
         if is_upload && drops_uploads {
             // Its sender sees the loss, slows down and sends it again.
             return self.context.count(Counter::DroppedUpload);
@@ -85,9 +88,9 @@ impl Shard {
         };
         if is_upload {
             self.context.tick_wait.note_transfer(player.connection.rtt(), self.context.now);
-        } else if is_large {
+        } else if is_reliable {
             // Only now, so that forgeries cannot make an uploader of a player.
-            player.inflow.large.spend(UPLOAD_INTERVAL, arrived);
+            player.inflow.reliable.spend(cost, arrived);
         }
         let before = player.connection.route();
         self.context.within_frame_share(player, |context, player| {

@@ -22,6 +22,10 @@ pub struct Shutdown {
 }
 
 impl Shutdown {
+    pub fn is_closing(&self) -> bool {
+        self.phase >= Phase::Closing
+    }
+
     pub fn is_behind(&self, flags: &Flags) -> bool {
         flags.draining.load(Acquire) != self.draining
             || flags.phase.get() > self.phase

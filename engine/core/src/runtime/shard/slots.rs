@@ -34,7 +34,7 @@ pub struct Player {
     /// Whether it is to be there at the next flush.
     pub deferred: bool,
     /// Whether it is in the queue of transfers.
-    pub in_bulk: bool,
+    pub among_transfers: bool,
     /// Whether their last turn left data unsent, which then waits for acknowledgements or the pacer.
     pub is_backlogged: bool,
     /// Whether it is in the list of those with feedback.
@@ -62,8 +62,8 @@ pub struct Inflow {
     /// The weight of their unreliable messages in their inbox's present frame.
     pub weight: u32,
     pub frame: u32,
-    /// Their large reliable datagrams. More than a game sends make them an uploader.
-    pub large: TokenBucket,
+    /// Their datagrams with reliable data. More than a game sends make them an uploader.
+    pub reliable: TokenBucket,
 }
 
 /// Where a player's events wait while they move between inboxes.

@@ -91,7 +91,7 @@ impl Shard {
         let wait = &mut context.tick_wait;
         let flushed = std::mem::take(&mut wait.flushed);
         // No acknowledgement of what is still in the socket may wait too long.
-        let latest = context.thread.unread_since.min(now) + ACK_DELAY;
+        let latest = context.thread.unread.start.min(now) + ACK_DELAY;
         let timers_at = next_poll.min(if flushed { latest } else { wait.timers_at - FLUSH_WAIT });
         wait.timers_at = timers_at + FLUSH_WAIT;
         if wait.awaits_flush(now) && !flushed {
@@ -119,7 +119,9 @@ impl Shard {
         let demand = Demand { next_poll, within: context.tick_wait.longest_wait(context.now) };
         let before = context.port().demand.get();
         context.port().demand.set(demand);
-        if before.and(context.port().demand.get()) != before {
+        // Once no shard has players, the stages read at once.
+        let has_emptied = next_poll == Time::NEVER && before.next_poll != Time::NEVER;
+        if has_emptied || before.and(demand) != before {
             context.shared.receivers.iter().for_each(|receiver| receiver.waker.wake());
         }
     }
