@@ -99,6 +99,9 @@ impl ChannelSpec {
     /// Whatever its priority, a channel with at most 8 KiB queued may run slightly ahead of
     /// congestion control. If such channels fill the link by themselves, every other datagram goes
     /// by priority and weight again.
+    ///
+    /// On a server, a reliable channel with more queued yields to other players' game traffic and
+    /// counts against `limits.bulk_rate`, unless its priority is above 0.
     pub const fn priority(mut self, priority: i8) -> ChannelSpec {
         self.priority = priority;
         self

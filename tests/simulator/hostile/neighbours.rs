@@ -1,6 +1,6 @@
 //! A match beside players who download, upload or join in a rush, on a server with a limited CPU.
 
-use drumfire::Event;
+use drumfire::{ChannelSpec, Delivery, Event};
 
 use super::*;
 
@@ -137,6 +137,20 @@ fn a_large_message_does_not_wait_for_a_round_of_all_the_downloads() {
     assert_eq!(game.downloaded, 20_000);
 }
 
+#[test]
+fn a_channel_of_raised_priority_is_outside_the_bulk_rate() {
+    const STATE: Channel = Channel::custom(0);
+    let spec = ChannelSpec::new(Delivery::ReliableOrdered).priority(1);
+    let capped = config(&[("limits.bulk_rate", "4KiB")]).with_channel(STATE, spec);
+    let (mut sim, _, _, player) = pair_on(1, &capped, "rtt=20ms");
+    let channels = [Channel::ORDERED, STATE];
+    channels.iter().for_each(|channel| sim.server.send(player, *channel, &MEGABYTE).unwrap());
+    sim.server.flush();
+    sim.run(SECOND);
+    let [download, state] = channels.map(|it| sim.server.sender().queued(player, it).unwrap());
+    assert!(download > 990_000 && state == 0, "{download}, {state}");
+}
+
 /// Each waits ten seconds for a turn, which is twice the close's deadline.
 #[test]
 fn players_who_are_closing_keep_to_the_bulk_rate_and_lose_nothing_by_it() {
@@ -205,4 +219,15 @@ fn a_client_that_was_told_to_wait_gives_up_once_the_server_is_silent() {
     for client in waiting {
         assert_eq!(outcome(&mut sim, client), Err(Reason::Refused(drumfire::Refusal::Busy)));
     }
+}
+
+/// More key exchanges than `limits.pending_handshakes` fit into one round trip of theirs.
+#[test]
+fn a_rush_of_distant_clients_does_not_push_out_its_own_first() {
+    let (mut sim, _) =
+        start(&config(&[("limits.pending_handshakes", "1500"), ("threads.shards", "4")]));
+    let far = sim.network.add_path("rtt=600ms");
+    (0..3000).for_each(|_| _ = sim.add_client(far, &Config::default()));
+    sim.run(5 * SECOND);
+    assert_eq!(sim.stats(["joins", "handshakes_abandoned"]), [3000, 0]);
 }

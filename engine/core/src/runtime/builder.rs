@@ -31,7 +31,7 @@ use super::queue::BatchQueue;
 use super::receive::Receive;
 use super::send::Transmit;
 use super::send_memory::SendMemory;
-use super::shard::{Shard, ShardLinks};
+use super::shard::{HANDSHAKES_PER_CPU, Shard, ShardLinks};
 use super::shared::{Flags, ServerShared};
 use super::stage_metrics::{MetricsRegistry, StageMetrics};
 use super::tunnels::Tunnels;
@@ -44,8 +44,6 @@ use crate::{Config, ConfigError, PublicKey};
 const SEND_DEPTH: usize = 16;
 /// Key exchanges wait for about half a second. This many are that for a shard with nothing else to do.
 const MAX_WAITING: usize = 2048;
-/// Key exchanges a second that take about a third of a CPU.
-const HANDSHAKES_PER_CPU: f64 = 2000.0;
 
 /// What differs between a real server and a simulated one.
 pub struct Wiring {

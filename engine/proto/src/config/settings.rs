@@ -72,11 +72,11 @@ section! {
         "limits.bytes_per_second" bytes_per_second: usize = "1GiB", Size(4 * KIB, 64 * GIB),
             "Bytes that one player may send. Further datagrams are dropped.";
         "limits.bulk_rate" bulk_rate: Option<usize> = "off", Or("off", Size(4 * KIB, 64 * GIB)),
-            "Bytes a second that a server sends to all players together from reliable channels with over 8 KiB waiting. Set it below the uplink's rate, to keep downloads from queueing in front of the game.";
+            "Bytes a second that a server sends to all players together from reliable channels with over 8 KiB waiting, unless their priority is above 0. Set it below the uplink's rate, to keep downloads from queueing in front of the game.";
         "limits.handshakes_per_second" handshakes_per_second: Option<usize> = "auto", Or("auto", Count(1, 1_000_000)),
             "Key exchanges of the whole server. Further clients are told to wait. With `auto` they take whatever time the players leave, but under a CPU quota, or on a single CPU, at most 2000 for each CPU.";
         "limits.pending_handshakes" pending_handshakes: usize = "8192", Count(1, 1_000_000),
-            "Key exchanges that no data has followed yet. Past it, the oldest are forgotten.";
+            "Key exchanges that no data has followed yet. Past it, the oldest are forgotten, each after the time that so many take at limits.handshakes_per_second, or with `auto` at 2000 a second.";
 
         "tickets.required" tickets_required: Option<bool> = "auto", Or("auto", Flag),
             "Whether players without a ticket are refused. With `auto` they are, once the server has a ticket key.";

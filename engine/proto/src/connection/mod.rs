@@ -232,10 +232,11 @@ impl Connection {
         self.rtt.smoothed()
     }
 
-    /// Whether a reliable channel has more waiting than a game's tick would leave.
+    /// Whether a reliable channel has more waiting than a game's tick would leave, and must yield to
+    /// other players.
     #[inline]
     pub fn has_transfer(&self) -> bool {
-        self.outgoing.has_transfer()
+        self.outgoing.has_yielding_transfer()
     }
 
     pub fn route(&self) -> Route {

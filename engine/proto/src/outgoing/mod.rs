@@ -162,6 +162,11 @@ impl Lane {
         self.ready > LIGHT_BYTES && matches!(self.kind, Kind::Reliable(_))
     }
 
+    /// A game exempts a channel by its priority.
+    fn yields(&self) -> bool {
+        self.is_transfer() && self.priority <= 0
+    }
+
     fn is_fragmenting(&self) -> bool {
         matches!(&self.kind, Kind::Unreliable(queue) if queue.is_fragmenting())
     }
@@ -249,6 +254,11 @@ impl Outgoing {
     #[inline]
     pub(crate) fn has_transfer(&self) -> bool {
         self.ready > LIGHT_BYTES && self.lanes.iter().any(Lane::is_transfer)
+    }
+
+    #[inline]
+    pub(crate) fn has_yielding_transfer(&self) -> bool {
+        self.ready > LIGHT_BYTES && self.lanes.iter().any(Lane::yields)
     }
 
     /// Notes that congestion control is holding back what is queued.
@@ -420,7 +430,7 @@ impl Outgoing {
 fn admits(permit: Permit, lane: &Lane) -> bool {
     match permit {
         Permit::Open => lane.ready > 0,
-        Permit::NoTransfers => lane.ready > 0 && !lane.is_transfer(),
+        Permit::NoTransfers => lane.ready > 0 && !lane.yields(),
         Permit::LightOnly => (1..=LIGHT_BYTES).contains(&lane.ready),
         Permit::Closed => false,
     }

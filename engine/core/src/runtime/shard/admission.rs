@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use drumfire_proto::Ticket;
+use drumfire_proto::config::settings::Settings;
 use drumfire_proto::connection::{Connection, Side};
 use drumfire_proto::counters::Counter;
 use drumfire_proto::handshake::listener::{
@@ -29,6 +30,9 @@ use crate::runtime::placement::{Placement, connection_id};
 use crate::runtime::shutdown::Phase;
 use crate::runtime::tunnels;
 
+/// Key exchanges a second that take about a third of a CPU.
+pub const HANDSHAKES_PER_CPU: f64 = 2000.0;
+
 #[derive(Debug)]
 pub struct Admission {
     pub listener: Listener,
@@ -36,8 +40,10 @@ pub struct Admission {
     /// abandoned. Slots are reused, so each is known by its slot and its expiry.
     recent: VecDeque<(usize, Time)>,
     max_recent: usize,
+    /// None is abandoned sooner than this, however fast the key exchanges are. They wait instead.
+    least_life: Duration,
     pub half_open: usize,
-    /// No key exchange before this, since the shard has no slot.
+    /// No key exchange before this, since the shard has no room for one.
     paused_until: Time,
     /// How many changes of the ticket keys the listener has been told of.
     rotations: usize,
@@ -46,12 +52,14 @@ pub struct Admission {
 }
 
 impl Admission {
-    pub fn new(listener_config: ListenerConfig, max_recent: usize) -> Admission {
+    pub fn new(listener_config: ListenerConfig, settings: &Settings, shards: usize) -> Admission {
+        let rate = settings.handshakes_per_second.map_or(HANDSHAKES_PER_CPU, |rate| rate as f64);
         let listener = Listener::new(listener_config);
         Admission {
             listener,
             recent: VecDeque::new(),
-            max_recent,
+            max_recent: settings.pending_handshakes.div_ceil(shards),
+            least_life: Duration::from_secs_f64(settings.pending_handshakes as f64 / rate),
             half_open: 0,
             paused_until: Time::ZERO,
             rotations: 0,
@@ -205,9 +213,8 @@ impl Shard {
     pub(super) fn exchange_keys(&mut self) {
         let now = self.context.now;
         self.tx.hand_over(&self.context.shared, None);
-        self.forget_oldest();
-        if !self.slots.has_room() {
-            self.admission.paused_until = now + Duration::from_millis(10);
+        if !self.make_room() || !self.slots.has_room() {
+            self.admission.paused_until = now + Duration::from_millis(1);
             return;
         }
         let slot = self.slots.reserve();
@@ -233,13 +240,21 @@ impl Shard {
         }
     }
 
-    fn forget_oldest(&mut self) {
-        if self.admission.recent.len() >= self.admission.max_recent
-            && let Some((slot, expiry)) = self.admission.recent.pop_front()
-            && matches!(self.slots.get(slot), Some(Slot::HalfOpen(pending)) if pending.1 == expiry)
-        {
+    /// Returns whether there is room among the recent key exchanges.
+    fn make_room(&mut self) -> bool {
+        let Admission { recent, max_recent, least_life, .. } = &self.admission;
+        let Some(&(slot, expiry)) = recent.front().filter(|_| recent.len() >= *max_recent) else {
+            return true;
+        };
+        if matches!(self.slots.get(slot), Some(Slot::HalfOpen(pending)) if pending.1 == expiry) {
+            let began = expiry - self.context.shared.settings.timeout;
+            if self.context.now < began + *least_life {
+                return false;
+            }
             self.abandon(slot);
         }
+        self.admission.recent.pop_front();
+        true
     }
 
     pub(super) fn expire_half_open(&mut self, slot: usize) {

@@ -40,6 +40,7 @@ use drumfire_proto::player::PlayerId;
 use drumfire_proto::time::Time;
 
 use self::admission::Admission;
+pub use self::admission::HANDSHAKES_PER_CPU;
 use self::command_order::CommandOrder;
 use self::congestion_feedback::CongestionFeedback;
 use self::inbox_writers::InboxWriters;
@@ -238,10 +239,7 @@ impl Shard {
             transfers: Transfers::default(),
             tx: TxBatches::new(links.senders, shared.runtime.send_batch),
             newcomers: Newcomers::default(),
-            admission: Admission::new(
-                listener_config,
-                settings.pending_handshakes.div_ceil(shards),
-            ),
+            admission: Admission::new(listener_config, settings, shards),
             feedback: CongestionFeedback::new(index, links.controller),
             maintenance: Maintenance::default(),
             scheduler: Scheduler::new(&shared.runtime),
