@@ -112,7 +112,8 @@ impl Shard {
             self.transfers.push(slot, player.connection.path_stats().backlog);
         }
         // A turn that was all the transfer's goes on in the transfers' queue.
-        if !drained && !(has_more && allowed == turn) {
+        let continues_there = has_more && allowed == turn;
+        if !drained && !continues_there {
             context.mark_ready(player);
         }
         self.finish_turn(slot);
