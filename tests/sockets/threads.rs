@@ -104,7 +104,9 @@ fn on_a_single_cpu_one_thread_runs_every_stage_and_its_timers() {
         cpu.set(Machine::detect().cpus()[0]);
         sched_setaffinity(None, &cpu).unwrap();
         each_backend(|config| {
-            let mut server = serve(&with(config, &[("threads.receivers", "1")]));
+            // Only a server's only shard is lent.
+            let one_of_each = [("threads.receivers", "1"), ("threads.shards", "1")];
+            let mut server = serve(&with(config, &one_of_each));
             // Only the server's timers can repair what this link loses.
             let (mut client, player) =
                 join(&mut server, &with(config, &[("link.simulate", "rtt=2ms,loss=20%")]));
