@@ -5,7 +5,7 @@ use drumfire::{ChannelSpec, Delivery, Event};
 use super::*;
 
 const TICK: Duration = Duration::from_millis(32);
-const MEGABYTE: [u8; 1_000_000] = [0; 1_000_000];
+static MEGABYTE: [u8; 1_000_000] = [0; 1_000_000];
 
 /// The first players send inputs and get snapshots. The others do only what a test has them do.
 struct Match {
