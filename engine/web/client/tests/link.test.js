@@ -212,11 +212,12 @@ test("it stays connected in a hidden tab, whose timers are throttled or never ru
   );
   await browser.openTab("about:blank");
   await until(() => evaluate(() => document.hidden));
-  // Of the 300 that are due.
+  // Of the 300 that are due. Chromium wakes a throttled page once a second, for long enough to run
+  // the timer once or twice, as its phase falls, and the time counted can span four wake-ups.
   await until(async () => {
     await evaluate(() => (globalThis.ticks = 0));
     await sleep(3000);
-    return (await evaluate(() => globalThis.ticks)) <= 4;
+    return (await evaluate(() => globalThis.ticks)) <= 8;
   });
   await sleep(4000);
   assert.equal(server.players().length, 2);
