@@ -4,7 +4,10 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::Criterion;
-use drumfire_proto::congestion::{Algorithm, Allowance, CongestionController, Feedback, SYN};
+use drumfire_proto::Config;
+use drumfire_proto::congestion::{Allowance, CongestionController, Feedback, Limit, Limits, SYN};
+use drumfire_proto::connection::Side;
+use drumfire_proto::context::ProtocolConfig;
 use drumfire_proto::counters::Counters;
 use drumfire_proto::time::Time;
 
@@ -19,8 +22,7 @@ fn feedback(step: u64, current: Allowance) -> Feedback {
     let acked = step * u64::from(DATAGRAMS_PER_STEP);
     let mut feedback = Feedback {
         current,
-        mtu: DATAGRAM_BYTES,
-        max_window: 4 << 20,
+        limits: Limits { mtu: DATAGRAM_BYTES, max_window: 4 << 20 },
         smoothed_rtt: rtt,
         least_rtt: RTT,
         capacity: BYTES_PER_SECOND,
@@ -30,24 +32,29 @@ fn feedback(step: u64, current: Allowance) -> Feedback {
         ..Feedback::default()
     };
     let tally = &mut feedback.tally;
-    tally.backlogged = true;
+    tally.fills_window = true;
+    tally.has_transfer = true;
+    tally.received = DATAGRAMS_PER_STEP;
     tally.rtt_range = Some((rtt, rtt));
     tally.received_bytes = DATAGRAMS_PER_STEP * DATAGRAM_BYTES;
     tally.newest_acked = acked;
     tally.lost = lost;
     tally.naks = lost;
     tally.lost_bytes = lost * DATAGRAM_BYTES;
-    tally.last_ack = Time(step * 10_000_000);
+    tally.elapsed = SYN;
     tally.newest_lost = acked * u64::from(lost);
     feedback
 }
 
 pub fn bench(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("controller step");
-    for (name, algorithm) in [("udt", Algorithm::Udt), ("udt-classic", Algorithm::UdtClassic)] {
-        let mut allowance = Allowance { rate: BYTES_PER_SECOND.into(), window: 100_000 };
+    for name in ["udt", "udt-classic"] {
+        let config = Config::default().with("congestion.algorithm", name).unwrap();
+        let law = ProtocolConfig::new(&config, Side::Server).unwrap().law;
+        let transfer = Limit { rate: BYTES_PER_SECOND, window: 100_000 };
+        let mut allowance = Allowance { transfer, ..Allowance::default() };
         let (mut now, mut step, mut counters) = (Time::ZERO, 0, Counters::default());
-        let mut controller = CongestionController::new(algorithm, now, &feedback(0, allowance), 1);
+        let mut controller = CongestionController::new(&*law, &feedback(0, allowance), 1);
         group.bench_function(name, |bencher| {
             bencher.iter(|| {
                 now += SYN;

@@ -48,7 +48,7 @@ struct Arguments {
     child: Option<String>,
 }
 
-/// Stands for one row for each trace.
+/// Stands for one row for each 30 s of each trace.
 const TRACES: &str = "traces";
 
 fn row_names() -> impl Iterator<Item = String> {
@@ -62,7 +62,7 @@ impl Arguments {
         chosen.retain(|row| wanted(&row.name));
         match &self.traces {
             Some(directory) if wanted(TRACES) => chosen.extend(
-                rows::traces(directory)
+                rows::traces(directory, &self.out.join("traces"))
                     .with_context(|| format!("cannot use {}", directory.display()))?,
             ),
             _ => ensure!(

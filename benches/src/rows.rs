@@ -1,9 +1,11 @@
 //! The rows of the comparison: who runs what, what is shown, and drumfire's targets.
 
+use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use drumfire_proto::link_model::Trace;
 use serde::Serialize;
 
 use crate::contender::{COMPACT, Contender, DEDICATED, ENET, FLOOR, QUINN, RENET};
@@ -17,7 +19,7 @@ use crate::transport::{enet, renet};
 const ARENA: Workload = Workload::Arena { hz: 30, reliable: true, keyed: false };
 pub const NEIGHBOURS: &str = "neighbours";
 pub const TRACE_PREFIX: &str = "trace-";
-/// Seven points under the share of timely snapshots that drumfire 0.1.0 had on these recordings.
+/// Seven points under the share of timely snapshots that drumfire 0.1.0 had on the first 30 s of these.
 const LEAST_TIMELY: [(&str, f64); 3] =
     [("Verizon-LTE-short", 88.0), ("TMobile-LTE-driving", 73.0), ("TMobile-UMTS-driving", 70.0)];
 const CLEAN_LINK: &str = "rtt=0ms";
@@ -385,6 +387,7 @@ fn mixed_at_20_mbit(name: &str, fault: &str) -> Row {
 
 fn short_stalls() -> Row {
     mixed_at_20_mbit("short-stalls", "stall=30ms/100ms")
+        .target(Target::new(QueueLoss, DEDICATED, 3.0))
 }
 
 fn long_stalls() -> Row {
@@ -402,22 +405,30 @@ fn thin_reverse_path() -> Row {
     Row { at_once: 9, ..row }.target(Target::new(MegabitsPerSecond, DEDICATED, 7.0))
 }
 
-/// The mixed workload on each `*.down` file in a directory of Mahimahi traces.
-pub fn traces(directory: &Path) -> Result<Vec<Row>> {
+/// The mixed workload on every 30 s of each `*.down` file in a directory of Mahimahi traces. The
+/// stretches are written to `out`.
+pub fn traces(directory: &Path, out: &Path) -> Result<Vec<Row>> {
     let entries = directory.read_dir()?.map(|entry| Ok(entry?.path()));
     let mut files = entries.collect::<Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|extension| extension == "down"));
     files.sort();
-    ensure!(!files.is_empty(), "it has no file whose name ends in .down");
-    let rows = files.iter().map(|file| {
-        let name = file.file_stem().unwrap_or_default().to_string_lossy();
-        let link = format!("rtt=40ms,up.trace={},queue=500kb", file.display());
-        let mut row = Row { at_once: 9, ..mixed(&format!("{TRACE_PREFIX}{name}"), &link) };
-        let least = LEAST_TIMELY.iter().find(|(known, _)| *known == name);
-        row.targets.extend(least.map(|(_, least)| Target::new(Timely, DEDICATED, *least)));
-        row
-    });
-    Ok(rows.collect())
+    fs::create_dir_all(out)?;
+    let mut rows = Vec::new();
+    for file in files {
+        let recording = file.file_stem().unwrap_or_default().to_string_lossy();
+        for (index, text) in Trace::read(File::open(&file)?)?.stretches(30_000).enumerate() {
+            let name = format!("{TRACE_PREFIX}{recording}-{}s", index * 30);
+            let stretch = out.join(&name);
+            fs::write(&stretch, text)?;
+            let link = format!("rtt=40ms,up.trace={},queue=500kb", stretch.display());
+            let mut row = Row { at_once: 9, ..mixed(&name, &link) };
+            let least = LEAST_TIMELY.iter().find(|(known, _)| *known == recording && index == 0);
+            row.targets.extend(least.map(|(_, least)| Target::new(Timely, DEDICATED, *least)));
+            rows.push(row);
+        }
+    }
+    ensure!(!rows.is_empty(), "it has no trace of 15 s or more whose name ends in .down");
+    Ok(rows)
 }
 
 fn sequenced() -> Row {

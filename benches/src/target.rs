@@ -108,11 +108,11 @@ impl Target {
         Judgement { target, measured, verdict }
     }
 
-    /// Judges the mean of the subject's ratios to the reference in several rows, at least one.
+    /// Judges the mean of the subject's figures, or of its ratios to the reference, in one row or more.
     pub fn judge_mean(&self, rows: &[&[Entry]]) -> Judgement {
         let ratio = |entries: &&[Entry]| {
-            let reference = self.reference.as_ref()?.best(entries, self.figure)?;
-            Some(self.subject.best(entries, self.figure)?.1 / reference.1)
+            let value = |who: &Who| Some(who.best(entries, self.figure)?.1);
+            Some(value(&self.subject)? / self.reference.as_ref().map_or(Some(1.0), value)?)
         };
         let target = format!("{}, on average", self.judge(rows[0]).target);
         let Some(ratios) = rows.iter().map(ratio).collect::<Option<Vec<_>>>() else {
@@ -121,7 +121,8 @@ impl Target {
         };
         let mean = ratios.iter().sum::<f64>() / ratios.len() as f64;
         let each: Vec<_> = ratios.into_iter().map(three_digits).collect();
-        let measured = format!("{} ×, the mean of {}", three_digits(mean), each.join(", "));
+        let times = if self.reference.is_some() { " ×" } else { "" };
+        let measured = format!("{}{times}, the mean of {}", three_digits(mean), each.join(", "));
         Judgement { target, measured, verdict: self.verdict(mean) }
     }
 

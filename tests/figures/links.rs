@@ -1,5 +1,6 @@
 //! A download beside snapshots, on links that are named or drawn from seeds.
 
+use drumfire_tests::scenarios::law;
 use drumfire_tests::scenarios::links;
 use drumfire_tests::scenarios::mixed::{LENGTH, Mixed, Outcome};
 use rayon::prelude::*;
@@ -14,17 +15,19 @@ fn print_rows<'a>(rows: impl Iterator<Item = (&'a str, &'a Outcome)>) {
 }
 
 pub fn mixed(links: &[&str]) {
-    let outcomes: Vec<_> = links.par_iter().map(|it| Mixed::on(1, "udt", it).run(LENGTH)).collect();
+    let outcomes: Vec<_> =
+        links.par_iter().map(|it| Mixed::on(1, &law("udt"), it).run(LENGTH)).collect();
     print_rows(links.iter().copied().zip(&outcomes));
 }
 
 /// The distribution of both figures, and the five worst links by each.
-pub fn seeded(count: u64) {
+pub fn seeded(first: u64, count: u64) {
     let run = |seed| {
         let link = links::random(seed);
-        (Mixed::on(seed, "udt", &link).run(LENGTH), link)
+        (Mixed::on(seed, &law("udt"), &link).run(LENGTH), link)
     };
-    let mut runs: Vec<(Outcome, String)> = (0..count).into_par_iter().map(run).collect();
+    let mut runs: Vec<(Outcome, String)> =
+        (first..first + count).into_par_iter().map(run).collect();
     let measures: [(_, Score); 2] =
         [("goodput, % of capacity", Outcome::share), ("timely snapshots, %", |it| it.timely)];
     for (name, measure) in measures {

@@ -2,10 +2,13 @@
 //!
 //! `cargo run --release -p drumfire-tests --example figures -- congestion | sorting | plots DIR | swarm FIRST COUNT`
 //!
+//! `queues-swarm FIRST COUNT` runs random matches on thin and shared links.
 //! `rooms-swarm FIRST COUNT` runs random scenarios on the relay, and prints how much they checked.
 //!
 //! `real-links` prints the targets on links that stall or vary. `mixed LINK...` runs a download beside
-//! snapshots on each link, and `seeded-links COUNT` on so many random ones.
+//! snapshots on each link, and `seeded-links FIRST COUNT` on so many random ones. `thin-links` prints the targets for
+//! games that overfill a link or follow its budget, and `lead` those for `arrival_tick`. `sensitivity COUNT` moves
+//! each parameter of the default law, over so many random links and every target.
 //!
 //! `overload GENERATOR SERVER PLAYERS PLOT.svg` runs on real sockets, on Linux, for about three minutes.
 //! `GENERATOR` and `SERVER` are paths of `drumfire`; the server may be of any release. The status is 1 if it
@@ -23,12 +26,15 @@ mod plots;
 mod process;
 #[cfg(target_os = "linux")]
 mod ration;
+mod sensitivity;
 
 use std::process::ExitCode;
 
 use drumfire_tests::scenarios::streams::{REORDERING, SORTING, sequenced_share};
 use drumfire_tests::scenarios::targets::{self, Figure, Measure};
-use drumfire_tests::scenarios::{config, pressure, real_links, rooms_swarm, swarm};
+use drumfire_tests::scenarios::{
+    config, law, lead, pressure, queues, real_links, rooms_swarm, swarm, thin_links,
+};
 use rayon::prelude::*;
 
 const SEEDS: u64 = 20;
@@ -40,12 +46,22 @@ fn main() -> ExitCode {
         ["congestion"] => table(&targets::ALL, &["udt", "udt-classic"], SEEDS),
         ["real-links"] => table(&real_links::ALL, &["udt"], 5),
         ["mixed", ref links @ ..] if !links.is_empty() => links::mixed(links),
-        ["seeded-links", count] if number(count) > Some(0) => links::seeded(number(count).unwrap()),
+        ["seeded-links", first, count] if number(first).and(number(count)) > Some(0) => {
+            links::seeded(number(first).unwrap(), number(count).unwrap())
+        }
+        ["thin-links"] => table(&thin_links::ALL, &["udt"], 5),
+        ["lead"] => table(&lead::ALL, &["udt"], 5),
+        ["sensitivity", count] if number(count) > Some(0) => {
+            sensitivity::run(number(count).unwrap())
+        }
         ["sorting"] => sorting(),
         ["plots", folder] => plots::draw(folder.as_ref()).expect("the folder can be written to"),
         ["swarm", first, count] if number(first).and(number(count)).is_some() => {
             let seeds = (number(first).unwrap(), number(count).unwrap());
             return run_seeds(seeds, |seed| (swarm::run(seed), pressure::run(seed))).1;
+        }
+        ["queues-swarm", first, count] if number(first).and(number(count)).is_some() => {
+            return run_seeds((number(first).unwrap(), number(count).unwrap()), queues::run).1;
         }
         ["rooms-swarm", first, count] if number(first).and(number(count)).is_some() => {
             let seeds = (number(first).unwrap(), number(count).unwrap());
@@ -70,7 +86,10 @@ fn main() -> ExitCode {
             eprintln!(
                 "       figures rooms-swarm FIRST COUNT | joiners SERVER PLAYERS ENTRY_BYTES"
             );
-            eprintln!("       figures real-links | mixed LINK... | seeded-links COUNT");
+            eprintln!("       figures real-links | mixed LINK... | seeded-links FIRST COUNT");
+            eprintln!(
+                "       figures thin-links | lead | sensitivity COUNT | queues-swarm FIRST COUNT"
+            );
             eprintln!("       figures overload GENERATOR SERVER PLAYERS PLOT.svg");
             return ExitCode::from(2);
         }
@@ -99,7 +118,7 @@ fn table(measures: &[Measure], algorithms: &[&str], seeds: u64) {
     println!("|---|--:|{}", "--:|".repeat(algorithms.len()));
     for measure in measures {
         let runs =
-            |algorithm| (0..seeds).into_par_iter().map(|it| measure(it, algorithm)).collect();
+            |algorithm| (0..seeds).into_par_iter().map(|it| measure(it, &law(algorithm))).collect();
         let columns: Vec<Vec<_>> = algorithms.iter().copied().map(runs).collect();
         for (row, Figure { what, least, most, .. }) in columns[0][0].iter().enumerate() {
             let target =

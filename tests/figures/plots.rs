@@ -4,6 +4,7 @@ use std::error::Error;
 use std::path::Path;
 
 use drumfire_tests::scenarios::downloads::Downloads;
+use drumfire_tests::scenarios::law;
 use drumfire_tests::scenarios::mixed::Mixed;
 use drumfire_tests::scenarios::ms;
 use drumfire_tests::scenarios::targets::BOTTLENECK;
@@ -42,7 +43,7 @@ const PLOTS: [(&str, &str, Script); 3] =
 
 /// Goodput and queue delay at each step.
 fn trace(algorithm: &str, script: Script) -> Vec<[f64; 2]> {
-    let mut it = Downloads::endless(1, algorithm, BOTTLENECK, 2048);
+    let mut it = Downloads::endless(1, &law(algorithm), BOTTLENECK, 2048);
     let steps = (0..SECONDS * STEPS_PER_SECOND).map(|step| {
         if step.is_multiple_of(STEPS_PER_SECOND) {
             script(&mut it, step / STEPS_PER_SECOND);
@@ -82,7 +83,7 @@ pub fn draw(folder: &Path) -> Result<(), Box<dyn Error>> {
 
 /// Capacity, goodput and the worst snapshot's delay at each step, on a generated cellular trace.
 fn varying_link(file: &Path) -> Result<(), Box<dyn Error>> {
-    let (mut mixed, mut points) = (Mixed::on_cellular(1, "udt"), [const { Vec::new() }; 3]);
+    let (mut mixed, mut points) = (Mixed::on_cellular(1, &law("udt")), [const { Vec::new() }; 3]);
     for step in 1..=SECONDS * STEPS_PER_SECOND {
         let (goodput, capacity) = mixed.step(ms(1000) / STEPS_PER_SECOND);
         let delay = mixed.0.snapshot_delays.drain(..).max().map(|it| it.as_secs_f64() * 1e3);

@@ -183,7 +183,11 @@ class Vectors(unittest.TestCase):
 
         self.assertEqual(list(items.parse(self.vector("idleness"))), [])
 
-        # This client does not list announcements, so it skips them like any extension.
+        # This client lists none of these capabilities, so it skips their items like any extension.
+        self.check("capabilities.timely", bytes([5, 0, 6, 0]))
+        for name in "abandonment", "arrival":
+            plaintext = self.vector(name) + self.vector("item.message")
+            self.assertEqual(list(items.parse(plaintext)), [Message(1, b"hi")], name)
         self.check("announcement.capability", bytes([4, 0]))
         for name in "text", "draining", "deadline", "later":
             plaintext = self.vector(f"announcement.{name}") + self.vector("item.message")

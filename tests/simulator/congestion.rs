@@ -5,24 +5,18 @@ use std::rc::Rc;
 
 use drumfire::simulator::{Direction, Fate};
 use drumfire_tests::scenarios::downloads::Downloads;
-use drumfire_tests::scenarios::targets::{ALL, BOTTLENECK};
-use drumfire_tests::scenarios::{ms, secs};
+use drumfire_tests::scenarios::targets::{ALL, BOTTLENECK, assert_met};
+use drumfire_tests::scenarios::{law, ms, secs};
 use rayon::prelude::*;
 
 /// Covers the field faults of a map beside snapshots on a lossy link, and of small packets under jitter.
 #[test]
 fn udt_meets_every_target() {
-    let runs = ALL
-        .into_par_iter()
-        .flat_map(|measure| (0..2).into_par_iter().map(move |seed| (measure, seed)));
-    let missed =
-        runs.flat_map(|(measure, seed)| measure(seed, "udt")).filter(|figure| !figure.is_met());
-    let missed: Vec<_> = missed.map(|figure| (figure.what, figure.value)).collect();
-    assert!(missed.is_empty(), "{missed:#?}");
+    assert_met(&ALL, 2);
 }
 
 fn running(algorithm: &str, link: &str) -> Downloads {
-    let mut it = Downloads::endless(1, algorithm, link, 4096);
+    let mut it = Downloads::endless(1, &law(algorithm), link, 4096);
     it.run(secs(4));
     it
 }
@@ -99,7 +93,7 @@ fn a_path_that_dies_while_the_controller_is_stalled_still_backs_off() {
 
 #[test]
 fn the_controller_hears_nothing_of_a_game_that_does_not_fill_its_link() {
-    let mut it = Downloads::new(1, "udt", BOTTLENECK, 8);
+    let mut it = Downloads::new(1, &law("udt"), BOTTLENECK, 8);
     it.start(0);
     it.snapshots = true;
     it.run(secs(5));

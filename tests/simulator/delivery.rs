@@ -266,7 +266,7 @@ fn both_ends_know_the_link_and_the_client_knows_the_servers_clock() {
         [sim.server.sender().link(party.player).unwrap(), sim.client(party.client).link().unwrap()]
     {
         assert!((ms(81)..ms(87)).contains(&link.rtt()) && link.jitter() < ms(4), "{link:?}");
-        assert!((0.03..0.2).contains(&link.loss()) && link.sendable(ms(16)) > 4000, "{link:?}");
+        assert!((0.03..0.2).contains(&link.loss()) && link.sendable(ms(16)) > 1000, "{link:?}");
     }
     let now = sim.now();
     assert!(sim.client(party.client).server_time(now).unwrap().abs_diff(sim.server.time()) < ms(3));

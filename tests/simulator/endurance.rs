@@ -3,7 +3,7 @@
 use drumfire::{Channel, Config, Event, Frame, Message};
 use drumfire_tests::scenarios::downloads::Downloads;
 use drumfire_tests::scenarios::targets::BOTTLENECK;
-use drumfire_tests::scenarios::{Steps, config, ms, pair_on, secs, server_on};
+use drumfire_tests::scenarios::{Steps, config, law, ms, pair_on, secs, server_on};
 use rayon::prelude::*;
 
 /// Counts a channel's messages. Nobody may be disconnected.
@@ -59,7 +59,7 @@ fn a_round_trip_far_over_the_estimate_is_learned() {
 
 #[test]
 fn a_longer_route_is_not_taken_for_a_queue_after_a_later_outage() {
-    let mut it = Downloads::new(1, "udt", BOTTLENECK, 4096);
+    let mut it = Downloads::new(1, &law("udt"), BOTTLENECK, 4096);
     it.start(0);
     for (link, seconds) in [("rtt=120ms", 40), ("loss=100%", 2), ("rtt=120ms", 3)] {
         it.sim.network.change_path(it.path, &format!("{link},rate=20mbit"));

@@ -20,7 +20,7 @@ fn a_trace_file_limits_the_direction_that_names_it() {
     let (client, player) = sim.join(path, &with_trace(&file));
     for _ in 0..25 {
         sim.server.send(player, Channel::ORDERED, &[0; 1000]).unwrap();
-        sim.client_send(client, Channel::ORDERED, &[0; 1000]).unwrap();
+        sim.client_send(client, Channel::UNRELIABLE, &[0; 1000]).unwrap();
     }
     sim.server.flush();
     sim.run(secs(1));

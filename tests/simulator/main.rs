@@ -1,12 +1,14 @@
 //! The shipped protocol, stages and clients, on virtual time.
 
 mod admin;
+mod cancelling;
 mod congestion;
 mod delivery;
 mod endurance;
 mod fragments;
 mod full_socket;
 mod hostile;
+mod lead;
 mod link_model;
 mod liveness;
 mod outages;
@@ -17,5 +19,6 @@ mod rooms;
 mod sorting;
 mod superseding;
 mod swarm;
+mod thin_links;
 mod tick;
 mod world;

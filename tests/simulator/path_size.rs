@@ -217,6 +217,19 @@ fn neither_an_outage_nor_random_loss_is_taken_for_a_narrow_path() {
 }
 
 #[test]
+fn a_lossy_path_that_narrows_serves_as_well_as_one_that_was_always_narrow() {
+    let arrived = |wide_ticks| {
+        let mut it = Session::on("rtt=40ms,loss=2%");
+        it.stream(wide_ticks, 20_000);
+        it.narrow_to(1280 - HEADERS);
+        it.stream(100, 20_000);
+        it.stream(600, 20_000)
+    };
+    let [always, narrowed] = [0, 200].map(arrived);
+    assert!(always > 560 && narrowed > 560, "{always} and {narrowed} of 600");
+}
+
+#[test]
 fn a_new_address_starts_again_from_the_size_of_the_handshake() {
     let mut it = Session::on("rtt=40ms,rate=5mbit");
     it.send(Channel::ORDERED, 1, 600_000);

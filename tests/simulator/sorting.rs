@@ -7,7 +7,7 @@ use drumfire::simulator::{Direction, Fate, starting_at};
 use drumfire::{Channel, Config, Event, Message};
 use drumfire_tests::scenarios::downloads::Downloads;
 use drumfire_tests::scenarios::streams::{SORTING, sequenced_share};
-use drumfire_tests::scenarios::{config, ms, pair_on, secs};
+use drumfire_tests::scenarios::{config, law, ms, pair_on, secs};
 
 /// Sends messages 1 to 4 in a datagram each, lets them reach the server in the order of `script`,
 /// a millisecond apart and with a poll at each `/`, and returns what each poll delivered and which
@@ -128,8 +128,12 @@ fn nothing_that_shares_a_frame_is_discarded() {
 
 #[test]
 fn naks_learn_to_wait_for_reordered_datagrams() {
-    let mut it =
-        Downloads::endless(1, "udt", "rtt=40ms,rate=20mbit,reorder=5%,reorder_delay=3ms", 4096);
+    let mut it = Downloads::endless(
+        1,
+        &law("udt"),
+        "rtt=40ms,rate=20mbit,reorder=5%,reorder_delay=3ms",
+        4096,
+    );
     it.run(secs(1));
     let early = it.sim.stat("resends");
     assert!(early > 0 && it.sim.stat("false_naks") > 0, "the first gaps are reported at once");

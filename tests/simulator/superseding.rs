@@ -190,7 +190,8 @@ fn a_queue_over_its_budget_sheds_its_oldest_messages() {
             assert!(pair.sim.server.sender().queued(pair.player, channel) <= Some(256 << 10));
         }
         pair.run(ms(400)).into_iter().for_each(|(key, _)| newest = newest.max(key));
-        assert!(newest > 9750 && pair.sim.stat("messages_shed") > 8000, "{newest}");
+        let [shed, expired] = pair.sim.stats(["messages_shed", "messages_expired"]);
+        assert!(newest > 9750 && shed > 0 && shed + expired > 8000, "{newest} {shed} {expired}");
     }
 }
 

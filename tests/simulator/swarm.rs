@@ -1,7 +1,7 @@
-//! Random scenarios. One that fails replays with `figures swarm SEED 1`, or `rooms-swarm`.
+//! Random scenarios. One that fails replays with `figures swarm SEED 1`, `queues-swarm` or `rooms-swarm`.
 
 use drumfire_tests::scenarios::swarm::run;
-use drumfire_tests::scenarios::{habits, pressure, rooms_swarm};
+use drumfire_tests::scenarios::{habits, pressure, queues, rooms_swarm};
 use rayon::prelude::*;
 
 /// Those of the first `count` seeds on which the scenario panics.
@@ -18,6 +18,11 @@ fn every_guarantee_holds_once_random_faults_are_lifted() {
 #[test]
 fn nobody_pays_for_another_players_fault_and_no_receipt_is_false() {
     assert_eq!(failing_seeds(600, pressure::run), [0u64; 0]);
+}
+
+#[test]
+fn no_queue_lasts_on_a_thin_or_shared_link() {
+    assert_eq!(failing_seeds(40, queues::run), [0u64; 0]);
 }
 
 #[test]

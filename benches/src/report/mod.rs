@@ -77,8 +77,12 @@ impl Report {
         });
         let traces = self.rows.iter().filter(|results| results.row.name.starts_with(TRACE_PREFIX));
         let traces: Vec<_> = traces.map(|it| &it.entries[..]).collect();
-        let over_traces = Target::new(Figure::MegabitsPerSecond, DEDICATED, 0.8).times(QUINN);
-        let mean = (!traces.is_empty()).then(|| ("traces", over_traces.judge_mean(&traces)));
+        let over_traces = [
+            Target::new(Figure::MegabitsPerSecond, DEDICATED, 0.8).times(QUINN),
+            Target::new(Figure::Timely, DEDICATED, 85.0),
+        ];
+        let over_traces = over_traces.iter().filter(|_| !traces.is_empty());
+        let mean = over_traces.map(|target| ("traces", target.judge_mean(&traces)));
         let neighbours = self.rows.iter().filter(|results| results.row.name == NEIGHBOURS);
         let neighbours = neighbours.map(|results| (NEIGHBOURS, judge_neighbours(&results.entries)));
         let lines = lines.chain(neighbours).chain(mean).map(|(name, judgement)| {

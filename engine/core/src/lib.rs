@@ -31,8 +31,8 @@ pub use bytes::Bytes;
 #[doc(inline)]
 pub use drumfire_proto::{
     Channel, ChannelSpec, ConfigError, Delivery, Event, Events, Frame, Join, KeptSlot, Limit,
-    LinkStats, Message, MintError, ParseKeyError, Pass, PlayerId, PublicKey, Reason, Recipient,
-    Refusal, SendError, ServerKey, Ticket, TicketKey,
+    LinkStats, Message, MintError, ParseKeyError, Pass, PlayerId, Progress, PublicKey, Reason,
+    Recipient, Refusal, SendError, ServerKey, Ticket, TicketKey,
 };
 
 pub use crate::client::{Client, ThreadlessClient};

@@ -641,9 +641,9 @@ typedef struct {
     uint64_t jitter_us;
     // The time since the server started. On a client it is an estimate, and 0 until there is one.
     uint64_t server_time_us;
-    // The bytes a second that congestion control allows.
+    // The bytes a second that the link is taken to carry.
     uint64_t rate;
-    // How many more bytes can leave within the tick that was asked about.
+    // How many more bytes of game traffic the tick that was asked about has room for.
     uint64_t sendable;
     // The share of the last hundred or so datagrams sent that were lost, from 0 to 1.
     float loss;
@@ -842,6 +842,43 @@ typedef struct {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// How many more bytes this channel can send to a player in a tick of `tick_us`, and have arrive
+// promptly. What waits on channels of lower priority does not count.
+DrumfireStatus drumfire_server_sendable(DrumfireServer *server,
+                                        uint64_t player,
+                                        uint32_t channel,
+                                        uint32_t tick_us,
+                                        uint64_t *bytes);
+
+// Drops what this channel has queued for a player and not sent, from the flush on. That includes
+// the rest of a large message, of which the player's game then gets nothing.
+DrumfireStatus drumfire_server_cancel(DrumfireServer *server,
+                                      uint64_t player,
+                                      uint32_t channel);
+
+// How many bytes have arrived of the reliable message that a player is in the middle of on this
+// channel, and its size. Both are 0 between messages.
+DrumfireStatus drumfire_server_progress(DrumfireServer *server,
+                                        uint64_t player,
+                                        uint32_t channel,
+                                        uint64_t *received,
+                                        uint64_t *total);
+
+// As drumfire_server_sendable, while connected.
+DrumfireStatus drumfire_client_sendable(DrumfireClient *client,
+                                        uint32_t channel,
+                                        uint32_t tick_us,
+                                        uint64_t *bytes);
+
+// As drumfire_server_cancel.
+DrumfireStatus drumfire_client_cancel(DrumfireClient *client, uint32_t channel);
+
+// As drumfire_server_progress, for a message from the server.
+DrumfireStatus drumfire_client_progress(DrumfireClient *client,
+                                        uint32_t channel,
+                                        uint64_t *received,
+                                        uint64_t *total);
 
 // Connects to "HOST:PORT", and blocks until the server has let the player in or the attempt has
 // failed: for the name lookup, the handshake ("connection.connect_timeout") and any vetting.

@@ -22,7 +22,7 @@ struct State {
     client: Client,
 }
 
-fn with<T: Outcome>(
+pub fn with<T: Outcome>(
     client: Option<&DrumfireClient>,
     act: impl FnOnce(&mut Client) -> T,
 ) -> DrumfireStatus {

@@ -8,6 +8,7 @@
 #![allow(unsafe_code, reason = "this is the boundary with C")]
 
 mod arguments;
+mod channels;
 mod client;
 mod config;
 mod events;

@@ -18,9 +18,9 @@ pub struct DrumfireLink {
     pub jitter_us: u64,
     /// The time since the server started. On a client it is an estimate, and 0 until there is one.
     pub server_time_us: u64,
-    /// The bytes a second that congestion control allows.
+    /// The bytes a second that the link is taken to carry.
     pub rate: u64,
-    /// How many more bytes can leave within the tick that was asked about.
+    /// How many more bytes of game traffic the tick that was asked about has room for.
     pub sendable: u64,
     /// The share of the last hundred or so datagrams sent that were lost, from 0 to 1.
     pub loss: f32,

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use drumfire::rooms::Dismissal;
 use drumfire::{Channel, Pass, Refusal, TicketKey};
 
+use crate::channels::*;
 use crate::client::*;
 use crate::config::*;
 use crate::log::*;
@@ -115,6 +116,12 @@ fn every_call_refuses_a_null_handle() {
             drumfire_client_begin_connect(text, None, None),
             drumfire_client_abort(None, 0, text),
             drumfire_client_ticks(None, 60, Some(&mut out()), Some(&mut out())),
+            drumfire_client_sendable(None, 0, 0, Some(&mut out())),
+            drumfire_client_cancel(None, 0),
+            drumfire_client_progress(None, 0, Some(&mut out()), Some(&mut out())),
+            drumfire_server_sendable(None, 1, 0, 0, Some(&mut out())),
+            drumfire_server_cancel(None, 1, 0),
+            drumfire_server_progress(None, 1, 0, Some(&mut out()), Some(&mut out())),
             drumfire_server_host(None, 0, None),
             drumfire_server_is_over(None, Some(&mut out())),
             drumfire_server_metrics_port(None, Some(&mut out())),

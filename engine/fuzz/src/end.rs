@@ -168,20 +168,10 @@ impl End {
     /// Runs the congestion controller and the timers, and returns all that is due to leave.
     pub fn transmit(&mut self) -> Vec<(Route, Vec<u8>)> {
         if let Some(feedback) = self.connection.take_feedback() {
-            let new = || {
-                CongestionController::new(
-                    self.protocol.parameters.algorithm,
-                    self.now,
-                    &feedback,
-                    1,
-                )
-            };
+            let new = || CongestionController::new(&*self.protocol.law, &feedback, 1);
             let controller = self.controller.get_or_insert_with(new);
-            self.connection.apply_rate_update(controller.update(
-                self.now,
-                &feedback,
-                &mut self.thread.counters,
-            ));
+            let update = controller.update(self.now, &feedback, &mut self.thread.counters);
+            self.connection.apply_rate_update(update, self.now);
         }
         self.call(|connection, cx| connection.advance(cx));
         let (mut datagrams, mut out) = (Vec::new(), Vec::new());

@@ -10,7 +10,7 @@ use drumfire_proto::wire::announcement::{Announcement, Topic};
 use drumfire_proto::wire::bytes::{Reader, Writer};
 use drumfire_proto::wire::handshake::TransportParameters;
 use drumfire_proto::wire::header::{Header, OVERHEAD};
-use drumfire_proto::wire::item::{Item, Piece, Segment};
+use drumfire_proto::wire::item::{Holds, Item, Piece, Segment};
 use drumfire_proto::wire::parity::Parity;
 
 use crate::end::{CHANNELS, CONNECTION, End, opposite, route, secret};
@@ -52,6 +52,10 @@ pub fn run(script: &mut Script<'_>) {
     while !script.is_over() {
         match script.byte() % 16 {
             0..=2 => peer.deliver(script, &mut end),
+            3 if script.byte() % 8 == 7 => {
+                let channel = script.pick(&CHANNELS);
+                end.call(|connection, cx| connection.cancel(channel, cx));
+            }
             3 => end.send(script, 0),
             4 => end.now += script.pause(),
             5 => end.poll(),
@@ -101,18 +105,19 @@ impl Peer {
     }
 
     fn write_segment(&mut self, script: &mut Script<'_>) {
-        let (channel, whole, mut data) = (script.pick(&CHANNELS[2..]), script.flag(), Vec::new());
+        let (channel, mut data) = (script.pick(&CHANNELS[2..]), Vec::new());
+        let holds = script.pick(&[Holds::Messages, Holds::Part, Holds::Abandonment]);
         let len = script.up_to(1100);
         match script.byte() % 3 {
             0 => data.put_varint(len as u64),
             1 => data.put_varint(script.up_to(50_000) as u64),
             _ => {}
         }
-        data.resize(data.len() + len, 0);
+        data.resize(if holds == Holds::Abandonment { 1 } else { data.len() + len }, 0);
         let next = &mut self.offsets[usize::from(channel.id())];
         let offset = if script.flag() { script.up_to(20_000) as u64 } else { *next };
         *next = offset + data.len() as u64;
-        Item::Segment(Segment { channel, whole, offset, data: &data }).write(&mut self.items);
+        Item::Segment(Segment { channel, holds, offset, data: &data }).write(&mut self.items);
     }
 
     fn write_ack(&mut self, script: &mut Script<'_>) {
@@ -126,7 +131,7 @@ impl Peer {
     }
 
     fn write_other(&mut self, script: &mut Script<'_>) {
-        let (kind, small) = (script.byte() % 13, script.byte());
+        let (kind, small) = (script.byte() % 15, script.byte());
         let (channel, key) = (script.pick(&CHANNELS[..2]), u32::from(small % 6));
         let (data, large) = (&vec![small; script.up_to(1100)], 1u32 << (small % 32));
         let item = match kind {
@@ -155,6 +160,8 @@ impl Peer {
                 topic: script
                     .pick(&[Topic::Text(data), Topic::Draining { millis_left: Some(large) }]),
             }),
+            12 => Item::Clock(u64::from(large) << (small % 32)),
+            13 => Item::Arrival { number: small.into(), micros: u64::from(large) << (small % 32) },
             _ => Item::Response(self.challenge),
         };
         item.write(&mut self.items);

@@ -6,15 +6,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::congestion::LOSS_WINDOW;
 use super::congestion::rtt::Rtt;
 use super::time::Time;
 use super::wire::ack::{Ack, MAX_RUNS, Run, Status};
-use super::wire::header::Urgency;
+use super::wire::header::{ACK_DELAY, MAX_UNACKNOWLEDGED, Urgency};
 
-/// How long [`Urgency::Soon`] may wait: just over a 30 Hz tick, so that the ack rides with the game.
-pub const ACK_DELAY: Duration = Duration::from_millis(35);
-/// Bounds what the peer must remember when it asks for no acknowledgements.
-const MAX_UNACKNOWLEDGED: u32 = 32;
 /// A gap is forgotten, and its datagrams refused, after this long or behind so many newer marks.
 const MARK_LIFE: Duration = Duration::from_secs(3);
 const MAX_MARKS: usize = 1024;
@@ -24,8 +21,6 @@ const MAX_RUN: u64 = (1 << 19) - 1;
 const MAX_REORDER_STEPS: u32 = 16;
 /// So many gaps in a row that never filled reset the reorder window, as in RFC 8985.
 const LOSSES_TO_FORGET: u16 = 16;
-/// The share lost is a moving average over about this many datagrams, as the sender's is.
-const LOSS_WINDOW: u64 = 128;
 /// All datagrams, as a share.
 const WHOLE: u64 = u16::MAX as u64;
 

@@ -96,11 +96,11 @@ impl ChannelSpec {
     /// A channel sends only while every channel of higher priority has nothing that can be sent
     /// now.
     ///
-    /// Whatever its priority, a channel with at most 8 KiB queued may run slightly ahead of
-    /// congestion control. If such channels fill the link by themselves, every other datagram goes
-    /// by priority and weight again.
+    /// Whatever its priority, a channel with at most 8 KiB queued may run ahead of congestion
+    /// control, and so may an unreliable one that is not falling behind. If such channels fill the
+    /// link by themselves, every other datagram goes by priority and weight again.
     ///
-    /// On a server, a reliable channel with more queued yields to other players' game traffic and
+    /// On a server, a reliable channel with over 8 KiB queued yields to other players' game traffic and
     /// counts against `limits.bulk_rate`, unless its priority is above 0.
     pub const fn priority(mut self, priority: i8) -> ChannelSpec {
         self.priority = priority;
@@ -129,6 +129,9 @@ impl ChannelSpec {
     }
 
     /// How long an unreliable message may wait for room on the link before it is dropped.
+    ///
+    /// Once a plain unreliable channel has been held back for half of this, each new message pushes
+    /// out those that have waited a sixteenth of it.
     pub const fn expiry(mut self, expiry: Duration) -> ChannelSpec {
         self.expiry = expiry;
         self
@@ -172,6 +175,10 @@ impl Channels {
         self.get(channel).is_some_and(|spec| spec.delivery.is_reliable())
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (Channel, &ChannelSpec)> {
+        self.0.iter().zip(0..).filter_map(|(spec, id)| Some((Channel(id), spec.as_ref()?)))
+    }
+
     pub fn reliable(&self) -> impl Iterator<Item = Channel> {
         (0..self.0.len() as u8).map(Channel).filter(|channel| self.is_reliable(*channel))
     }
@@ -183,8 +190,8 @@ impl Channels {
 
     /// What both ends must agree on: the id and mode of each channel.
     pub fn hash(&self) -> [u8; 8] {
-        let defined = self.0.iter().zip(0..).filter_map(|(spec, id)| Some((id, spec.as_ref()?)));
-        let list: Vec<u8> = defined.flat_map(|(id, spec)| [id, spec.delivery as u8]).collect();
+        let list: Vec<u8> =
+            self.iter().flat_map(|(id, spec)| [id.0, spec.delivery as u8]).collect();
         super::digest::short_hash(&list)
     }
 }

@@ -1,10 +1,12 @@
 //! What a connection borrows from its owner for the length of one call.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::buffer_pool::BufferPool;
 use super::channel::{Channel, Channels};
+use super::congestion::{Law, Rules};
 use super::counters::{Counter, Counters};
 use super::entropy::Entropy;
 use super::event_batch::EventBatch;
@@ -27,6 +29,9 @@ pub struct ProtocolConfig {
     pub sorting: bool,
     pub hold: Duration,
     pub max_keys: usize,
+    pub law: Arc<dyn Law>,
+    /// The law's, which the packet path reads without a call.
+    pub rules: Rules,
     pub max_window: u32,
     pub player_fragment_bytes: usize,
     pub datagrams_per_second: u64,

@@ -44,10 +44,10 @@ impl LinkStats {
         self.0.incoming_loss
     }
 
-    /// The bytes a second that congestion control allows. Until the game has filled the link, this
+    /// The bytes a second that the link is taken to carry for this connection. Until the game has filled the link, this
     /// is a cautious start and not a measurement.
     pub fn rate(&self) -> u64 {
-        self.0.rate
+        self.0.rate.into()
     }
 
     /// The most bytes that this end now puts in a datagram: what the path is known to carry.
@@ -71,8 +71,10 @@ impl LinkStats {
         self.0.repaired
     }
 
-    /// How many more bytes can leave within a tick of this length, after those already waiting.
+    /// How many more bytes of game traffic can be sent in a tick of this length, and arrive promptly.
+    /// Transfers do not count against it, nor does what was queued since the last flush. A sender's or
+    /// a client's `sendable` answers for one channel.
     pub fn sendable(&self, tick: Duration) -> usize {
-        ((self.0.rate as f64 * tick.as_secs_f64()) as usize).saturating_sub(self.0.backlog)
+        self.0.room(tick, tick).saturating_sub(self.0.backlog)
     }
 }

@@ -1,5 +1,7 @@
 //! How a path loses datagrams, how many and in what runs, and how much redundancy that is worth.
 
+use std::ops::Range;
+
 use crate::sent_packets::Settled;
 
 /// The estimate spans about so many datagrams.
@@ -14,6 +16,8 @@ const NEGLIGIBLE: f32 = 0.01;
 const TOLERABLE: f32 = 0.03;
 /// A small reliable segment is repeated until all its copies are lost this rarely.
 const RESIDUE: f32 = 0.001;
+/// The share of inputs that may miss their tick through loss.
+const LATE_INPUTS: f32 = 0.005;
 const MIN_REPEATS: u8 = 2;
 const MAX_REPEATS: u8 = 6;
 
@@ -69,9 +73,19 @@ impl LossEstimate {
 
     /// How often a small reliable segment may be repeated.
     pub fn repeats(&self) -> u8 {
-        let again = self.share().max(1.0 - 1.0 / self.run());
-        let enough = |repeats: &u8| self.share() * again.powi((*repeats).into()) <= RESIDUE;
-        (MIN_REPEATS..MAX_REPEATS).find(enough).unwrap_or(MAX_REPEATS)
+        self.repeats_for(RESIDUE, MIN_REPEATS..MAX_REPEATS)
+    }
+
+    /// How many repeats an input should have time for.
+    pub fn repeats_in_time(&self) -> u8 {
+        self.repeats_for(LATE_INPUTS, 0..MAX_REPEATS / 2)
+    }
+
+    /// The least of `choices` that leaves no more than this share lost, or else their end.
+    fn repeats_for(&self, residue: f32, mut choices: Range<u8>) -> u8 {
+        let (again, most) = (self.share().max(1.0 - 1.0 / self.run()), choices.end);
+        let enough = |repeats: &u8| self.share() * again.powi((*repeats).into()) <= residue;
+        choices.find(enough).unwrap_or(most)
     }
 
     /// How many parity items to send with so many fragments: at most one for every two, rounded up.

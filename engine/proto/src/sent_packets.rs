@@ -70,6 +70,8 @@ struct Record {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settled {
     pub rtt: Option<Duration>,
+    /// How long the peer held the acknowledgement.
+    pub held: Duration,
     pub newest: u64,
     pub received: u32,
     pub received_bytes: u32,
@@ -157,7 +159,12 @@ impl SentPackets {
         let elapsed =
             record.filter(|record| record.urgency.is_some()).map(|record| arrived - record.sent);
         let rtt = elapsed.and_then(|elapsed| elapsed.checked_sub(ack.delay));
-        let mut settled = Settled { rtt, newest, ..Settled::default() };
+        let mut settled = Settled {
+            rtt,
+            held: rtt.map_or(Duration::ZERO, |_| ack.delay),
+            newest,
+            ..Settled::default()
+        };
 
         // What the peer no longer reports on cannot be confirmed.
         self.settle(self.base..bottom, Status::Lost, &mut settled, &mut fate);

@@ -64,3 +64,20 @@ impl Sub for Time {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 }
+
+/// A time in two bytes, to about a millisecond. It wraps after 68 s.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stamp(pub u16);
+
+impl Stamp {
+    const SHIFT: u32 = 20;
+
+    #[inline]
+    pub fn of(time: Time) -> Stamp {
+        Stamp((time.0 >> Stamp::SHIFT) as u16)
+    }
+
+    pub fn age(self, now: Time) -> Duration {
+        Duration::from_nanos(u64::from(Stamp::of(now).0.wrapping_sub(self.0)) << Stamp::SHIFT)
+    }
+}

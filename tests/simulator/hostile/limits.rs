@@ -2,7 +2,7 @@
 //! `limits.max_players` is with the refusals.
 
 use drumfire::{Message, SendError};
-use drumfire_proto::wire::item::{Item, Segment};
+use drumfire_proto::wire::item::{Holds, Item, Segment};
 
 use super::*;
 use crate::fragments::limit_in;
@@ -114,7 +114,8 @@ fn receive_window() {
 
     let mut rogue = Rogue::join(&mut sim, stranger(0));
     for (offset, violations) in [(19_999, 0), (20_000, 1)] {
-        let segment = Segment { channel: Channel::ORDERED, whole: true, offset, data: &[0] };
+        let segment =
+            Segment { channel: Channel::ORDERED, holds: Holds::Messages, offset, data: &[0] };
         rogue.send(&mut sim, Item::Segment(segment));
         sim.run(2 * MS);
         assert_eq!(sim.stat("protocol_violations"), violations);

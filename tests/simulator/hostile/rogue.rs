@@ -10,7 +10,7 @@ use drumfire_proto::keys::{Cipher, Key};
 use drumfire_proto::time::Time;
 use drumfire_proto::wire::bytes::Writer;
 use drumfire_proto::wire::header::Header;
-use drumfire_proto::wire::item::{Item, Piece, Segment};
+use drumfire_proto::wire::item::{Holds, Item, Piece, Segment};
 
 use super::*;
 
@@ -77,7 +77,8 @@ impl Rogue {
                 data.put_varint(size);
             }
             data.resize(1000, 0);
-            let segment = Segment { channel: Channel::ORDERED, whole: false, offset, data: &data };
+            let segment =
+                Segment { channel: Channel::ORDERED, holds: Holds::Part, offset, data: &data };
             self.send(sim, Item::Segment(segment));
         }
         sim.run(2 * MS);

@@ -6,7 +6,7 @@ use drumfire::simulator::{ClientId, Direction, PathId, Simulation};
 use drumfire::{Bytes, Channel, Config, Event, Message, PlayerId};
 use drumfire_proto::time::Time;
 
-use super::{config, ms, number_of, numbered};
+use super::{ms, number_of, numbered};
 
 pub struct Downloads {
     pub sim: Simulation,
@@ -38,8 +38,8 @@ pub struct Interval {
 }
 
 impl Downloads {
-    pub fn new(seed: u64, algorithm: &str, link: &str, message_len: usize) -> Downloads {
-        let config = config(&[("congestion.algorithm", algorithm)]);
+    pub fn new(seed: u64, config: &Config, link: &str, message_len: usize) -> Downloads {
+        let config = config.clone();
         let mut sim = Simulation::new(seed, &config);
         let (path, chunk) = (sim.network.add_path(link), vec![7; message_len].into());
         let (flows, snapshots, snapshots_sent, snapshot_delays, next_snapshot) = Default::default();
@@ -57,8 +57,8 @@ impl Downloads {
     }
 
     /// With one player, whose download never ends.
-    pub fn endless(seed: u64, algorithm: &str, link: &str, message_len: usize) -> Downloads {
-        let mut downloads = Downloads::new(seed, algorithm, link, message_len);
+    pub fn endless(seed: u64, config: &Config, link: &str, message_len: usize) -> Downloads {
+        let mut downloads = Downloads::new(seed, config, link, message_len);
         downloads.start(usize::MAX);
         downloads
     }

@@ -7,7 +7,7 @@ use drumfire_proto::link_model::{Capacity, Trace};
 use fastrand::Rng;
 
 /// Even in the logarithm.
-fn between(rng: &mut Rng, least: f64, most: f64) -> f64 {
+pub(super) fn between(rng: &mut Rng, least: f64, most: f64) -> f64 {
     least * (most / least).powf(rng.f64())
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use drumfire::Config;
 use drumfire::simulator::Direction;
 use drumfire_proto::link_model::Capacity;
 use drumfire_proto::time::Time;
@@ -34,22 +35,22 @@ impl Outcome {
 }
 
 impl Mixed {
-    pub fn on(seed: u64, algorithm: &str, link: &str) -> Mixed {
-        Mixed::with_capacity(seed, algorithm, link, None)
+    pub fn on(seed: u64, config: &Config, link: &str) -> Mixed {
+        Mixed::with_capacity(seed, config, link, None)
     }
 
-    pub fn on_cellular(seed: u64, algorithm: &str) -> Mixed {
-        Mixed::on_capacity(seed, algorithm, links::cellular(seed, 40))
+    pub fn on_cellular(seed: u64, config: &Config) -> Mixed {
+        Mixed::on_capacity(seed, config, links::cellular(seed, 40))
     }
 
     /// With a round trip of 40 ms and 500 kB of queue.
-    pub fn on_capacity(seed: u64, algorithm: &str, capacity: Capacity) -> Mixed {
+    pub fn on_capacity(seed: u64, config: &Config, capacity: Capacity) -> Mixed {
         let link = "rtt=40ms,down.rate=1mbit,queue=500kb";
-        Mixed::with_capacity(seed, algorithm, link, Some(capacity))
+        Mixed::with_capacity(seed, config, link, Some(capacity))
     }
 
-    fn with_capacity(seed: u64, algorithm: &str, link: &str, capacity: Option<Capacity>) -> Mixed {
-        let mut it = Downloads::new(seed, algorithm, link, 8 << 10);
+    fn with_capacity(seed: u64, config: &Config, link: &str, capacity: Option<Capacity>) -> Mixed {
+        let mut it = Downloads::new(seed, config, link, 8 << 10);
         if capacity.is_some() {
             it.sim.network.link(it.path, Direction::Down).spec.capacity = capacity;
         }

@@ -1,10 +1,13 @@
 //! Simulated workloads that the tests hold to their targets and the `figures` example prints.
 
 pub mod downloads;
+pub mod game;
 pub mod habits;
+pub mod lead;
 pub mod links;
 pub mod mixed;
 pub mod pressure;
+pub mod queues;
 pub mod real_links;
 pub mod relay;
 pub mod room_view;
@@ -14,6 +17,7 @@ pub mod state;
 pub mod streams;
 pub mod swarm;
 pub mod targets;
+pub mod thin_links;
 
 use std::time::Duration;
 
@@ -33,6 +37,11 @@ pub const fn secs(seconds: u64) -> Duration {
 /// The default settings, with these changed.
 pub fn config(settings: &[(&str, &str)]) -> Config {
     with(&Config::default(), settings)
+}
+
+/// The default settings, with this algorithm of congestion control.
+pub fn law(algorithm: &str) -> Config {
+    config(&[("congestion.algorithm", algorithm)])
 }
 
 /// In milliseconds. What never arrived counts as infinitely late.

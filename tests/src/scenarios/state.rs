@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use drumfire::{Channel, Event};
+use drumfire::{Channel, Config, Event};
 
-use super::{config, number_of, numbered, pair_on, secs};
+use super::{number_of, numbered, pair_on, secs};
 
 #[derive(Clone, Copy, Debug)]
 pub struct State {
@@ -26,9 +26,8 @@ pub struct Sent {
 
 impl State {
     /// Starts with the first tick after the join. The player sends nothing of its own.
-    pub fn run(self, seed: u64, algorithm: &str, link: &str) -> Vec<Sent> {
-        let config = config(&[("congestion.algorithm", algorithm)]);
-        let (mut sim, _, client, player) = pair_on(seed, &config, link);
+    pub fn run(self, seed: u64, config: &Config, link: &str) -> Vec<Sent> {
+        let (mut sim, _, client, player) = pair_on(seed, config, link);
         let (origin, mut sent) = (sim.now() - sim.elapsed(), Vec::<Sent>::new());
         for tick in 0..(self.seconds + 2) * self.hz {
             for _ in (0..self.burst).filter(|_| tick < self.seconds * self.hz) {

@@ -36,6 +36,8 @@ pub struct Sent {
     key: u32,
     len: usize,
     delivered: bool,
+    /// Whether its channel was cancelled after it, so that it need not arrive.
+    cancelled: bool,
     wants_receipt: bool,
     receipt: Option<bool>,
 }
@@ -61,6 +63,7 @@ impl Record {
                 key,
                 len,
                 delivered: false,
+                cancelled: false,
                 wants_receipt,
                 receipt: None,
             }),
@@ -116,7 +119,8 @@ impl Record {
         for (number, sent) in self.sent.iter().enumerate().rev() {
             let newest = superseded.insert((sent.channel, sent.key));
             let certain = matches!(sent.delivery, Delivery::Reliable | Delivery::ReliableOrdered);
-            let due = certain || (sent.delivery == Delivery::ReliableLatest && newest);
+            let is_latest = sent.delivery == Delivery::ReliableLatest && newest;
+            let due = (certain || is_latest) && !sent.cancelled;
             assert!(sent.delivered || !due, "{:?} message {number} was lost", sent.delivery);
             assert_eq!(
                 sent.receipt.is_some(),
@@ -161,6 +165,15 @@ impl Party {
             true => sim.client(self.client).send_message(message),
             false => sim.server.sender().send_message(self.player, message),
         })
+    }
+
+    pub fn cancel(&mut self, sim: &mut Simulation, up: bool, channel: Channel) {
+        let record = if up { &mut self.up } else { &mut self.down };
+        record.sent.iter_mut().for_each(|sent| sent.cancelled |= sent.channel == channel);
+        match up {
+            true => sim.client(self.client).cancel(channel),
+            false => sim.server.sender().cancel(self.player, channel),
+        }
     }
 
     pub fn poll_client(&mut self, sim: &mut Simulation) {
@@ -336,7 +349,10 @@ fn chatter(sim: &mut Simulation, party: &mut Party, rng: &mut Rng) {
         let longest = rng.choice([50, 50, 50, 50, 50, 50, 1300, 1300, 4000, 30_000]).unwrap();
         let (channel, how) =
             (rng.choice(CHANNELS).unwrap(), (rng.u32(..4), rng.usize(8..longest), rng.bool()));
-        party.send(sim, rng.bool(), channel, how);
+        match rng.u8(..60) {
+            0 => party.cancel(sim, rng.bool(), channel.0),
+            _ => _ = party.send(sim, rng.bool(), channel, how),
+        }
     }
     sim.flush_client(party.client);
     sim.server.flush();

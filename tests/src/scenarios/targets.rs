@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use drumfire::Channel;
+use drumfire::{Channel, Config};
+use rayon::prelude::*;
 
 use super::downloads::{Downloads, mbit};
 use super::streams::Stream;
-use super::{config, ms, p99, secs};
+use super::{ms, p99, secs};
 
 pub const BOTTLENECK: &str = "rtt=40ms,rate=20mbit";
 const LOSSY: &str = "rtt=40ms,rate=20mbit,loss=1%";
@@ -35,8 +36,18 @@ pub(super) fn at_most(what: &'static str, most: f64, value: f64) -> Figure {
     Figure { what, value, least: f64::NEG_INFINITY, most }
 }
 
-/// Takes a seed and the name of an algorithm.
-pub type Measure = fn(u64, &str) -> Vec<Figure>;
+/// Takes a seed and the settings.
+pub type Measure = fn(u64, &Config) -> Vec<Figure>;
+
+/// With the default settings, on so many seeds.
+pub fn assert_met(measures: &[Measure], seeds: u64) {
+    let on_each_seed = |measure: &Measure| -> Vec<_> {
+        (0..seeds).into_par_iter().flat_map(|seed| measure(seed, &Config::default())).collect()
+    };
+    let missed = measures.par_iter().flat_map(on_each_seed).filter(|figure| !figure.is_met());
+    let missed: Vec<_> = missed.map(|figure| (figure.what, figure.value)).collect();
+    assert!(missed.is_empty(), "{missed:#?}");
+}
 
 pub const ALL: [Measure; 10] = [
     goodput,
@@ -51,13 +62,13 @@ pub const ALL: [Measure; 10] = [
     map,
 ];
 
-fn goodput(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let goodput = Downloads::endless(seed, algorithm, BOTTLENECK, MESSAGE).run(secs(20)).goodput[0];
+fn goodput(seed: u64, config: &Config) -> Vec<Figure> {
+    let goodput = Downloads::endless(seed, config, BOTTLENECK, MESSAGE).run(secs(20)).goodput[0];
     vec![at_least("20 Mbit/s, 40 ms: goodput, Mbit/s", 18.0, goodput)]
 }
 
-fn lossy_goodput(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let mut it = Downloads::endless(seed, algorithm, LOSSY, MESSAGE);
+fn lossy_goodput(seed: u64, config: &Config) -> Vec<Figure> {
+    let mut it = Downloads::endless(seed, config, LOSSY, MESSAGE);
     let goodput = it.run(secs(20)).goodput[0];
     vec![
         at_least("the same at 1% loss: goodput, Mbit/s", 17.0, goodput),
@@ -73,16 +84,16 @@ fn snapshot_excess(it: &mut Downloads, base: f64, loss: f64) -> f64 {
     p99(&it.snapshot_delays, arrived.max((sent as f64 * (1.0 - loss)) as usize)) - base
 }
 
-fn snapshots(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let mut it = Downloads::endless(seed, algorithm, BOTTLENECK, MESSAGE);
+fn snapshots(seed: u64, config: &Config) -> Vec<Figure> {
+    let mut it = Downloads::endless(seed, config, BOTTLENECK, MESSAGE);
     it.snapshots = true;
     it.run(secs(20));
     let excess = snapshot_excess(&mut it, 20.0, 0.0);
     vec![at_most("60 Hz snapshots beside a download: p99 over the base, ms", 15.0, excess)]
 }
 
-fn fairness(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let mut it = Downloads::endless(seed, algorithm, BOTTLENECK, MESSAGE);
+fn fairness(seed: u64, config: &Config) -> Vec<Figure> {
+    let mut it = Downloads::endless(seed, config, BOTTLENECK, MESSAGE);
     for flow in 1..4 {
         it.run(ms(2000 + (seed * 137 * flow) % 1000));
         it.start(usize::MAX);
@@ -94,8 +105,8 @@ fn fairness(seed: u64, algorithm: &str) -> Vec<Figure> {
 }
 
 /// On even seeds TCP is there first.
-fn beside_tcp(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let mut it = Downloads::new(seed, algorithm, BOTTLENECK, MESSAGE);
+fn beside_tcp(seed: u64, config: &Config) -> Vec<Figure> {
+    let mut it = Downloads::new(seed, config, BOTTLENECK, MESSAGE);
     let early = seed.is_multiple_of(2).then(|| it.sim.network.add_tcp(it.path));
     it.run(ms(3000 + seed * 311 % 3000));
     it.start(usize::MAX);
@@ -105,7 +116,12 @@ fn beside_tcp(seed: u64, algorithm: &str) -> Vec<Figure> {
     let ours = it.run(secs(30)).goodput[0];
     let theirs = mbit(it.sim.network.tcp(tcp).delivered - before, secs(30));
     vec![
-        at_least("beside TCP: drumfire's share, %", 20.0, ours * 5.0),
+        Figure {
+            what: "beside TCP: drumfire's share, %",
+            value: ours * 5.0,
+            least: 35.0,
+            most: 60.0,
+        },
         at_least("and TCP's share, %", 20.0, theirs * 5.0),
     ]
 }
@@ -126,8 +142,8 @@ fn settling_time(
 
 /// It has adapted once it uses most of the slow link with under a tenth of a second of queue, of
 /// the 400 ms that fit.
-fn changing_rate(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let mut it = Downloads::endless(seed, algorithm, BOTTLENECK, 2048);
+fn changing_rate(seed: u64, config: &Config) -> Vec<Figure> {
+    let mut it = Downloads::endless(seed, config, BOTTLENECK, 2048);
     it.run(ms(5000 + seed * 173 % 1000));
     it.sim.network.change_path(it.path, "rtt=40ms,rate=2mbit,queue=100000");
     let fall = settling_time(&mut it, secs(10), |goodput, queue| goodput >= 1.4 && queue < ms(100));
@@ -139,37 +155,36 @@ fn changing_rate(seed: u64, algorithm: &str) -> Vec<Figure> {
     ]
 }
 
-fn throttled(seed: u64, algorithm: &str, stream: Stream, link: &str) -> f64 {
-    let outcome = stream.run(seed, &config(&[("congestion.algorithm", algorithm)]), link, true);
+fn throttled(seed: u64, config: &Config, stream: Stream, link: &str) -> f64 {
+    let outcome = stream.run(seed, config, link, true);
     100.0 * outcome.throttled as f64 / outcome.sent as f64
 }
 
 const SNAPSHOTS: Stream =
     Stream { channel: Channel::UNRELIABLE, len: 400, hz: 30, to_server: false, ..Stream::LATENCY };
 
-fn lossy_arena(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let share = throttled(seed, algorithm, SNAPSHOTS, "rtt=150ms,loss=5%");
+fn lossy_arena(seed: u64, config: &Config) -> Vec<Figure> {
+    let share = throttled(seed, config, SNAPSHOTS, "rtt=150ms,loss=5%");
     vec![at_most("arena at 5% loss, 150 ms: ticks throttled, %", 0.0, share)]
 }
 
 /// Small packets from the first tick, with jitter and no bottleneck.
-fn jitter(seed: u64, algorithm: &str) -> Vec<Figure> {
+fn jitter(seed: u64, config: &Config) -> Vec<Figure> {
     let stream = Stream { len: 100, hz: 60, ..SNAPSHOTS };
-    let share = throttled(seed, algorithm, stream, "rtt=40ms,jitter=30ms");
+    let share = throttled(seed, config, stream, "rtt=40ms,jitter=30ms");
     vec![at_most("60 Hz with 0 to 30 ms of jitter: ticks throttled, %", 0.0, share)]
 }
 
-fn latency(seed: u64, algorithm: &str) -> Vec<Figure> {
-    let config = config(&[("congestion.algorithm", algorithm)]);
-    let outcome = Stream::LATENCY.run(seed, &config, "rtt=40ms,loss=2%", false);
+fn latency(seed: u64, config: &Config) -> Vec<Figure> {
+    let outcome = Stream::LATENCY.run(seed, config, "rtt=40ms,loss=2%", false);
     let delay = p99(&outcome.delays, outcome.sent);
     vec![at_most("reliable at 60 Hz, 40 ms, 2% loss: one-way p99, ms", 45.0, delay)]
 }
 
 /// A map beside snapshots, on a slow and lossy link. It needs 14.3 s at the least.
-fn map(seed: u64, algorithm: &str) -> Vec<Figure> {
+fn map(seed: u64, config: &Config) -> Vec<Figure> {
     const MAP: usize = 16 << 20;
-    let mut it = Downloads::new(seed, algorithm, "rtt=80ms,rate=10mbit,loss=1%", MAP);
+    let mut it = Downloads::new(seed, config, "rtt=80ms,rate=10mbit,loss=1%", MAP);
     it.start(MAP);
     it.snapshots = true;
     let tenths = (1..=1200).find(|_| it.run(ms(100)).goodput[0] > 0.0);

@@ -150,6 +150,21 @@ impl ThreadlessClient {
         self.session.connection.queued(channel)
     }
 
+    /// As [`Client::sendable`](crate::Client::sendable).
+    pub fn sendable(&self, channel: Channel, tick: Duration) -> Option<usize> {
+        self.session.connection.sendable(channel, tick, self.clock.time(self.driven))
+    }
+
+    /// As [`Client::cancel`](crate::Client::cancel).
+    pub fn cancel(&mut self, channel: Channel) {
+        self.session.connection.cancel(channel);
+    }
+
+    /// As [`Client::progress`](crate::Client::progress).
+    pub fn progress(&self, channel: Channel) -> Option<crate::Progress> {
+        self.session.connection.progress(channel)
+    }
+
     /// An estimate of [`Server::time`](crate::Server::time) at `now`, while connected.
     pub fn server_time(&self, now: Instant) -> Option<Duration> {
         self.session.connection.server_time(self.clock.time(now))

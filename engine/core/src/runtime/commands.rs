@@ -23,6 +23,7 @@ pub enum Control {
     /// Whether the player's reliable messages are to wait.
     Pause(bool),
     PauseChannel(Channel, bool),
+    Cancel(Channel),
     Close(Box<Reason>),
     /// A close that flushes nothing.
     Abort(Box<Reason>),

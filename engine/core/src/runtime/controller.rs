@@ -36,15 +36,13 @@ impl Controller {
     }
 
     fn update_rates(&mut self, reports: &mut Reports, now: Time) {
-        let (controllers, algorithm) =
-            (&mut self.controllers[reports.shard], self.shared.protocol.parameters.algorithm);
+        let (controllers, law) = (&mut self.controllers[reports.shard], &*self.shared.protocol.law);
         for (player, feedback) in reports.feedback.drain(..) {
             controllers.resize_with(controllers.len().max(player.slot() + 1), || None);
             let slot = &mut controllers[player.slot()];
             slot.take_if(|known| known.0 != player);
             let seed = player.to_bits() ^ now.0;
-            let new =
-                || Box::new((player, CongestionController::new(algorithm, now, &feedback, seed)));
+            let new = || Box::new((player, CongestionController::new(law, &feedback, seed)));
             let rate_update =
                 slot.get_or_insert_with(new).1.update(now, &feedback, &mut self.counters);
             reports.rate_updates.push((player, rate_update));

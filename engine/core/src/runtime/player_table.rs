@@ -7,11 +7,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 use std::time::Duration;
 
+use drumfire_proto::Progress;
 use drumfire_proto::channel::{Channel, READY_MADE};
-use drumfire_proto::connection::{PathStats, SizeLimits};
+use drumfire_proto::connection::{Connection, PathStats, SizeLimits};
 use drumfire_proto::message::SendCost;
+use drumfire_proto::outgoing::Usage;
 use drumfire_proto::player::PlayerId;
-use drumfire_proto::time::Time;
+use drumfire_proto::time::{Stamp, Time};
 use parking_lot::Mutex;
 
 use super::placement::Placement;
@@ -44,10 +46,23 @@ pub struct PlayerShared {
     backlog: AtomicU32,
     /// The datagram size, and then the shares of parity and of repairs in a byte each.
     size_and_parity: AtomicU32,
-    rate: AtomicU64,
+    rate: AtomicU32,
+    excess: AtomicU32,
     last_heard: AtomicU64,
-    custom: Box<[AtomicU32]>,
+    /// The parts of each channel's [`Usage`].
+    unacknowledged: [AtomicU32; READY_MADE],
+    used_at: [AtomicU16; READY_MADE],
+    custom: Box<[CustomChannel]>,
+    progress: Mutex<Vec<(Channel, Progress)>>,
     address: Mutex<Option<SocketAddr>>,
+}
+
+/// The same figures for one of the game's own channels.
+#[derive(Debug, Default)]
+struct CustomChannel {
+    count: AtomicU32,
+    unacknowledged: AtomicU32,
+    used_at: AtomicU16,
 }
 
 impl PlayerTable {
@@ -64,7 +79,7 @@ impl PlayerTable {
 
     #[cold]
     fn new_chunk(&self) -> Box<[PlayerShared]> {
-        let custom = || (0..self.custom_channels).map(|_| AtomicU32::new(0)).collect();
+        let custom = || (0..self.custom_channels).map(|_| Default::default()).collect();
         (0..CHUNK).map(|_| PlayerShared { custom: custom(), ..PlayerShared::default() }).collect()
     }
 
@@ -86,6 +101,13 @@ impl PlayerTable {
 
 impl PlayerShared {
     pub fn assign(&self, player: PlayerId, limits: SizeLimits) {
+        let custom = self.custom.iter().map(|custom| (&custom.unacknowledged, &custom.used_at));
+        for (unacknowledged, used_at) in self.unacknowledged.iter().zip(&self.used_at).chain(custom)
+        {
+            unacknowledged.store(0, Relaxed);
+            used_at.store(0, Relaxed);
+        }
+        self.progress.lock().clear();
         self.max_reliable.store(limits.reliable, Relaxed);
         self.max_unreliable.store(limits.unreliable, Relaxed);
         self.player.store(player.to_bits(), Release);
@@ -108,7 +130,29 @@ impl PlayerShared {
     #[inline]
     fn count(&self, channel: Channel) -> &AtomicU32 {
         let id = usize::from(channel.id());
-        self.ready_made.get(id).unwrap_or_else(|| &self.custom[id - READY_MADE])
+        self.ready_made.get(id).unwrap_or_else(|| &self.custom[id - READY_MADE].count)
+    }
+
+    #[inline]
+    fn usage_of(&self, channel: Channel) -> (&AtomicU32, &AtomicU16) {
+        let id = usize::from(channel.id());
+        match id.checked_sub(READY_MADE).map(|custom| &self.custom[custom]) {
+            Some(custom) => (&custom.unacknowledged, &custom.used_at),
+            None => (&self.unacknowledged[id], &self.used_at[id]),
+        }
+    }
+
+    /// As of the player's last turn.
+    pub fn usage(&self, channel: Channel) -> Usage {
+        let (unacknowledged, used_at) = self.usage_of(channel);
+        Usage {
+            unacknowledged: unacknowledged.load(Relaxed),
+            used_at: Stamp(used_at.load(Relaxed)),
+        }
+    }
+
+    pub fn progress(&self, channel: Channel) -> Option<Progress> {
+        self.progress.lock().iter().find(|(other, _)| *other == channel).map(|(_, it)| *it)
     }
 
     pub fn queued(&self, channel: Channel) -> usize {
@@ -138,6 +182,23 @@ impl PlayerShared {
     }
 
     #[inline]
+    pub fn publish_channels(&self, connection: &mut Connection) {
+        for (channel, usage) in connection.usage() {
+            let (unacknowledged, used_at) = self.usage_of(channel);
+            unacknowledged.store(usage.unacknowledged, Relaxed);
+            used_at.store(usage.used_at.0, Relaxed);
+        }
+        // While the game is reading it, the news waits for the next turn.
+        if connection.has_progressed()
+            && let Some(mut progress) = self.progress.try_lock()
+        {
+            progress.clear();
+            progress.extend(connection.progress());
+            connection.forget_progressed();
+        }
+    }
+
+    #[inline]
     pub fn publish(&self, path_stats: &PathStats) {
         self.rtt_micros.store(path_stats.rtt.as_micros() as u32, Relaxed);
         self.jitter_micros.store(path_stats.jitter.as_micros() as u32, Relaxed);
@@ -145,6 +206,7 @@ impl PlayerShared {
             stored.store((share * f32::from(u16::MAX) + 0.5) as u16, Relaxed);
         }
         self.backlog.store(path_stats.backlog.try_into().unwrap_or(u32::MAX), Relaxed);
+        self.excess.store(path_stats.excess as u32, Relaxed);
         self.rate.store(path_stats.rate, Relaxed);
         let [high, low] = path_stats.datagram_size.to_be_bytes();
         let [parity, repaired] =
@@ -167,6 +229,7 @@ impl PlayerShared {
             loss,
             incoming_loss,
             rate: self.rate.load(Relaxed),
+            excess: self.excess.load(Relaxed) as usize,
             backlog: self.backlog.load(Relaxed) as usize,
         }
     }

@@ -1,6 +1,7 @@
 //! The handle through which a game's thread sends.
 
-use std::net::SocketAddr;
+mod queries;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -20,7 +21,7 @@ use crate::runtime::inbox::InboxShared;
 use crate::runtime::placement::Placement;
 use crate::runtime::shared::ServerShared;
 use crate::runtime::stage_metrics::Timing;
-use crate::{Channel, KeptSlot, Limit, LinkStats, Message, PlayerId, Reason, Refusal, SendError};
+use crate::{Channel, KeptSlot, Limit, Message, PlayerId, Reason, Refusal, SendError};
 
 /// A handle that has collected this much for one shard flushes by itself.
 const MAX_BYTES: usize = 8 << 20;
@@ -328,6 +329,13 @@ impl Sender {
         self.command(player, Control::StopReceiving);
     }
 
+    /// Drops what a channel has queued for a player and not sent, from the flush on. That includes the
+    /// rest of a large message, of which their game then gets nothing. Receipts of what is dropped are
+    /// unconfirmed. Messages that have left in full still arrive, and so do later ones.
+    pub fn cancel(&mut self, player: PlayerId, channel: Channel) {
+        self.command(player, Control::Cancel(channel));
+    }
+
     /// Closes a player's connection, after the reliable data sent to them has arrived or has made no
     /// progress for `connection.close_deadline`. From the flush on, no more of their messages are
     /// taken; those that were acknowledged still come. They are told the code and the first 255 bytes
@@ -394,26 +402,6 @@ impl Sender {
     /// no hurry can wait for this to end, so that others' messages do not queue behind its own.
     pub fn is_behind(&self) -> bool {
         self.shared.shards.iter().any(|shard| shard.commands.depth() > 0)
-    }
-
-    /// The state of the link to a player.
-    pub fn link(&self, player: PlayerId) -> Option<LinkStats> {
-        let entry = self.shared.entry(player)?;
-        Some(entry.path_stats().with_silence(self.shared.clock.now() - entry.last_heard()))
-    }
-
-    /// How much of a channel's budget is in use for a player: messages not yet sent or, if reliable,
-    /// not yet acknowledged, with a little for the bookkeeping of each.
-    pub fn queued(&self, player: PlayerId, channel: Channel) -> Option<usize> {
-        let entry = self.shared.protocol.channels.get(channel).and(self.shared.entry(player))?;
-        let reservation =
-            self.reservation.filter(|reservation| reservation.to == (player, channel));
-        Some(entry.queued(channel) - reservation.map_or(0, |reservation| reservation.prepaid))
-    }
-
-    /// Where a player is now.
-    pub fn address(&self, player: PlayerId) -> Option<SocketAddr> {
-        self.shared.entry(player)?.address()
     }
 }
 

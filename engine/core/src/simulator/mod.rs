@@ -14,7 +14,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-pub use drumfire_proto::config::{base_protocol, starting_at};
+pub use drumfire_proto::config::{base_protocol, starting_at, with_parameters};
 
 pub use self::engine::{ClientId, Simulator};
 pub use self::network::{Direction, Fate, Network, PathId, Transit};

@@ -64,6 +64,21 @@ namespace Drumfire
         /// <summary>Sends what has been queued. Call it once a tick.</summary>
         public void Flush() => Native.Check(Native.drumfire_client_flush(handle));
 
+        /// <summary>How many more bytes a channel can send in a tick and have arrive promptly; 0 if not connected.</summary>
+        public long Sendable(Channel channel, TimeSpan tick) =>
+            Native.CheckConnected(Native.drumfire_client_sendable(
+                handle, channel, Native.Microseconds(tick), out ulong bytes)) ? (long)bytes : 0;
+
+        /// <summary>Drops what a channel has queued and not sent, from the Flush on, even half of a large message.</summary>
+        public void Cancel(Channel channel) => Native.Check(Native.drumfire_client_cancel(handle, channel));
+
+        /// <summary>How many bytes have arrived of a large message on this channel, if one is on its way.</summary>
+        public bool TryGetProgress(Channel channel, out ulong received, out ulong total)
+        {
+            Native.Check(Native.drumfire_client_progress(handle, channel, out received, out total));
+            return total > 0;
+        }
+
         /// <summary>Flushes and begins to close, without waiting. Disconnected follows.</summary>
         public void Close(uint code = 0, string text = "") =>
             Native.Check(Native.drumfire_client_close(handle, code, Native.Utf8(text)));

@@ -546,6 +546,18 @@ namespace Drumfire
         [UnmanagedFunctionPointer(CallingConvention.Cdecl)]
         public delegate byte Hook(IntPtr context, NativeVetting* vetting);
         [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
+        public static extern Status drumfire_server_sendable(Handle server, ulong player, Channel channel, uint tickUs, out ulong bytes);
+        [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
+        public static extern Status drumfire_server_cancel(Handle server, ulong player, Channel channel);
+        [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
+        public static extern Status drumfire_server_progress(Handle server, ulong player, Channel channel, out ulong received, out ulong total);
+        [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
+        public static extern Status drumfire_client_sendable(Handle client, Channel channel, uint tickUs, out ulong bytes);
+        [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
+        public static extern Status drumfire_client_cancel(Handle client, Channel channel);
+        [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
+        public static extern Status drumfire_client_progress(Handle client, Channel channel, out ulong received, out ulong total);
+        [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
         public static extern Status drumfire_client_connect(byte[] address, Handle config, out IntPtr client, NativeReason* whyNot);
         [DllImport(Library, CallingConvention = CallingConvention.Cdecl)]
         public static extern Status drumfire_client_begin_connect(byte[] address, Handle config, out IntPtr client);

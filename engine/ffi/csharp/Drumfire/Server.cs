@@ -125,6 +125,22 @@ namespace Drumfire
         /// <summary>Sends what has been queued, with every Accept, Reject and Close. Call it once a tick.</summary>
         public void Flush() => Native.Check(Native.drumfire_server_flush(handle));
 
+        /// <summary>How many more bytes a channel can send in a tick and have arrive promptly; 0 if the player is gone.</summary>
+        public long Sendable(ulong player, Channel channel, TimeSpan tick) =>
+            Native.CheckConnected(Native.drumfire_server_sendable(
+                handle, player, channel, Native.Microseconds(tick), out ulong bytes)) ? (long)bytes : 0;
+
+        /// <summary>Drops what a channel has queued and not sent, from the Flush on, even half of a large message.</summary>
+        public void Cancel(ulong player, Channel channel) =>
+            Native.Check(Native.drumfire_server_cancel(handle, player, channel));
+
+        /// <summary>How many bytes have arrived of a player's large message on this channel, if one is on its way.</summary>
+        public bool TryGetProgress(ulong player, Channel channel, out ulong received, out ulong total)
+        {
+            Native.Check(Native.drumfire_server_progress(handle, player, channel, out received, out total));
+            return total > 0;
+        }
+
         /// <summary>Lets in a player who is Joining.</summary>
         public void Accept(ulong player) => Native.Check(Native.drumfire_server_accept(handle, player));
 

@@ -29,6 +29,7 @@ static partial class Tests
         SpansAreSentAndLentWithoutGarbage();
         SpansReachMembers(relay);
         APausedPlayerWaitsAndAnAbortIsHeard();
+        ALargeMessageIsWatchedAndCancelledAtBothEnds();
         AShutdownHandsOverTheLastEvents();
         AHostedServerHasSettingsALogMetricsAFleetAndADrain();
         Console.WriteLine($"the C# binding of drumfire {Library.Version} passed");

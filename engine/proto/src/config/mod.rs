@@ -14,6 +14,7 @@ use std::time::Duration;
 use self::section::{Entry, Section};
 use self::settings::Settings;
 use crate::channel::Channels;
+use crate::congestion::Parameters;
 use crate::connection::Side;
 use crate::context::ProtocolConfig;
 use crate::digest::short_hash;
@@ -43,6 +44,7 @@ pub struct ConfigOf<R> {
     pub(crate) join_data: Vec<u8>,
     pub(crate) first_number: u64,
     base_protocol: bool,
+    congestion: Parameters,
 }
 
 /// A setting that is unknown, or whose value cannot work.
@@ -88,6 +90,12 @@ pub fn starting_at<R>(mut config: ConfigOf<R>, number: u64) -> ConfigOf<R> {
 /// Lists no capability, to test against an end that has none.
 pub fn base_protocol<R>(mut config: ConfigOf<R>) -> ConfigOf<R> {
     config.base_protocol = true;
+    config
+}
+
+/// Gives the default law other parameters, to measure what each is worth.
+pub fn with_parameters<R>(mut config: ConfigOf<R>, parameters: Parameters) -> ConfigOf<R> {
+    config.congestion = parameters;
     config
 }
 
@@ -234,6 +242,7 @@ impl<R: Section> ConfigOf<R> {
         } else {
             settings.message_to_client
         };
+        let law = settings.algorithm.law(self.congestion);
         Ok(ProtocolConfig {
             identity: Identity {
                 game: short_hash(settings.game_id.as_bytes()),
@@ -260,6 +269,8 @@ impl<R: Section> ConfigOf<R> {
             sorting: settings.sorting,
             hold: settings.hold,
             max_keys: settings.max_keys,
+            rules: law.rules(),
+            law,
             max_window: settings.max_window as u32,
             player_fragment_bytes: settings.player_fragment_memory,
             datagrams_per_second: settings.datagrams_per_second as u64,

@@ -1,15 +1,59 @@
-//! `udt-classic`: UDT's congestion controller, as RakNet adopted it. Slow start and the timeout are
-//! in the pacer.
+//! `udt-classic`: UDT's congestion controller, as RakNet adopted it.
 
 use std::time::Duration;
 
-use super::{Allowance, Feedback, SYN};
+use super::rtt::Rtt;
+use super::{Allowance, Controller, Feedback, Law, Limit, Limits, Rules, SYN, SlowStart, Timeouts};
+use crate::time::Time;
 
+const FIRST_PACKETS: u32 = 2;
+/// Timeouts leave so many datagrams a second, to find the path again.
+const LEAST_PACKETS: u32 = 4;
 const CUT: f64 = 1.125;
 const MAX_CUTS: u32 = 5;
 
 #[derive(Debug)]
-pub struct Classic {
+pub struct ClassicLaw;
+
+impl Law for ClassicLaw {
+    fn rules(&self) -> Rules {
+        // Its timeout leaves no time for a delayed acknowledgement.
+        Rules { measures_all: true, long_queue: None, longest_stall: Duration::MAX }
+    }
+
+    fn first_allowance(&self, limits: Limits) -> Allowance {
+        allowance(0, FIRST_PACKETS * limits.mtu, limits)
+    }
+
+    fn slow_start(&self, current: &mut Allowance, progress: SlowStart, limits: Limits) {
+        let has_ended = progress.has_loss || progress.sent_bytes >= limits.max_window;
+        let window = progress.sent_bytes.max(FIRST_PACKETS * limits.mtu);
+        *current = allowance(if has_ended { progress.arrival.max(1) } else { 0 }, window, limits);
+    }
+
+    /// What a timeout gives up yields no RTT sample, so a short one must grow by itself.
+    fn timeout(&self, rtt: &Rtt, timeouts: Timeouts) -> Duration {
+        rtt.rto(timeouts.exp_count) * (1 << timeouts.hasty.saturating_sub(1).min(5))
+    }
+
+    fn after_timeout(&self, current: Allowance, limits: Limits) -> Option<Allowance> {
+        let Limit { rate, window } = current.transfer;
+        Some(allowance(rate.min(LEAST_PACKETS * limits.mtu).max(rate / 2), window, limits))
+    }
+
+    fn controller(&self, first: &Feedback, seed: u64) -> Box<dyn Controller> {
+        Box::new(Classic::new(first.current.transfer.rate, seed))
+    }
+}
+
+/// Game traffic gets no more than any other.
+fn allowance(rate: u32, window: u32, limits: Limits) -> Allowance {
+    let transfer = Limit { rate, window: window.min(limits.max_window) };
+    Allowance { transfer, max_fill: u16::MAX, ..Allowance::default() }
+}
+
+#[derive(Debug)]
+struct Classic {
     /// R, in bytes a second: the inverse of SND.
     rate: f64,
     /// LastDecSeq: a NAK above it opens a congestion period.
@@ -23,25 +67,13 @@ pub struct Classic {
     rng: fastrand::Rng,
 }
 
-impl Classic {
-    pub fn new(rate: u64, seed: u64) -> Classic {
-        Classic {
-            rate: rate as f64,
-            last_decrease: None,
-            average_naks: 1,
-            naks: 1,
-            cuts: 0,
-            interval: 1,
-            undo: None,
-            rng: fastrand::Rng::with_seed(seed),
-        }
+impl Controller for Classic {
+    fn adopt(&mut self, feedback: &Feedback) {
+        self.rate = feedback.current.transfer.rate.into();
+        self.undo = None;
     }
 
-    pub fn adopt(&mut self, rate: u64) {
-        (self.rate, self.undo) = (rate as f64, None);
-    }
-
-    pub fn update(&mut self, feedback: &Feedback, cuts: &mut u64) -> Allowance {
+    fn update(&mut self, _: Time, feedback: &Feedback, cuts: &mut u64) -> Allowance {
         let tally = &feedback.tally;
         for _ in 0..tally.naks {
             *cuts += u64::from(self.nak(tally.newest_lost, feedback.newest_sent));
@@ -55,9 +87,25 @@ impl Classic {
         if tally.received_bytes > 0 {
             self.rate = increase(feedback.capacity.into(), self.rate);
         }
-        let mtu = f64::from(feedback.mtu);
+        let mtu = f64::from(feedback.limits.mtu);
         let packets = window(f64::from(feedback.arrival) / mtu, feedback.smoothed_rtt);
-        Allowance { rate: self.rate.max(1.0) as u64, window: (packets * mtu) as u32 }
+        let (rate, window) = (self.rate.max(1.0) as u32, (packets * mtu) as u32);
+        allowance(rate, window, feedback.limits)
+    }
+}
+
+impl Classic {
+    fn new(rate: u32, seed: u64) -> Classic {
+        Classic {
+            rate: rate.into(),
+            last_decrease: None,
+            average_naks: 1,
+            naks: 1,
+            cuts: 0,
+            interval: 1,
+            undo: None,
+            rng: fastrand::Rng::with_seed(seed),
+        }
     }
 
     /// Returns whether the NAK cut the rate.
@@ -156,7 +204,8 @@ mod tests {
     fn a_nak_that_proves_false_undoes_its_cut() {
         let mut controller = Classic::new(9000, 0);
         let mut rate_after = |tally| {
-            controller.update(&Feedback { mtu: 1200, tally, ..Feedback::default() }, &mut 0).rate
+            let feedback = Feedback { tally, ..Feedback::default() };
+            controller.update(Time::ZERO, &feedback, &mut 0).transfer.rate
         };
         assert_eq!(rate_after(Tally { naks: 1, lost: 2, ..Tally::default() }), 8000);
         assert_eq!(rate_after(Tally { recovered: 1, ..Tally::default() }), 8000);

@@ -1,38 +1,121 @@
-//! Congestion control, in two halves. The `Pacer` sits in the connection and
-//! enforces a rate and a window. The [`CongestionController`] sits off the packet path, receives
-//! [`Feedback`] at most once a [`SYN`], and answers with a [`RateUpdate`].
+//! Congestion control, in two halves. The `Pacer` sits in the connection and enforces an
+//! [`Allowance`]. The [`CongestionController`] sits off the packet path, receives [`Feedback`] at
+//! most once a [`SYN`], and answers with a [`RateUpdate`]. A [`Law`] defines what both do.
 //!
-//! The controller hears only of connections that are backlogged, have lost something or have a long
-//! queue. If it stalls and the path dies, one window is sent, and then only probes.
+//! The controller hears only of connections that fill their window, have lost something or have met
+//! a long queue. If it stalls and the path dies, the pacer stops by itself, and sends only probes.
 
 pub(crate) mod classic;
-mod delay;
-mod game_allowance;
 pub(crate) mod pacer;
 pub(crate) mod rate_estimator;
+mod reverse_path;
 pub(crate) mod rtt;
 pub(crate) mod udt;
 
+use std::fmt::Debug;
+use std::sync::Arc;
 use std::time::Duration;
 
+use self::rtt::Rtt;
+pub use self::udt::Parameters;
 use super::counters::{Counter, Counters};
 use super::time::Time;
+use super::wire::MIN_DATAGRAM;
 pub use super::wire::handshake::Algorithm;
 
 /// How often a congestion controller runs; the name is UDT's.
 pub const SYN: Duration = Duration::from_millis(10);
+/// At either end, the share lost is a moving average over about this many datagrams.
+pub(crate) const LOSS_WINDOW: u64 = 128;
+/// A shorter datagram would be mostly headers.
+pub(crate) const MIN_FILL: u16 = MIN_DATAGRAM as u16 / 2;
+
+/// An algorithm of congestion control. All but its [`Controller`] runs on the shard.
+pub trait Law: Debug + Send + Sync {
+    fn rules(&self) -> Rules;
+
+    /// For a path of which nothing is known.
+    fn first_allowance(&self, limits: Limits) -> Allowance;
+
+    /// Follows each acknowledgement for as long as the allowance has no rate.
+    fn slow_start(&self, _allowance: &mut Allowance, _progress: SlowStart, _limits: Limits) {}
+
+    /// How long to wait for an acknowledgement.
+    fn timeout(&self, rtt: &Rtt, timeouts: Timeouts) -> Duration;
+
+    /// The allowance after a timeout, if the law then gives up all that is in flight.
+    fn after_timeout(&self, _allowance: Allowance, _limits: Limits) -> Option<Allowance> {
+        None
+    }
+
+    fn controller(&self, first: &Feedback, seed: u64) -> Box<dyn Controller>;
+}
+
+/// A law's state for one connection, on the controller's thread.
+pub trait Controller: Debug + Send {
+    /// Takes over from the pacer, which has set an allowance of its own.
+    fn adopt(&mut self, feedback: &Feedback);
+
+    fn update(&mut self, now: Time, feedback: &Feedback, cuts: &mut u64) -> Allowance;
+}
+
+impl Algorithm {
+    pub fn law(self, parameters: Parameters) -> Arc<dyn Law> {
+        match self {
+            Algorithm::Udt => Arc::new(udt::UdtLaw(Arc::new(parameters))),
+            Algorithm::UdtClassic => Arc::new(classic::ClassicLaw),
+        }
+    }
+}
+
+/// What the pacer needs of its law for every datagram.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    /// Whether every datagram is measured and acknowledged at once, even if the link has room.
+    pub measures_all: bool,
+    /// A round trip this far over the least shows a long queue. Until it does, spare room may be
+    /// spent on redundancy. A law with none ignores delay, and knows no redundancy.
+    pub long_queue: Option<Duration>,
+    /// Game traffic loses its headroom while an acknowledgement is this late.
+    pub longest_stall: Duration,
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub mtu: u32,
+    pub max_window: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SlowStart {
+    pub sent_bytes: u32,
+    pub has_loss: bool,
+    /// The peer's AS.
+    pub arrival: u32,
+}
+
+/// The retransmission timeouts that have fired in a row.
+#[derive(Clone, Copy, Debug)]
+pub struct Timeouts {
+    /// UDT's ExpCount: 1, plus the timeouts since anything arrived.
+    pub exp_count: u32,
+    /// Those since the last RTT sample that fired although the peer had been heard: a sign that the
+    /// timeout is too short.
+    pub hasty: u8,
+}
 
 /// What a connection saw since its last report.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Feedback {
-    /// Changes whenever the pacer sets its own rate and window, which the controller must then
-    /// adopt.
+    /// Changes whenever the pacer sets its own allowance, which the controller must then adopt.
     pub epoch: u32,
     pub current: Allowance,
-    pub mtu: u32,
-    pub max_window: u32,
+    pub limits: Limits,
     pub smoothed_rtt: Duration,
     pub least_rtt: Duration,
+    /// The share of recent datagrams that were lost.
+    pub loss: f32,
     /// The link's capacity (B) and the arrival rate (AS) in bytes a second; zero if unknown.
     pub capacity: u32,
     pub arrival: u32,
@@ -44,30 +127,56 @@ pub struct Feedback {
 /// The part of [`Feedback`] that adds up acknowledgement by acknowledgement.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
-    /// Whether the pacer, and not the game, set the pace of these datagrams.
-    pub backlogged: bool,
-    /// Whether a long queue stood, whoever set the pace.
-    pub bloated: bool,
+    /// Whether these datagrams used half of the window, and whether half of the estimate is in use.
+    pub fills_window: bool,
+    pub uses_estimate: bool,
+    /// Whether a transfer waited for the pacer, and whether game traffic did.
+    pub has_transfer: bool,
+    pub game_waited: bool,
+    /// Whether they were sent into a silence, and most were lost.
+    pub after_outage: bool,
+    pub received: u32,
     pub received_bytes: u32,
-    pub lost_bytes: u32,
     pub lost: u32,
+    pub lost_bytes: u32,
     /// Datagrams that arrived after their NAK.
     pub recovered: u32,
     /// Reports of loss, however many datagrams each named.
     pub naks: u32,
     pub newest_acked: u64,
     pub newest_lost: u64,
-    /// When the last of these acknowledgements arrived.
-    pub last_ack: Time,
+    /// The time between the acknowledgement before these and the last of them, less what the peer
+    /// held each for.
+    pub elapsed: Duration,
     /// The least and greatest RTT sample.
     pub rtt_range: Option<(Duration, Duration)>,
+    /// The least sample less its queue on the reverse path, of those that came with the peer's clock.
+    pub forward_rtt: Option<Duration>,
 }
 
-/// How fast a connection may send.
+/// How much a connection may send.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Allowance {
+    /// For all that is sent while a transfer waits.
+    pub transfer: Limit,
+    /// Game traffic goes on up to this, if it is more.
+    pub game: Limit,
+    /// What the path is taken to carry, in bytes a second; zero to go by the window.
+    pub estimate: u32,
+    /// The bytes between prompt acknowledgements, once the window is in use.
+    pub ack_interval: u32,
+    /// How much to put in a datagram, unless one unreliable message is larger.
+    pub max_fill: u16,
+    /// Whether the controller wants feedback, whatever the connection does.
+    pub is_watched: bool,
+    /// Whether to follow the next acknowledgement with a small datagram, for the sake of its RTT sample.
+    pub pings: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Limit {
     /// Bytes a second; zero for no pacing.
-    pub rate: u64,
+    pub rate: u32,
     /// Bytes in flight.
     pub window: u32,
 }
@@ -82,31 +191,12 @@ pub struct RateUpdate {
 #[derive(Debug)]
 pub struct CongestionController {
     epoch: u32,
-    kind: Kind,
-}
-
-#[derive(Debug)]
-#[allow(
-    clippy::large_enum_variant,
-    reason = "the large one is the default, so a box saves nothing"
-)]
-enum Kind {
-    Udt(udt::Udt),
-    Classic(classic::Classic),
+    controller: Box<dyn Controller>,
 }
 
 impl CongestionController {
-    pub fn new(
-        algorithm: Algorithm,
-        now: Time,
-        first: &Feedback,
-        seed: u64,
-    ) -> CongestionController {
-        let kind = match algorithm {
-            Algorithm::Udt => Kind::Udt(udt::Udt::new(now, first)),
-            Algorithm::UdtClassic => Kind::Classic(classic::Classic::new(first.current.rate, seed)),
-        };
-        CongestionController { epoch: first.epoch, kind }
+    pub fn new(law: &dyn Law, first: &Feedback, seed: u64) -> CongestionController {
+        CongestionController { epoch: first.epoch, controller: law.controller(first, seed) }
     }
 
     pub fn update(
@@ -115,23 +205,13 @@ impl CongestionController {
         feedback: &Feedback,
         counters: &mut Counters,
     ) -> RateUpdate {
-        let adopt = std::mem::replace(&mut self.epoch, feedback.epoch) != feedback.epoch;
-        let cuts = &mut counters[Counter::CongestionCuts];
-        let allowance = match &mut self.kind {
-            Kind::Udt(controller) => {
-                if adopt {
-                    *controller = udt::Udt::new(now, feedback);
-                }
-                controller.update(now, feedback, cuts)
-            }
-            Kind::Classic(controller) => {
-                if adopt {
-                    controller.adopt(feedback.current.rate);
-                }
-                controller.update(feedback, cuts)
-            }
-        };
+        if self.epoch != feedback.epoch {
+            self.epoch = feedback.epoch;
+            self.controller.adopt(feedback);
+        }
         counters[Counter::CongestionUpdates] += 1;
+        let allowance =
+            self.controller.update(now, feedback, &mut counters[Counter::CongestionCuts]);
         RateUpdate { epoch: feedback.epoch, allowance }
     }
 }

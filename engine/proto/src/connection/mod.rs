@@ -4,11 +4,13 @@
 //! [`deadline`](Connection::deadline).
 
 mod announcements;
+mod arrivals;
 mod clock;
 mod closing;
 mod confirmation;
 mod greeting;
 mod idleness;
+mod lead;
 mod liveness;
 mod path;
 mod path_size;
@@ -21,11 +23,13 @@ mod transmit;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use self::arrivals::Arrivals;
 use self::clock::RemoteClock;
 use self::closing::Closing;
 use self::confirmation::Unconfirmed;
 use self::greeting::Greeting;
 use self::idleness::Idleness;
+use self::lead::Lead;
 use self::liveness::ServerWatch;
 use self::path::Path;
 pub use self::path_size::Handling;
@@ -33,23 +37,24 @@ use self::path_size::PathSize;
 use self::rate_limiter::RateLimiter;
 use self::redundancy::Redundancy;
 use self::timers::Timers;
-pub use super::ack_tracker::ACK_DELAY;
 use super::ack_tracker::AckTracker;
 use super::channel::Channel;
 use super::congestion::pacer::Pacer;
 use super::congestion::rate_estimator::RateEstimator;
 use super::congestion::rtt::Rtt;
-use super::congestion::{Algorithm, Feedback, RateUpdate};
+use super::congestion::{Algorithm, Feedback, Limits, RateUpdate};
 use super::context::{Context, ProtocolConfig};
 use super::counters::Counter;
 use super::event_batch::Credit;
 use super::handshake::Established;
 use super::incoming::Incoming;
 use super::keys::Key;
-use super::outgoing::{MessageRef, Outgoing};
+use super::outgoing::{MessageRef, Outgoing, Usage};
 use super::player::{PlayerId, Route};
+use super::progress::Progress;
 use super::sent_packets::SentPackets;
 use super::time::Time;
+pub use super::wire::header::ACK_DELAY;
 use super::wire::header::Urgency;
 use super::wire::item::max_unreliable;
 
@@ -69,8 +74,10 @@ pub struct Connection {
     closing: Option<Box<Closing>>,
     /// Present while messages are confirmed only once the game has polled them.
     unconfirmed: Option<Box<Unconfirmed>>,
-    /// Whether both ends listed parity.
+    /// Whether both ends listed these capabilities.
     parity: bool,
+    abandonment: bool,
+    timestamps: bool,
     side: Side,
     peer_algorithm: Algorithm,
     finished: bool,
@@ -78,11 +85,14 @@ pub struct Connection {
     listens: bool,
     /// A datagram must leave, even an empty one, and ask for this much.
     ping: Urgency,
+    /// The next datagram is a small one, for the sake of its RTT sample.
+    sample_due: bool,
     /// The next datagram carries the oldest unacknowledged data.
     probe: bool,
     /// The next datagram is the second of a packet pair.
     pair_open: bool,
-    clock_due: bool,
+    /// From when the next datagram carries our clock.
+    clock_due: Time,
     /// The number that a server gives next, or the least that a client has not had. `None` unless
     /// both ends listed the capability.
     next_announcement: Option<NonZeroU32>,
@@ -100,7 +110,9 @@ pub struct Connection {
     estimator: Option<Box<RateEstimator>>,
     outgoing: Outgoing,
     incoming: Incoming,
-    /// These two are a client's alone.
+    arrivals: Arrivals,
+    /// These three are a client's alone.
+    lead: Option<Box<Lead>>,
     remote_clock: Option<Box<RemoteClock>>,
     server_watch: Option<Box<ServerWatch>>,
     sealer: Key,
@@ -122,8 +134,10 @@ pub struct PathStats {
     pub loss: f32,
     pub incoming_loss: f32,
     /// Bytes a second.
-    pub rate: u64,
-    /// Bytes that wait for room on the link.
+    pub rate: u32,
+    /// Bytes in flight that wait in the link's queue.
+    pub excess: usize,
+    /// Bytes of game traffic that wait for room on the link.
     pub backlog: usize,
     pub datagram_size: u16,
     /// The parity of the latest fragmented message sent, over its size.
@@ -152,11 +166,13 @@ impl Connection {
         let (ours, theirs, first) =
             (&protocol.parameters, &established.peer, protocol.first_number);
         let limits = ours.capabilities.path_size.zip(theirs.capabilities.path_size);
+        let timestamps = ours.capabilities.timestamps && theirs.capabilities.timestamps;
         Connection {
             id: established.connection,
             player,
             side,
             parity: ours.capabilities.parity && theirs.capabilities.parity,
+            abandonment: ours.capabilities.abandonment && theirs.capabilities.abandonment,
             peer_max_message: theirs.max_message,
             peer_algorithm: theirs.algorithm,
             greeting: Some(Box::new(Greeting::new(established.ticket.clone(), now + ours.timeout))),
@@ -165,9 +181,11 @@ impl Connection {
             finished: false,
             listens: true,
             ping: Urgency::None,
+            sample_due: false,
             probe: false,
             pair_open: false,
-            clock_due: side == Side::Server,
+            clock_due: if side == Side::Server || timestamps { Time::ZERO } else { Time::NEVER },
+            timestamps,
             next_announcement: (ours.capabilities.announcements
                 && theirs.capabilities.announcements)
                 .then_some(NonZeroU32::MIN),
@@ -181,10 +199,18 @@ impl Connection {
             rtt: Rtt::default(),
             ack_tracker: AckTracker::new(first),
             sent_packets: SentPackets::new(first),
-            pacer: Pacer::new(ours.algorithm, established.max_datagram.into(), protocol.max_window),
+            pacer: Pacer::new(
+                &*protocol.law,
+                Limits { mtu: established.max_datagram.into(), max_window: protocol.max_window },
+            ),
             estimator: None,
             outgoing: Outgoing::new(player, theirs.window),
             incoming: Incoming::new(player),
+            arrivals: match side == Side::Server && timestamps {
+                true => Arrivals::default(),
+                false => Arrivals::unreported(),
+            },
+            lead: (side == Side::Client && timestamps).then(Box::default),
             remote_clock: (side == Side::Client).then(Box::default),
             server_watch: (side == Side::Client).then(|| Box::new(ServerWatch::new(theirs))),
             sealer: Key::new(established.sending.clone(), first),
@@ -239,6 +265,12 @@ impl Connection {
         self.outgoing.has_yielding_transfer()
     }
 
+    /// The bytes that wait for room on the link.
+    #[inline]
+    pub fn backlog(&self) -> usize {
+        self.outgoing.ready()
+    }
+
     pub fn route(&self) -> Route {
         self.path.route
     }
@@ -281,6 +313,33 @@ impl Connection {
         }
     }
 
+    /// Drops what a channel has queued and not sent.
+    pub fn cancel(&mut self, channel: Channel, cx: &mut Context<'_>) {
+        let peer_abandons = self.abandonment;
+        self.with_outgoing(cx, |outgoing, cx| outgoing.cancel(channel, peer_abandons, cx));
+    }
+
+    /// Of each channel that has had a message.
+    #[inline]
+    pub fn usage(&self) -> impl Iterator<Item = (Channel, Usage)> {
+        self.outgoing.usage()
+    }
+
+    /// Of each channel on which the peer is in the middle of a large message.
+    pub fn progress(&self) -> impl Iterator<Item = (Channel, Progress)> {
+        self.incoming.progress()
+    }
+
+    /// Whether that may have changed since this was last asked.
+    #[inline]
+    pub fn has_progressed(&self) -> bool {
+        self.incoming.has_progressed()
+    }
+
+    pub fn forget_progressed(&mut self) {
+        self.incoming.forget_progressed();
+    }
+
     /// The game is done with some reliable messages. Returns whether that leaves something to do.
     pub fn polled(&mut self, credit: &Credit, window: u32) -> bool {
         self.incoming.polled(credit, window);
@@ -315,8 +374,8 @@ impl Connection {
         self.pacer.take_feedback(&self.sent_packets, &self.rtt)
     }
 
-    pub fn apply_rate_update(&mut self, rate_update: RateUpdate) {
-        self.pacer.apply_rate_update(rate_update);
+    pub fn apply_rate_update(&mut self, rate_update: RateUpdate, now: Time) {
+        self.pacer.apply_rate_update(rate_update, now);
     }
 
     pub fn path_stats(&self) -> PathStats {
@@ -326,11 +385,25 @@ impl Connection {
             loss: self.pacer.loss(),
             incoming_loss: self.ack_tracker.loss(),
             rate: self.pacer.rate(&self.rtt),
-            backlog: self.outgoing.ready(),
+            excess: self.pacer.excess(self.sent_packets.bytes()),
+            backlog: self.outgoing.game_bytes(),
             datagram_size: self.path_size.size() as u16,
             parity: self.redundancy.as_ref().map_or(0.0, |redundancy| redundancy.parity_share),
             repaired: self.incoming.repaired(),
         }
+    }
+
+    /// For a client, whose game has flushed some messages.
+    pub fn flushed(&mut self, now: Time) {
+        self.lead.iter_mut().for_each(|lead| lead.flushed(now));
+    }
+
+    /// A client's estimate of the server's clock when a datagram that leaves now has arrived. Unless the
+    /// server has reported, the two directions are taken to be alike.
+    pub fn arrival_time(&self, now: Time) -> Option<Duration> {
+        let symmetric =
+            || Some(self.server_time(now)? + self.rtt.smoothed() / 2 + self.rtt.variance() * 4);
+        self.lead.as_ref().and_then(|lead| lead.arrival(now)).or_else(symmetric)
     }
 
     /// A client's estimate of the server's clock.

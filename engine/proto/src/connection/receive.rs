@@ -19,7 +19,7 @@ use crate::time::Time;
 use crate::wire::ack::{Ack, Status};
 use crate::wire::bytes::Reader;
 use crate::wire::header::{Header, OVERHEAD, Urgency, expand};
-use crate::wire::item::{Item, MAX_FRAGMENTS, Piece};
+use crate::wire::item::{Holds, Item, MAX_FRAGMENTS, Piece, Segment};
 use crate::wire::parity::Parity;
 
 /// The most that the rate limiter takes for a full datagram. It counts those under half of that as
@@ -32,6 +32,13 @@ pub struct Opened<'a> {
     header: Header,
     number: u64,
     items: &'a [u8],
+}
+
+/// What the items of one datagram have said of time.
+#[derive(Default)]
+struct Timing {
+    rtt: Option<Duration>,
+    clock: Option<u64>,
 }
 
 impl Connection {
@@ -73,8 +80,16 @@ impl Connection {
         } else if self.side == Side::Server {
             self.path.heard(route, size, cx.now, &mut cx.thread.entropy);
         }
+        self.arrivals.note(
+            header.number,
+            arrived + cx.thread.lag,
+            arrived - self.timers.last_heard,
+        );
         self.timers.last_heard = self.timers.last_heard.max(arrived);
-        self.timers.exp_count = 1;
+        self.timers.timeouts.exp_count = 1;
+        if header.measure && self.timestamps {
+            self.clock_due = Time::ZERO;
+        }
         if header.measure {
             let new = || Box::new(RateEstimator::new(self.peer_algorithm, base as u32));
             self.estimator.get_or_insert_with(new).arrived(Arrival {
@@ -112,15 +127,23 @@ impl Connection {
     ) -> Result<Taken, Violation> {
         let (mut reader, mut taken) = (Reader(items), Taken::All);
         let mut origin = Origin { number, item: 0, arrived };
+        let mut timing = Timing::default();
         while !reader.is_empty() {
             origin.item += 1;
             let item = match Item::read(&mut reader).ok_or(Violation)? {
                 Item::WideFragment(..) if !self.path_size.is_negotiated() => Item::Skipped,
                 Item::Parity(_) if !self.parity => Item::Skipped,
+                Item::Segment(Segment { holds: Holds::Abandonment, .. }) if !self.abandonment => {
+                    Item::Skipped
+                }
                 item => item,
             };
             self.note_payload(&item);
-            taken = taken.max(self.take_item(item, origin, route, cx)?);
+            taken = taken.max(self.take_item(item, origin, route, &mut timing, cx)?);
+        }
+        if let Some(sample) = timing.rtt.filter(|_| timing.clock.is_some() || !self.timestamps) {
+            let clock = timing.clock.filter(|_| self.timestamps);
+            self.pacer.timed(sample.saturating_sub(cx.thread.lag), clock, arrived, &self.rtt);
         }
         Ok(taken)
     }
@@ -131,6 +154,7 @@ impl Connection {
         item: Item<'_>,
         origin: Origin,
         route: Route,
+        timing: &mut Timing,
         cx: &mut Context<'_>,
     ) -> Result<Taken, Violation> {
         let gapless = |this: &Self, cx: &Context<'_>| {
@@ -172,7 +196,7 @@ impl Connection {
                 let progress = self.incoming.reassembly().add(piece, data, origin, cx);
                 return self.incoming.reassembled(progress, origin, gapless(self, cx), cx);
             }
-            Item::Ack(ack) => self.take_ack(&ack, origin.arrived, cx)?,
+            Item::Ack(ack) => timing.rtt = self.take_ack(&ack, origin.arrived, cx)?,
             Item::Rates { capacity, arrival } => self.pacer.measured(capacity, arrival),
             Item::Recovered(count) => {
                 cx.thread.counters[Counter::FalseNaks] += u64::from(count.min(u16::MAX.into()));
@@ -190,8 +214,15 @@ impl Connection {
             }
             Item::Response(token) => self.take_response(route, token, cx),
             Item::Clock(micros) => {
+                timing.clock = Some(micros);
                 if let Some(clock) = &mut self.remote_clock {
                     clock.sample(Duration::from_micros(micros), origin.arrived, self.rtt.least());
+                }
+            }
+            Item::Arrival { number, micros } => {
+                let repeats = self.redundancy.as_ref().map_or(0, |it| it.loss.repeats_in_time());
+                if let Some(lead) = &mut self.lead {
+                    lead.report(number, Duration::from_micros(micros), repeats, origin.arrived);
                 }
             }
             Item::Announcement(news) => return Ok(self.take_announcement(news, cx)),
@@ -206,7 +237,7 @@ impl Connection {
         ack: &Ack<'_>,
         arrived: Time,
         cx: &mut Context<'_>,
-    ) -> Result<(), Violation> {
+    ) -> Result<Option<Duration>, Violation> {
         let (outgoing, incoming, mut closed) = (&mut self.outgoing, &mut self.incoming, false);
         let (mut closing, idleness) = (self.closing.as_mut(), &mut self.idleness);
         let settled = self.sent_packets.acknowledge(ack, arrived, |item, status| {
@@ -226,7 +257,7 @@ impl Connection {
         if let Some(sample) = settled.rtt {
             self.remote_clock.iter_mut().for_each(|clock| clock.measured(sample));
             self.rtt.sample(sample);
-            self.timers.hasty_timeouts = 0;
+            self.timers.timeouts.hasty = 0;
         }
         if settled.received > 0 {
             self.timers.last_progress = arrived;
@@ -235,7 +266,13 @@ impl Connection {
             self.timers.awaiting_since = self.timers.awaiting_since.max(arrived);
             self.timers.lag_allowed = false;
             cx.thread.counters[Counter::Lost] += u64::from(settled.lost);
-            self.pacer.acknowledged(arrived, &settled, &self.rtt);
+            self.pacer.acknowledged(
+                arrived,
+                &settled,
+                &self.rtt,
+                (&*cx.protocol.law, &cx.protocol.rules),
+            );
+            self.sample_due |= self.pacer.take_ping();
             self.weigh_losses(&settled, cx);
             self.path_size.settled(&settled, arrived, self.rtt.smoothed());
         }
@@ -247,7 +284,7 @@ impl Connection {
         if closed {
             self.finish(Reason::Shutdown, cx);
         }
-        Ok(())
+        Ok(settled.rtt)
     }
 
     fn restart_path_size(&mut self) {
@@ -264,7 +301,7 @@ impl Connection {
         // A new port is a NAT's doing; a new address is another network.
         if old.remote.ip() != route.remote.ip() {
             self.rtt = Rtt::default();
-            self.pacer.restart();
+            self.pacer.restart(&*cx.protocol.law);
             self.restart_path_size();
             self.redundancy = None;
         }

@@ -14,12 +14,16 @@ use crate::time::Time;
 const TAIL_LOSS: f32 = 0.005;
 /// Losses with a longer mean run than this come in runs.
 const BURSTY: f32 = 1.5;
+/// How long a loss marks a path as lossy.
+const LOSS_MEMORY: Duration = Duration::from_secs(60);
 const MIN_TAIL_GAP: Duration = Duration::from_millis(5);
 
 /// Exists from a loss until that has faded.
 #[derive(Debug)]
 pub struct Redundancy {
     pub loss: LossEstimate,
+    /// When the last loss stops counting.
+    until: Time,
     /// On a lossy path the newest segments are sent again early, so that their loss costs less than
     /// a round trip: when next, and how many more times.
     tail_due: Time,
@@ -49,12 +53,15 @@ impl Connection {
     #[inline]
     pub(super) fn weigh_losses(&mut self, settled: &Settled, cx: &Context<'_>) {
         // What a full link drops says nothing of what it would lose with room to spare.
-        if settled.lost > 0 && !self.pacer.favours_repeats(cx.now, &self.sent_packets, &self.rtt) {
+        if settled.lost > 0
+            && !self.pacer.favours_repeats(&self.sent_packets, &self.rtt, &cx.protocol.rules)
+        {
             return;
         }
         if settled.lost > 0 && self.redundancy.is_none() {
             self.redundancy = Some(Box::new(Redundancy {
                 loss: LossEstimate::after(settled.newest.saturating_sub(cx.protocol.first_number)),
+                until: Time::ZERO,
                 tail_due: Time::NEVER,
                 tails: 0,
                 loses_reliable: false,
@@ -63,6 +70,9 @@ impl Connection {
         }
         self.redundancy.take_if(|redundancy| {
             redundancy.loss.settled(settled);
+            if settled.lost > 0 {
+                redundancy.until = cx.now + LOSS_MEMORY;
+            }
             redundancy.loses_reliable |= settled.urgent_lost;
             redundancy.loss.is_clean()
         });
@@ -71,8 +81,8 @@ impl Connection {
     /// The path's loss, unless redundancy would add to its cause: a full link, or a busy thread.
     #[inline]
     pub(super) fn loss_to_repair(&self, cx: &Context<'_>) -> Option<LossEstimate> {
-        let loss = self.redundancy.as_ref()?.loss;
-        let spare = self.pacer.favours_repeats(cx.now, &self.sent_packets, &self.rtt);
+        let loss = self.redundancy.as_ref().filter(|redundancy| cx.now < redundancy.until)?.loss;
+        let spare = self.pacer.favours_repeats(&self.sent_packets, &self.rtt, &cx.protocol.rules);
         (spare && cx.thread.lag.is_zero()).then_some(loss)
     }
 

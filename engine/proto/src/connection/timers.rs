@@ -4,17 +4,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{Connection, Side};
-use crate::ack_tracker::ACK_DELAY;
-use crate::congestion::SYN;
 use crate::congestion::rtt::BASE_PERIOD;
+use crate::congestion::{SYN, Timeouts};
 use crate::context::{Context, ProtocolConfig};
 use crate::counters::Counter;
 use crate::outgoing::Outgoing;
 use crate::pauses::Pauses;
 use crate::time::{Time, nanos};
 use crate::wire::header::Urgency;
-
-const MAX_PROBE_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Timers {
@@ -27,11 +24,7 @@ pub struct Timers {
     pub awaiting_since: Time,
     /// Whether that timeout has been put off once, because this end is overloaded.
     pub lag_allowed: bool,
-    /// UDT's ExpCount: 1, plus the timeouts since anything arrived.
-    pub exp_count: u32,
-    /// Retransmission timeouts since the last RTT sample that fired although the peer had been
-    /// heard: a sign that the timeout is too short.
-    pub hasty_timeouts: u8,
+    pub timeouts: Timeouts,
     pub keepalive: Duration,
     /// How soon a client whose timeout is shorter than the server's has its keepalives answered.
     pub answer_within: Option<Duration>,
@@ -52,8 +45,7 @@ impl Timers {
             last_progress: now,
             awaiting_since: now,
             lag_allowed: false,
-            exp_count: 1,
-            hasty_timeouts: 0,
+            timeouts: Timeouts { exp_count: 1, hasty: 0 },
             answer_within: (theirs < keepalive).then_some(theirs),
             pauses: Pauses::default(),
             next_check: now + keepalive,
@@ -75,7 +67,7 @@ impl Connection {
         }
         self.advance_confirmation(cx);
         self.with_outgoing(cx, Outgoing::expire);
-        if cx.now.min(cx.thread.unread.start) >= self.retransmission_deadline() {
+        if cx.now.min(cx.thread.unread.start) >= self.retransmission_deadline(cx.protocol) {
             self.timers.lag_allowed = !self.timers.lag_allowed && !cx.thread.lag.is_zero();
             match self.timers.lag_allowed {
                 true => self.timers.awaiting_since = cx.now + cx.thread.lag,
@@ -96,8 +88,10 @@ impl Connection {
     /// When the pacer next lets waiting data go; never, if that takes an acknowledgement.
     #[inline]
     pub fn opens_at(&self) -> Time {
-        let waits = self.outgoing.ready() > 0 && self.may_send_data() && !self.finished;
-        if waits { self.pacer.opens_at(self.sent_packets.bytes()) } else { Time::NEVER }
+        if self.outgoing.ready() == 0 || !self.may_send_data() || self.finished {
+            return Time::NEVER;
+        }
+        self.pacer.opens_at(self.sent_packets.bytes(), self.outgoing.has_game_traffic())
     }
 
     /// The deadline but for the pacer, for an owner that leaves its socket `unread` for a time.
@@ -108,7 +102,7 @@ impl Connection {
         if self.incoming.owes_credit() || self.incoming.is_release_due() {
             return Time::ZERO;
         }
-        let timeout = self.retransmission_deadline();
+        let timeout = self.retransmission_deadline(protocol);
         let timeout = if timeout > unread.start { timeout.max(unread.end) } else { timeout };
         let mut deadline = self.timers.next_check.min(timeout);
         deadline =
@@ -128,6 +122,7 @@ impl Connection {
             && !self.is_closing()
             && self.unconfirmed.is_none()
             && self.ping == Urgency::None
+            && !self.sample_due
             && self.path.is_settled()
             && !self.outgoing.announcements.is_waiting()
             && self.incoming.is_at_rest()
@@ -158,41 +153,27 @@ impl Connection {
         self.rtt.patience() + SYN
     }
 
-    /// `udt` first waits for the smoothed RTT, four deviations and 40 ms, and longer after each
-    /// unanswered probe, up to about two seconds.
-    fn retransmission_deadline(&self) -> Time {
+    fn retransmission_deadline(&self, protocol: &ProtocolConfig) -> Time {
         if !self.sent_packets.awaits_ack() {
             return Time::NEVER;
         }
-        let interval = match self.timers.exp_count {
-            // What a classic timeout gives up yields no RTT sample, so a short one must grow by itself.
-            count if self.pacer.is_classic() => {
-                self.rtt.rto(count) * (1 << self.timers.hasty_timeouts.saturating_sub(1).min(5))
-            }
-            1 => self.rtt.patience() + ACK_DELAY + SYN / 2,
-            count => self.rtt.rto(count - 1).min(MAX_PROBE_INTERVAL.max(self.probe_interval())),
-        };
-        self.timers.awaiting_since + interval
+        self.timers.awaiting_since + protocol.law.timeout(&self.rtt, self.timers.timeouts)
     }
 
-    /// `udt` takes the first silence for a lost tail, and probes without slowing down: the answer
-    /// names what is missing. `udt-classic` queues everything again and halves its rate.
     fn retransmit(&mut self, cx: &mut Context<'_>) {
         cx.count(Counter::Probes);
-        if self.pacer.is_classic() {
+        if self.pacer.timed_out(&*cx.protocol.law) {
             let (outgoing, incoming) = (&mut self.outgoing, &mut self.incoming);
             let settled = self.sent_packets.abandon(|item, status| {
                 super::receive::settle(item, status, outgoing, incoming, cx)
             });
             self.path_size.settled(&settled, cx.now, self.rtt.smoothed());
         }
-        if self.pacer.is_classic() || self.timers.exp_count > 1 {
-            self.pacer.timed_out();
+        let timeouts = &mut self.timers.timeouts;
+        if timeouts.exp_count == 1 {
+            timeouts.hasty = timeouts.hasty.saturating_add(1);
         }
-        if self.timers.exp_count == 1 {
-            self.timers.hasty_timeouts = self.timers.hasty_timeouts.saturating_add(1);
-        }
-        self.timers.exp_count += 1;
+        timeouts.exp_count += 1;
         self.timers.awaiting_since = cx.now;
         self.ping = Urgency::Prompt;
         self.probe = true;
@@ -215,7 +196,9 @@ impl Connection {
             // The answer carries no message, so acknowledging it shows the peer that we make progress.
             self.ping = Urgency::Prompt;
         }
-        self.clock_due = self.side == Side::Server;
+        if self.side == Side::Server {
+            self.clock_due = now;
+        }
         self.ack_tracker.forget(now);
         self.sent_packets.shrink();
         self.outgoing.shrink();

@@ -1,6 +1,8 @@
 //! Sending: packs acknowledgements and every channel's data into the next datagram, and seals it in
 //! place. This is where acknowledgements are sent.
 
+use std::time::Duration;
+
 use super::{Connection, Handling, Side};
 use crate::ack_tracker::AckTracker;
 use crate::congestion::pacer::Permit;
@@ -18,6 +20,8 @@ use crate::wire::item::Item;
 /// A datagram this near its limit is padded to it when more follow: segmentation offload needs
 /// equal sizes.
 const PAD_WITHIN: usize = 48;
+/// Often enough for the peer to tell at once in which direction a queue is building.
+const CLOCK_INTERVAL: Duration = Duration::from_millis(100);
 /// The most that a close takes beside its text.
 const CLOSE_FIELDS: usize = 10;
 
@@ -25,7 +29,8 @@ impl Connection {
     /// Appends one datagram to `out` and says where it goes, if there is anything to send now.
     pub fn transmit(&mut self, out: &mut Vec<u8>, cx: &mut Context<'_>) -> Option<Route> {
         let start = out.len();
-        if self.path_size.take_follow_up() && !self.finished {
+        let is_follow_up = self.path_size.take_follow_up() | std::mem::take(&mut self.sample_due);
+        if is_follow_up && !self.finished {
             return Some(self.transmit_follow_up(out, cx));
         }
         if let Some((route, token)) = self.path.take_challenge(cx.now) {
@@ -34,9 +39,7 @@ impl Connection {
             self.seal(out, start, Urgency::None, false, cx);
             return Some(route);
         }
-        if self.outgoing.ready() > 0 {
-            self.pacer.note_demand(self.outgoing.has_transfer(), &self.sent_packets);
-        }
+        self.pacer.prepare(cx.now, self.outgoing.demand());
         let permit = self.permit(cx);
         let sends_close = self.closing.as_ref().is_some_and(|closing| closing.is_due(cx.now));
         let has_data = self.outgoing.may_send(permit);
@@ -67,8 +70,8 @@ impl Connection {
         }
         let starts_pair = permit == Permit::Open
             && self.outgoing.ready() >= 2 * self.path_size.size()
-            && self.pacer.take_pair(&self.sent_packets);
-        let pair = self.pair_open || starts_pair;
+            && self.pacer.take_pair(&self.sent_packets, &cx.protocol.rules);
+        let pair = starts_pair || (self.pair_open && permit == Permit::Open);
         self.pair_open = starts_pair;
         let timed_out = self.probe;
         let urgency = self.pack(out, permit, sends_close, pair, repeats_tail, cx);
@@ -126,23 +129,23 @@ impl Connection {
     }
 
     fn permit(&self, cx: &Context<'_>) -> Permit {
-        match (self.may_send_data(), self.pair_open) {
+        let permit = match (self.may_send_data(), self.pair_open) {
             (false, _) => Permit::Closed,
             (true, true) => Permit::Open,
-            (true, false) => match self.pacer.permit(cx.now, self.sent_packets.bytes()) {
-                Permit::Open if cx.thread.withholds_transfers => Permit::NoTransfers,
-                permit => permit,
-            },
+            (true, false) => self.pacer.permit(cx.now, self.sent_packets.bytes()),
+        };
+        if permit == Permit::Open && cx.thread.withholds_transfers {
+            Permit::NoTransfers
+        } else {
+            permit
         }
     }
 
     fn note_blocked(&mut self) {
-        self.pacer.blocked(&self.sent_packets);
+        self.pacer.blocked(&self.sent_packets, self.outgoing.has_game_traffic());
         self.outgoing.note_blocked();
         // A window full of datagrams that asked for no early acknowledgement would stay shut.
-        if !self.sent_packets.awaits_ack()
-            && self.pacer.opens_at(self.sent_packets.bytes()) == Time::NEVER
-        {
+        if !self.sent_packets.awaits_ack() && self.opens_at() == Time::NEVER {
             self.ping = Urgency::Prompt;
         }
     }
@@ -160,6 +163,7 @@ impl Connection {
         let announces = self.owes_announcement() || (sends_close && self.is_welcomed());
         let loss = self.loss_to_repair(cx);
         let mut packet = Packet::begin(out, &mut self.sent_packets, self.id, self.path_size.size());
+        packet.max_fill = self.pacer.max_fill();
         packet.parity_for = loss.filter(|_| self.parity);
         packet.ask(std::mem::replace(&mut self.ping, Urgency::None));
         // An acknowledgement that can wait goes last, where it cannot crowd out a full-sized item.
@@ -195,8 +199,11 @@ impl Connection {
             self.ack_tracker.acknowledge_by(cx.now + self.timers.keepalive);
         }
         self.idleness.write(&mut packet);
-        if self.clock_due {
-            self.clock_due = !packet.try_put(&Item::Clock(cx.now.0 / 1000));
+        self.arrivals.write(&mut packet, cx.now);
+        // An overloaded thread's lag so counts as the reverse path's, and holds none of the peer's inputs back.
+        let clock = Item::Clock((cx.now - cx.thread.lag).0 / 1000);
+        if packet.has_ack && cx.now >= self.clock_due && packet.try_put(&clock) {
+            self.clock_due = if self.timestamps { cx.now + CLOCK_INTERVAL } else { Time::NEVER };
         }
         if let Some(redundancy) = &mut self.redundancy {
             let before = packet.out.len();
@@ -228,9 +235,10 @@ impl Connection {
     ) {
         let (now, number, size) =
             (cx.now, self.sent_packets.next_number(), out.len() - start + TAG);
+        let rules = &cx.protocol.rules;
         if urgency > Urgency::None {
-            // The classic timeout leaves no time for a delayed acknowledgement.
-            if self.pacer.sent(now, size, self.sent_packets.bytes()) || self.pacer.is_classic() {
+            urgency = urgency.max(self.pacer.sent(now, size, &self.sent_packets));
+            if rules.measures_all {
                 urgency = Urgency::Prompt;
             }
             self.timers.last_asked = now;
@@ -238,13 +246,17 @@ impl Connection {
         if urgency >= Urgency::Soon && !self.sent_packets.awaits_ack() {
             self.timers.awaiting_since = now;
         }
+        if urgency >= Urgency::Soon {
+            self.pacer.asked(now, &self.rtt, rules);
+        }
         out[start] = Header::flags(
             urgency,
             pair,
-            urgency > Urgency::None && self.pacer.measures(&self.sent_packets),
+            urgency > Urgency::None && self.pacer.measures(&self.sent_packets, rules),
         );
         self.sealer.seal(&mut cx.thread.sealing, number, out, start);
         self.server_watch.iter_mut().for_each(|watch| watch.sent(number, &out[start..]));
+        self.lead.iter_mut().for_each(|lead| lead.sent(number, now));
         self.traffic.sent += size as u64;
         self.sent_packets.sent(now, size, urgency);
         let (outgoing, incoming) = (&mut self.outgoing, &mut self.incoming);
@@ -264,6 +276,7 @@ fn acknowledge(
     if !ack_tracker.write_ack(packet.out, room, now - cx.thread.lag) {
         return;
     }
+    packet.has_ack = true;
     if ack_tracker.recovered > 0 && packet.try_put(&Item::Recovered(ack_tracker.recovered)) {
         ack_tracker.recovered = 0;
     }

@@ -377,6 +377,8 @@ impl Listener {
             path_size: offered.path_size.and(ours.path_size),
             parity: offered.parity && ours.parity,
             announcements: offered.announcements,
+            abandonment: offered.abandonment && ours.abandonment,
+            timestamps: offered.timestamps && ours.timestamps,
         }
     }
 

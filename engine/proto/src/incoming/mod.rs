@@ -24,7 +24,7 @@ use super::player::PlayerId;
 use super::reason::Violation;
 use super::sent_packets::SentItem;
 use super::time::Time;
-use super::wire::item::{Item, Segment};
+use super::wire::item::{Holds, Item, Segment};
 
 /// The low bits of a message's order, which number the items of one datagram.
 const ITEM_BITS: u32 = 11;
@@ -67,6 +67,7 @@ pub struct Incoming {
     paused: bool,
     /// Whether a stream that was held back may go on.
     release_due: bool,
+    progressed: bool,
     /// While segments are refused for lack of memory: when one is taken all the same.
     next_trickle: Time,
     /// The datagram that was last let through in that way.
@@ -101,6 +102,7 @@ impl Incoming {
             owes_credit: false,
             paused: false,
             release_due: false,
+            progressed: false,
             next_trickle: Time::NEVER,
             trickled: u64::MAX,
             sequences: Vec::new(),
@@ -131,6 +133,7 @@ impl Incoming {
         let (info, handed) =
             (origin.info(self.player, segment.channel, 0), cx.events.entries.len());
         self.streams[index].receive(segment, info, cx)?;
+        self.progressed |= segment.holds != Holds::Messages || self.streams[index].bytes() > 0;
         // An entry in `disordered` without a message would take memory that the batch's weight does
         // not show.
         if cx.events.entries.len() > handed {
@@ -372,6 +375,7 @@ impl Incoming {
     /// Hands the game the reliable messages that were held back: as many as it may have, or `all`.
     pub fn release(&mut self, all: bool, cx: &mut Context<'_>) -> Result<(), Violation> {
         self.release_due = false;
+        self.progressed = true;
         for stream in &mut self.streams {
             stream.release(self.player, all, cx)?;
             self.owes_credit |= stream.owes_credit;
@@ -424,6 +428,21 @@ impl Incoming {
             }
             self.owes_credit |= stream.owes_credit;
         }
+    }
+
+    /// Of each channel that is in the middle of a large message.
+    pub fn progress(&self) -> impl Iterator<Item = (Channel, crate::Progress)> {
+        self.streams.iter().filter_map(|stream| Some((stream.channel, stream.progress()?)))
+    }
+
+    /// Whether that may have changed since this was last asked.
+    #[inline]
+    pub fn has_progressed(&self) -> bool {
+        self.progressed
+    }
+
+    pub fn forget_progressed(&mut self) {
+        self.progressed = false;
     }
 
     /// The bytes of unfinished reliable data that the peer makes us hold.

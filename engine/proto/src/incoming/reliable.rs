@@ -12,10 +12,11 @@ use crate::counters::Counter;
 use crate::event_batch::{Credit, MessageInfo};
 use crate::memory::Holding;
 use crate::player::PlayerId;
+use crate::progress::Progress;
 use crate::reason::Violation;
 use crate::time::Time;
 use crate::wire::bytes::{Reader, sized_len};
-use crate::wire::item::Segment;
+use crate::wire::item::{Holds, Segment};
 
 /// What an early segment is charged besides its bytes, so that tiny ones are bounded too.
 const EARLY_ENTRY: usize = 96;
@@ -47,7 +48,7 @@ pub struct ReceiveStream {
 /// A segment that cannot go on yet.
 #[derive(Debug)]
 struct Early {
-    whole: bool,
+    holds: Holds,
     len: u16,
     arrived: Time,
     /// Empty if its messages have already gone to the game.
@@ -76,6 +77,10 @@ impl ReceiveStream {
 
     pub fn bytes(&self) -> usize {
         self.early_bytes + self.large.len()
+    }
+
+    pub fn progress(&self) -> Option<Progress> {
+        self.large_len.map(|total| Progress { received: self.large.len(), total: total as usize })
     }
 
     pub fn holding(&self) -> Holding {
@@ -143,7 +148,7 @@ impl ReceiveStream {
             if !stream.is_in_order(&segment) || !stream.may_deliver(cx) {
                 return stream.take_early(segment, info, cx);
             }
-            stream.consume(segment.whole, segment.data, info, cx)?;
+            stream.consume(segment.holds, segment.data, info, cx)?;
             stream.next += segment.data.len() as u64;
             stream.consume_early(info, false, cx)
         })
@@ -186,7 +191,7 @@ impl ReceiveStream {
         info: MessageInfo,
         cx: &mut Context<'_>,
     ) -> Result<(), Violation> {
-        let (whole, len) = (segment.whole, segment.data.len() as u16);
+        let (holds, len) = (segment.holds, segment.data.len() as u16);
         let before = self.early.range(..segment.offset).next_back();
         let overlaps = before
             .is_some_and(|(offset, early)| offset + u64::from(early.len) > segment.offset)
@@ -195,13 +200,13 @@ impl ReceiveStream {
             return Err(Violation);
         }
         let mut data = Vec::new();
-        if whole && self.unordered && self.may_deliver(cx) {
+        if holds == Holds::Messages && self.unordered && self.may_deliver(cx) {
             self.deliver(segment.data, info, cx)?;
         } else {
             data.extend_from_slice(segment.data);
         }
         self.early_bytes += EARLY_ENTRY + data.len();
-        self.early.insert(segment.offset, Early { whole, len, arrived: info.arrived, data });
+        self.early.insert(segment.offset, Early { holds, len, arrived: info.arrived, data });
         Ok(())
     }
 
@@ -220,7 +225,7 @@ impl ReceiveStream {
                 return Err(Violation);
             }
             info.arrived = info.arrived.max(early.arrived);
-            self.consume(early.whole, &early.data, info, cx)?;
+            self.consume(early.holds, &early.data, info, cx)?;
             self.next += u64::from(early.len);
         }
         Ok(())
@@ -228,16 +233,23 @@ impl ReceiveStream {
 
     fn consume(
         &mut self,
-        whole: bool,
+        holds: Holds,
         data: &[u8],
         info: MessageInfo,
         cx: &mut Context<'_>,
     ) -> Result<(), Violation> {
-        match (whole, self.large_len) {
-            (true, None) => self.deliver(data, info, cx),
-            (true, Some(_)) => Err(Violation),
-            (false, Some(len)) => self.assemble(len, data, info, cx),
-            (false, None) => {
+        match (holds, self.large_len) {
+            (Holds::Messages, None) => self.deliver(data, info, cx),
+            (Holds::Messages, Some(_)) => Err(Violation),
+            (Holds::Abandonment, _) => {
+                self.large = Vec::new();
+                self.large_len = None;
+                // Or each few bytes from the peer could take a large buffer from the pool.
+                self.last_large_len = 0;
+                Ok(())
+            }
+            (Holds::Part, Some(len)) => self.assemble(len, data, info, cx),
+            (Holds::Part, None) => {
                 let mut reader = Reader(data);
                 let len =
                     reader.varint32().filter(|len| *len <= cx.protocol.parameters.max_message);

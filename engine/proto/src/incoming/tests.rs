@@ -4,6 +4,7 @@ use super::*;
 use crate::Config;
 use crate::event_batch::EventBatch;
 use crate::internals::Surroundings;
+use crate::wire::item::Holds;
 use crate::wire::item::Piece;
 
 const WINDOW: usize = 64 << 10;
@@ -22,7 +23,8 @@ fn tiny_segments_behind_a_gap_hold_about_two_windows_and_none_is_lost() {
     for channel in [Channel::RELIABLE, Channel::ORDERED] {
         with_context(|incoming, cx| {
             let mut is_refused = |offset: &u64, cx: &mut Context<'_>| {
-                let segment = Segment { channel, whole: true, offset: *offset, data: &[0] };
+                let segment =
+                    Segment { channel, holds: Holds::Messages, offset: *offset, data: &[0] };
                 incoming.segment(segment, origin(*offset), false, cx).unwrap() == Taken::Refused
             };
             let refused: Vec<u64> =
@@ -53,7 +55,8 @@ fn tiny_fragments_leave_few_messages_to_search_and_the_newest_still_completes() 
 #[test]
 fn repeated_segments_out_of_order_add_nothing_to_the_events() {
     with_context(|incoming, cx| {
-        let segment = Segment { channel: Channel::ORDERED, whole: true, offset: 0, data: &[0] };
+        let segment =
+            Segment { channel: Channel::ORDERED, holds: Holds::Messages, offset: 0, data: &[0] };
         incoming.segment(segment, origin(9), false, cx).unwrap();
         *cx.events = EventBatch::default();
         incoming.segment(segment, origin(8), false, cx).unwrap();

@@ -17,23 +17,24 @@ use bytes::Bytes;
 
 use self::announcements::Announcements;
 use self::packet::Packet;
+pub(crate) use self::reliable::STALLED;
 use self::reliable::SendStream;
 use self::unreliable::UnreliableQueue;
 use self::watches::Watches;
 use super::channel::{Channel, Delivery};
-use super::congestion::pacer::Permit;
+use super::congestion::pacer::{Demand, Permit};
 use super::context::{Context, ProtocolConfig, Refund};
 use super::player::PlayerId;
 use super::prefetch::prefetch;
 use super::sent_packets::SentItem;
-use super::time::Time;
+use super::time::{Stamp, Time};
 use super::wire::ack::Status;
 use super::wire::bytes::sized_len;
 
 /// A message over this size has an allocation of its own, shared by all whom it is sent to.
 /// Smaller ones travel in batches, and are cheaper to copy than to count references to.
 pub const INLINE_LIMIT: usize = 1024;
-/// A lane with no more than this queued may pass a pacer that is closed to bulk data.
+/// A lane with no more than this queued is game traffic, whatever its kind.
 const LIGHT_BYTES: usize = 8 << 10;
 /// The size of an unreliable message's entry in its queue.
 const QUEUE_ENTRY: usize = 80;
@@ -105,6 +106,15 @@ impl MessageRef<'_> {
     }
 }
 
+/// What a channel's send budget needs to know of its queue, besides how much is in it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// The bytes that have been sent, if it is reliable.
+    pub unacknowledged: u32,
+    /// When it was last given a message.
+    pub used_at: Stamp,
+}
+
 /// The player and channel that a lane belongs to.
 #[derive(Clone, Copy, Debug)]
 struct Owner {
@@ -137,6 +147,9 @@ struct Lane {
     served: u64,
     /// The bytes that could go now.
     ready: usize,
+    /// A reliable lane's bytes that have been sent.
+    unacknowledged: u32,
+    used_at: Stamp,
     kind: Kind,
 }
 
@@ -152,14 +165,24 @@ impl Lane {
     fn recount(&mut self, total: &mut usize) {
         let ready = match &self.kind {
             Kind::Unreliable(queue) => queue.bytes(),
-            Kind::Reliable(stream) => stream.ready(),
+            Kind::Reliable(stream) => {
+                self.unacknowledged = stream.unacknowledged();
+                stream.ready()
+            }
         };
         *total = *total + ready - self.ready;
         self.ready = ready;
     }
 
+    /// Whether it is a reliable one with more waiting than a game's tick would leave.
     fn is_transfer(&self) -> bool {
         self.ready > LIGHT_BYTES && matches!(self.kind, Kind::Reliable(_))
+    }
+
+    /// Much unreliable data that stays behind shares the link by priority and weight, as a transfer does.
+    fn may_pass_transfers(&self) -> bool {
+        self.ready <= LIGHT_BYTES
+            || matches!(&self.kind, Kind::Unreliable(queue) if !queue.is_far_behind())
     }
 
     /// A game exempts a channel by its priority.
@@ -202,6 +225,7 @@ impl Outgoing {
             Kind::Unreliable(queue) => queue.push(message, cx),
             Kind::Reliable(stream) => stream.push(message, cx),
         }
+        self.lanes[index].used_at = Stamp::of(cx.now);
         self.lanes[index].recount(&mut self.ready);
     }
 
@@ -221,6 +245,8 @@ impl Outgoing {
             weight: spec.weight,
             served: 0,
             ready: 0,
+            unacknowledged: 0,
+            used_at: Stamp::default(),
             kind,
         });
         self.lanes.len() - 1
@@ -229,6 +255,15 @@ impl Outgoing {
     /// The bytes that could go now if the pacer were open.
     pub fn ready(&self) -> usize {
         self.ready
+    }
+
+    /// Those of them that are not a transfer's.
+    #[inline]
+    pub fn game_bytes(&self) -> usize {
+        if self.ready <= LIGHT_BYTES {
+            return self.ready;
+        }
+        self.lanes.iter().filter(|lane| !lane.is_transfer()).map(|lane| lane.ready).sum()
     }
 
     #[inline]
@@ -250,10 +285,20 @@ impl Outgoing {
         self.ready > 0 && self.lanes.iter().any(|lane| admits(permit, lane))
     }
 
-    /// Whether a reliable channel has more waiting than a game's tick would leave.
     #[inline]
-    pub(crate) fn has_transfer(&self) -> bool {
-        self.ready > LIGHT_BYTES && self.lanes.iter().any(Lane::is_transfer)
+    pub(crate) fn demand(&self) -> Demand {
+        match self.ready {
+            0 => Demand::None,
+            ready if ready > LIGHT_BYTES && self.lanes.iter().any(Lane::is_transfer) => {
+                Demand::Transfer
+            }
+            _ => Demand::Game,
+        }
+    }
+
+    /// Whether anything waits that may go when transfers may not.
+    pub(crate) fn has_game_traffic(&self) -> bool {
+        self.demand() == Demand::Game || self.may_send(Permit::GameOnly)
     }
 
     #[inline]
@@ -295,13 +340,17 @@ impl Outgoing {
                 (std::cmp::Reverse((lane.priority, lane.is_fragmenting())), lane.served, lane.ready)
             });
             let Some(lane) = next else { return };
-            tried |= 1 << lane.channel.0;
             let before = packet.out.len();
-            match &mut lane.kind {
+            let may_go_on = match &mut lane.kind {
                 Kind::Unreliable(queue) => queue.write(packet, &mut self.watches, cx),
-                Kind::Reliable(stream) => stream.write(packet, cx),
-            }
+                Kind::Reliable(stream) => {
+                    stream.write(packet, cx);
+                    false
+                }
+            };
+            tried |= u128::from(!may_go_on) << lane.channel.0;
             lane.recount(&mut self.ready);
+            packet.may_split &= may_go_on || lane.ready == 0;
             lane.served +=
                 u64::from((packet.out.len() - before) as u32 * 256 / u32::from(lane.weight));
         }
@@ -397,6 +446,25 @@ impl Outgoing {
         games.any(|lane| matches!(&lane.kind, Kind::Reliable(stream) if !stream.is_idle()))
     }
 
+    /// Of each of the game's channels that has had a message.
+    #[inline]
+    pub fn usage(&self) -> impl Iterator<Item = (Channel, Usage)> {
+        let games = self.lanes.iter().filter(|lane| lane.channel != Channel::GREETING);
+        games.map(|lane| {
+            (lane.channel, Usage { unacknowledged: lane.unacknowledged, used_at: lane.used_at })
+        })
+    }
+
+    /// Drops what one channel has not sent.
+    pub fn cancel(&mut self, channel: Channel, peer_abandons: bool, cx: &mut Context<'_>) {
+        let Some(lane) = self.lanes.iter_mut().find(|lane| lane.channel == channel) else { return };
+        match &mut lane.kind {
+            Kind::Unreliable(queue) => queue.expire(Time::NEVER, &mut self.watches, cx),
+            Kind::Reliable(stream) => stream.cancel(peer_abandons, cx),
+        }
+        lane.recount(&mut self.ready);
+    }
+
     /// Drops everything, with its refunds and its unconfirmed receipts.
     pub fn discard(&mut self, cx: &mut Context<'_>) {
         for lane in std::mem::take(&mut self.lanes) {
@@ -431,7 +499,7 @@ fn admits(permit: Permit, lane: &Lane) -> bool {
     match permit {
         Permit::Open => lane.ready > 0,
         Permit::NoTransfers => lane.ready > 0 && !lane.yields(),
-        Permit::LightOnly => (1..=LIGHT_BYTES).contains(&lane.ready),
+        Permit::GameOnly => lane.ready > 0 && lane.may_pass_transfers(),
         Permit::Closed => false,
     }
 }

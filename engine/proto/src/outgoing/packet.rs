@@ -15,7 +15,13 @@ pub struct Packet<'a> {
     sent_packets: &'a mut SentPackets,
     pub number: u64,
     pub urgency: Urgency,
+    /// It grows past this only by a single message, so that game traffic never waits long behind it.
+    pub max_fill: usize,
+    pub has_ack: bool,
+    pub has_message: bool,
     pub has_first_fragment: bool,
+    /// A split message takes the next datagrams too, so none begins behind a channel that has more to send.
+    pub may_split: bool,
     /// Whether it carries a segment that is new or was lost.
     pub has_fresh_segment: bool,
     /// The loss that fragments should get parity for, if any.
@@ -42,7 +48,11 @@ impl<'a> Packet<'a> {
             sent_packets,
             number,
             urgency,
+            max_fill: limit,
+            has_ack: false,
+            has_message: false,
             has_first_fragment: false,
+            may_split: true,
             has_fresh_segment: false,
             parity_for: None,
             parity_share: 0.0,
@@ -52,6 +62,18 @@ impl<'a> Packet<'a> {
     #[inline]
     pub fn room(&self) -> usize {
         if self.sent_packets.item_count() < MAX_ITEMS { self.end - self.out.len() } else { 0 }
+    }
+
+    /// The room that is left if the datagram is to stay as short as a slow link needs.
+    #[inline]
+    pub fn short_room(&self) -> usize {
+        self.room().min((self.start + HEADER + self.max_fill).saturating_sub(self.out.len()))
+    }
+
+    /// Whether it has no more of that, once it carries a message.
+    #[inline]
+    pub fn is_long_enough(&self, next_len: usize) -> bool {
+        self.has_message && next_len > self.short_room()
     }
 
     /// The room of an empty datagram.

@@ -4,6 +4,7 @@
 //! the wire; a large one stays in the allocation it came in. A segment is resent as it is, in a new
 //! datagram, unless the path has shrunk.
 
+mod cancel;
 mod recut;
 
 use std::collections::VecDeque;
@@ -20,8 +21,11 @@ use crate::sent_packets::SentItem;
 use crate::slab::{is_bloated, trim};
 use crate::time::Time;
 use crate::wire::bytes::{Reader, Writer, varint_len};
+use crate::wire::item::Holds;
 use crate::wire::{MAX_DATAGRAM, item};
 
+/// In place of a stream's bytes on their way: the peer takes no more for now.
+pub const STALLED: u32 = u32::MAX;
 /// A part of a message smaller than this is not worth its header.
 const MIN_PART: usize = 32;
 /// Repeats are for segments up to this size, among the newest few, and not so soon that one burst
@@ -62,6 +66,8 @@ enum Run {
     Packed(usize),
     /// What is left of a message of `len` bytes.
     Large { rest: Bytes, len: usize },
+    /// The byte that tells the peer to drop the message before it, which was cancelled half sent.
+    Abandon,
 }
 
 #[derive(Debug)]
@@ -81,7 +87,12 @@ enum SegmentData {
     /// At this position in `packed`, counted from its very first byte.
     Packed(u64),
     /// A part of a message of `len` bytes. The first part is preceded by that size.
-    Part { data: Bytes, len: u32, first: bool },
+    Part {
+        data: Bytes,
+        len: u32,
+        first: bool,
+    },
+    Abandonment,
 }
 
 impl SendStream {
@@ -119,6 +130,13 @@ impl SendStream {
     #[inline]
     pub fn ready(&self) -> usize {
         self.lost.len() * INLINE_LIMIT + if self.has_credit() { self.unsent() } else { 0 }
+    }
+
+    /// The bytes that have been sent and still count toward the channel's budget, or [`STALLED`].
+    #[inline]
+    pub fn unacknowledged(&self) -> u32 {
+        let is_moving = self.has_credit() || !self.segments.is_empty();
+        if is_moving { (self.cut - self.acknowledged) as u32 } else { STALLED }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -188,9 +206,10 @@ impl SendStream {
             packet.has_fresh_segment = true;
         }
         while self.has_credit() {
-            let room = item::Segment::capacity(packet.room(), self.cut);
+            let limit = packet.capacity().min(packet.max_fill);
+            let room = item::Segment::capacity(packet.short_room(), self.cut);
             while ((self.end - self.cut) as usize) < room && self.unstage(cx) {}
-            let most = item::Segment::capacity(packet.capacity(), self.cut);
+            let most = item::Segment::capacity(limit, self.cut);
             let Some((content, len)) = self.cut_next(room, most) else { return };
             let (offset, sent, len) = (self.cut, cx.now, len as u16);
             let segment =
@@ -227,6 +246,7 @@ impl SendStream {
                 let size = prefix + data.len();
                 ((SegmentData::Part { data, len: *len as u32, first }, size), rest.is_empty())
             }
+            Run::Abandon => (room > 0).then_some(((SegmentData::Abandonment, 1), true))?,
         };
         if finished {
             self.uncut.pop_front();
@@ -259,8 +279,12 @@ impl SendStream {
         if len > item::Segment::capacity(packet.room(), segment.offset) {
             return false;
         }
-        let whole = matches!(segment.content, SegmentData::Packed(_));
-        item::Segment::begin(packet.out, channel, whole, segment.offset, len);
+        let holds = match segment.content {
+            SegmentData::Packed(_) => Holds::Messages,
+            SegmentData::Part { .. } => Holds::Part,
+            SegmentData::Abandonment => Holds::Abandonment,
+        };
+        item::Segment::begin(packet.out, channel, holds, segment.offset, len);
         match &segment.content {
             SegmentData::Packed(position) => {
                 packet.out.extend_from_slice(
@@ -273,6 +297,7 @@ impl SendStream {
                 }
                 packet.out.extend_from_slice(data);
             }
+            SegmentData::Abandonment => packet.out.push(0),
         }
         segment.copies = segment.copies.saturating_add(1);
         segment.sent = now;
@@ -349,6 +374,7 @@ impl SendStream {
                 false
             }
             SegmentData::Part { len, .. } => len as usize > INLINE_LIMIT,
+            SegmentData::Abandonment => return,
         };
         cx.refund(self.owner.channel, segment.len.into(), shared);
     }
@@ -368,27 +394,6 @@ impl SendStream {
     fn give_up(&self, len: usize, receipt: Option<u64>, cx: &mut Context<'_>) {
         cx.refund(self.owner.channel, STAGING_ENTRY + cost(true, len), len > INLINE_LIMIT);
         cx.events.receipt(self.owner.player, receipt, false);
-    }
-
-    /// Drops everything, with its refunds and its unconfirmed receipts.
-    pub fn discard(mut self, cx: &mut Context<'_>) {
-        while self.unstage(cx) {}
-        while !self.segments.is_empty() {
-            self.pop_segment(cx);
-        }
-        for run in &self.uncut {
-            let (bytes, shared) = match run {
-                Run::Packed(bytes) => (*bytes, false),
-                Run::Large { rest, len } if rest.len() == *len => {
-                    (cost(true, *len), *len > INLINE_LIMIT)
-                }
-                Run::Large { rest, len } => (rest.len(), *len > INLINE_LIMIT),
-            };
-            cx.refund(self.owner.channel, bytes, shared);
-        }
-        for (_, tag) in self.receipts {
-            cx.events.receipt(self.owner.player, Some(tag), false);
-        }
     }
 
     pub fn shrink(&mut self) {

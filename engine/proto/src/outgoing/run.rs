@@ -25,6 +25,12 @@ pub fn fit(run: &[u8], room: usize) -> Front {
     front
 }
 
+pub fn first_len(run: &[u8]) -> usize {
+    let mut reader = Reader(run);
+    read_message(&mut reader);
+    run.len() - reader.0.len()
+}
+
 pub fn unpack(run: &QueuedMessage) -> impl Iterator<Item = QueuedMessage> {
     let mut reader = Reader(&run.data);
     std::iter::from_fn(move || read_message(&mut reader)).map(|(key, data)| QueuedMessage {

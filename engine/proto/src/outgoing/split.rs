@@ -1,6 +1,6 @@
 //! How one unreliable message is cut into fragments and parity, and how far it has got.
 //!
-//! In datagrams of 1,200 bytes, a first fragment holds up to 1,170 (with a key under 128) and a
+//! On a fast link with datagrams of 1,200 bytes, a first fragment holds up to 1,170 (with a key under 128) and a
 //! later one 1,172. A message is abandoned unless all its fragments leave within a second and
 //! within 128 datagram numbers, or 512 if a narrow path needs over 64 fragments.
 
@@ -35,7 +35,11 @@ pub struct Split {
 impl Split {
     /// Cuts a message that no datagram can hold, if it can begin in this one.
     pub fn plan(len: usize, key: u32, packet: &Packet<'_>) -> Option<Split> {
-        let capacity = packet.capacity();
+        // A slow link gets shorter fragments, as long as they stay few.
+        let short = packet.max_fill.max(len / (MAX_FRAGMENTS / 4));
+        let capacity = packet.capacity().min(short);
+        let used = if packet.has_message { packet.capacity() - packet.room() } else { 0 };
+        let room = packet.room().min(capacity.saturating_sub(used));
         let (anchor, written, distances) = (packet.number, 0, 0);
         let cut = |first: usize, later: usize, parities| {
             let count = 1 + (len - first).div_ceil(later);
@@ -47,16 +51,17 @@ impl Split {
             cut(first, Piece::later_capacity(capacity - extra), 0)
         };
         let least = greedy(capacity, 0).count;
-        let (split, most) = match with_parity(len, least, packet) {
-            Some((size, _)) if size > Piece::first_capacity(packet.room(), key) => return None,
+        let (split, most) = match with_parity(len, least, capacity, packet) {
+            Some((size, _)) if size > Piece::first_capacity(room, key) => return None,
             Some((size, parities)) => (cut(size, size, parities), MAX_FRAGMENTS),
             // Only a path that is narrower than the one that the limit assumes needs so many.
-            None if least > MAX_FRAGMENTS => {
-                (greedy(packet.room(), WIDE_EXTRA), MAX_WIDE_FRAGMENTS)
-            }
-            None => (greedy(packet.room(), 0), MAX_FRAGMENTS),
+            None if least > MAX_FRAGMENTS => (greedy(room, WIDE_EXTRA), MAX_WIDE_FRAGMENTS),
+            None => (greedy(room, 0), MAX_FRAGMENTS),
         };
-        (!packet.has_first_fragment && split.first >= MIN_FIRST_FRAGMENT && split.count <= most)
+        (packet.may_split
+            && !packet.has_first_fragment
+            && split.first >= MIN_FIRST_FRAGMENT
+            && split.count <= most)
             .then_some(split)
     }
 
@@ -147,10 +152,14 @@ impl Split {
 
 /// The size of the fragments and the number of parity items, if the path's loss calls for any. The
 /// fragments are even, since parity is as long as the longest, and leave room for its header.
-fn with_parity(len: usize, least: usize, packet: &Packet<'_>) -> Option<(usize, usize)> {
+fn with_parity(
+    len: usize,
+    least: usize,
+    capacity: usize,
+    packet: &Packet<'_>,
+) -> Option<(usize, usize)> {
     let loss = packet.parity_for?;
-    let fits =
-        |count: &usize| len.div_ceil(*count) + parity::MAX_HEADER + count <= packet.capacity();
+    let fits = |count: &usize| len.div_ceil(*count) + parity::MAX_HEADER + count <= capacity;
     let size = len.div_ceil((least..=MAX_FRAGMENTS).find(fits)?);
     Some((size, loss.parities(len.div_ceil(size)))).filter(|(_, parities)| *parities > 0)
 }

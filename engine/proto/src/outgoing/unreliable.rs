@@ -30,6 +30,10 @@ use crate::wire::item::{FRAGMENT_EXPIRY, Item, message_len};
 const BLOCKED_BEHIND_AFTER: Duration = Duration::from_millis(10);
 /// Any other waits for its thread or its socket, and may well leave in one go when they are ready.
 const BEHIND_AFTER: Duration = Duration::from_millis(100);
+/// A queue stands once it has been held back for this part of the channel's expiry. New messages then
+/// push out those that have waited the second part of it, or each would wait for all of it.
+const STANDING_SHARE: u32 = 2;
+const STALE_SHARE: u32 = 16;
 
 #[derive(Debug)]
 pub struct UnreliableQueue {
@@ -43,6 +47,10 @@ pub struct UnreliableQueue {
     /// When the queue was last empty, and whether congestion control has held it back since.
     busy_since: Time,
     blocked: bool,
+    /// Whether it had not been empty for [`BEHIND_AFTER`] when the last message came.
+    is_far_behind: bool,
+    /// It counts as standing until then, even if dropping messages has emptied it.
+    stands_until: Time,
     /// Whether any of `messages` may be a run.
     has_runs: bool,
 }
@@ -57,6 +65,8 @@ impl UnreliableQueue {
             backlog: None,
             busy_since: Time::ZERO,
             blocked: false,
+            is_far_behind: false,
+            stands_until: Time::ZERO,
             has_runs: false,
         }
     }
@@ -87,6 +97,10 @@ impl UnreliableQueue {
         self.first().map_or(Time::NEVER, |first| Time(first.deadline.0.saturating_add(1)))
     }
 
+    pub fn is_far_behind(&self) -> bool {
+        self.is_far_behind
+    }
+
     pub fn note_blocked(&mut self) {
         self.blocked = true;
     }
@@ -107,6 +121,13 @@ impl UnreliableQueue {
             cx.now
                 >= self.busy_since + if self.blocked { BLOCKED_BEHIND_AFTER } else { BEHIND_AFTER }
         };
+        self.is_far_behind = cx.now >= self.busy_since + BEHIND_AFTER;
+        if self.blocked && cx.now >= self.busy_since + spec.expiry / STANDING_SHARE {
+            self.stands_until = cx.now + spec.expiry;
+        }
+        if self.blocked && cx.now < self.stands_until {
+            self.drop_stale(deadline - spec.expiry / STALE_SHARE, cx);
+        }
         let is_run = message_ref.packed > 0;
         let run_cost = if is_run { run::fit(&data, usize::MAX).cost } else { 0 };
         let message = QueuedMessage { data, key, run_cost: run_cost as u32, receipt, deadline };
@@ -173,49 +194,81 @@ impl UnreliableQueue {
         message.map(|message| self.give_up(message, Counter::Shed, cx)).is_some()
     }
 
+    /// A sequenced channel's keys supersede their own messages instead.
+    #[cold]
+    fn drop_stale(&mut self, deadline: Time, cx: &mut Context<'_>) {
+        let begun = usize::from(self.is_fragmenting());
+        let is_stale = |message: &QueuedMessage| message.deadline < deadline;
+        if self.spec(cx).delivery == Delivery::Sequenced
+            || !self.messages.get(begun).is_some_and(is_stale)
+        {
+            return;
+        }
+        self.unpack_runs();
+        while self.messages.get(begun).is_some_and(is_stale)
+            && let Some(message) = self.messages.remove(begun)
+        {
+            self.give_up(message, Counter::Expired, cx);
+        }
+        self.stands_until = cx.now + self.spec(cx).expiry;
+    }
+
     /// As many as one flush can hold.
     fn max_idle_keys(&self, cx: &Context<'_>) -> usize {
         ceiling(Delivery::Sequenced, self.spec(cx).budget as usize, QUEUE_ENTRY) / QUEUE_ENTRY
     }
 
-    pub fn write(&mut self, packet: &mut Packet<'_>, watches: &mut Watches, cx: &mut Context<'_>) {
+    /// Returns whether it stopped at the end of a split message, so that another channel can have a turn.
+    pub fn write(
+        &mut self,
+        packet: &mut Packet<'_>,
+        watches: &mut Watches,
+        cx: &mut Context<'_>,
+    ) -> bool {
         while let Some(first) = self.first() {
             if first.deadline < cx.now {
                 self.drop_first(watches, cx);
             } else if self.is_fragmenting() {
-                if !self.write_piece(packet, watches, cx) {
-                    return;
-                }
+                return self.write_piece(packet, watches, cx);
             } else if first.run_cost > 0 {
                 if !self.write_run(packet, cx) {
-                    return;
+                    break;
                 }
             } else {
                 let (channel, key) = (self.owner.channel, first.key);
                 let len = message_len(key, first.data.len());
                 if len > packet.capacity() {
-                    return self.write_first_fragment(packet, watches, cx);
-                } else if len > packet.room() {
-                    return;
+                    self.write_first_fragment(packet, watches, cx);
+                    break;
+                } else if len > packet.room() || packet.is_long_enough(len) {
+                    break;
                 }
                 Item::Message { channel, key, data: &first.data }.write(packet.out);
+                packet.has_message = true;
                 first.receipt.inspect(|tag| packet.add_item(SentItem::Receipt(*tag)));
                 packet.ask(Urgency::Lazy);
                 self.pop(cx);
             }
         }
+        false
     }
 
     /// Returns whether all of the run fitted.
     fn write_run(&mut self, packet: &mut Packet<'_>, cx: &mut Context<'_>) -> bool {
         let first = &mut self.messages[0];
-        let fits = first.data.len() <= packet.room();
+        let room = if packet.has_message {
+            packet.short_room()
+        } else {
+            packet.room().min(packet.short_room().max(run::first_len(&first.data)))
+        };
+        let fits = first.data.len() <= room;
         let front = match fits {
             true => run::Front { len: first.data.len(), cost: first.run_cost as usize },
-            false => run::fit(&first.data, packet.room()),
+            false => run::fit(&first.data, room),
         };
         if front.len > 0 {
             packet.out.extend_from_slice(&first.data[..front.len]);
+            packet.has_message = true;
             packet.ask(Urgency::Lazy);
             first.data.advance(front.len);
             first.run_cost -= front.cost as u32;
@@ -272,6 +325,7 @@ impl UnreliableQueue {
         if !split.write((self.owner.channel, first.key), &first.data, packet) {
             return false;
         }
+        packet.has_message = true;
         packet.ask(Urgency::Lazy);
         if is_parity {
             cx.thread.counters[Counter::ParityBytes] += (packet.out.len() - before) as u64;

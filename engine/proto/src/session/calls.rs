@@ -64,6 +64,27 @@ macro_rules! client_calls {
             self.driver.with(|session| session.connection.queued(channel))
         }
 
+        /// How many more bytes a channel can send in a tick of this length and have arrive promptly,
+        /// while connected. What waits on channels of lower priority does not count.
+        pub fn sendable(
+            &self,
+            channel: $crate::Channel,
+            tick: std::time::Duration,
+        ) -> Option<usize> {
+            self.driver.look(|session, now| session.connection.sendable(channel, tick, now))
+        }
+
+        /// Drops what a channel has queued and not sent, from the flush on. That includes the rest of a
+        /// large message, of which the server's game then gets nothing.
+        pub fn cancel(&mut self, channel: $crate::Channel) {
+            self.driver.with(|session| session.connection.cancel(channel));
+        }
+
+        /// How far the reliable message has come that the server is in the middle of on this channel.
+        pub fn progress(&self, channel: $crate::Channel) -> Option<$crate::Progress> {
+            self.driver.with(|session| session.connection.progress(channel))
+        }
+
         /// An estimate of `Server::time`, while connected. It is off by half of the difference between
         /// the two directions' delays.
         pub fn server_time(&self) -> Option<std::time::Duration> {
@@ -76,8 +97,9 @@ macro_rules! client_calls {
             self.driver.look(|session, now| session.server_tick(rate, now))
         }
 
-        /// The first of those ticks that will see a message flushed now, unless it is lost or unusually
-        /// late: the tick to stamp an input with, and to predict up to.
+        /// The first of those ticks that will see a message flushed now: the tick to stamp an input
+        /// with, and to predict up to. It follows the server's reports of how late datagrams come. On a
+        /// lossy link it leaves time for a repeat in the next flush.
         pub fn arrival_tick(&self, rate: u32) -> Option<u64> {
             self.driver.look(|session, now| session.arrival_tick(rate, now))
         }

@@ -1,7 +1,6 @@
 //! A client's state machine, from the first hello to the last close. It has no I/O, and runs on
 //! whichever thread drives the client.
 
-use std::convert::Infallible;
 use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -23,7 +22,7 @@ use crate::player::Route;
 use crate::recipient::Recipient;
 use crate::time::Time;
 use crate::wire::header::Header;
-use crate::{Channel, ConfigError, Message, PlayerId, Reason, SendError};
+use crate::{Channel, ConfigError, Message, PlayerId, Progress, Reason, SendError};
 
 pub struct ClientConnection {
     state: State,
@@ -37,7 +36,7 @@ pub struct ClientConnection {
     /// Our own limits; from the handshake on, those of the connection.
     limits: SizeLimits,
     /// What the game has sent and not yet flushed.
-    commands: CommandBatch<Infallible>,
+    commands: CommandBatch<Cancel>,
     /// The budget in use, by channel.
     queued: Vec<usize>,
     watches: Vec<(Channel, SendCost)>,
@@ -45,6 +44,9 @@ pub struct ClientConnection {
     controller: Option<Box<CongestionController>>,
     next_update: Time,
 }
+
+#[derive(Debug)]
+struct Cancel(Channel);
 
 enum State {
     Dialing(Box<Dialer>),
@@ -235,14 +237,14 @@ impl ClientConnection {
         };
         let new = || {
             Box::new(CongestionController::new(
-                self.protocol.parameters.algorithm,
-                now,
+                &*self.protocol.law,
                 &feedback,
                 self.thread.entropy.u64(),
             ))
         };
         let controller = self.controller.get_or_insert_with(new);
-        connection.apply_rate_update(controller.update(now, &feedback, &mut self.thread.counters));
+        connection
+            .apply_rate_update(controller.update(now, &feedback, &mut self.thread.counters), now);
         self.next_update = next_update(self.next_update, now);
     }
 
@@ -276,6 +278,13 @@ impl ClientConnection {
         Ok(())
     }
 
+    /// Also while closing, which waits for what is queued.
+    pub fn cancel(&mut self, channel: Channel) {
+        if matches!(self.state, State::Open(_)) {
+            self.commands.list.push((PlayerId::SERVER, Command::Control(Cancel(channel))));
+        }
+    }
+
     pub fn flush(&mut self, now: Time) {
         if self.commands.list.is_empty() {
             return;
@@ -283,10 +292,11 @@ impl ClientConnection {
         let mut commands = std::mem::take(&mut self.commands);
         commands.slab.seal();
         self.call(now, |connection, cx| {
+            connection.flushed(now);
             for (_, command) in &commands.list {
                 match command {
                     Command::Send(send) => connection.send(&commands.message(send), cx),
-                    Command::Control(never) => match *never {},
+                    Command::Control(Cancel(channel)) => connection.cancel(*channel, cx),
                 }
             }
         });
@@ -335,6 +345,25 @@ impl ClientConnection {
 
     pub fn queued(&self, channel: Channel) -> usize {
         self.queued.get(usize::from(channel.id())).copied().unwrap_or(0)
+    }
+
+    pub fn sendable(&self, channel: Channel, tick: Duration, now: Time) -> Option<usize> {
+        let connection = self.connected()?;
+        let queued = |channel| {
+            let usage = connection.usage().find(|(other, _)| *other == channel);
+            (self.queued(channel), usage.map(|(_, usage)| usage).unwrap_or_default())
+        };
+        Some(connection.path_stats().sendable(
+            (channel, &self.protocol.channels),
+            tick,
+            now,
+            queued,
+        ))
+    }
+
+    pub fn progress(&self, channel: Channel) -> Option<Progress> {
+        let State::Open(connection) = &self.state else { return None };
+        connection.progress().find(|(other, _)| *other == channel).map(|(_, progress)| progress)
     }
 
     pub fn server_time(&self, now: Time) -> Option<Duration> {

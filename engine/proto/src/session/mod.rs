@@ -168,9 +168,7 @@ impl Session {
     }
 
     pub fn arrival_tick(&self, rate: u32, now: Time) -> Option<u64> {
-        let link = self.link(now)?;
-        let delay = link.rtt() / 2 + link.jitter() * 4 + HANDLING;
-        let arrival = self.connection.server_time(now)? + delay;
+        let arrival = self.connection.connected()?.arrival_time(now)? + HANDLING;
         Some(arrival.div_duration_f64(period(rate)).ceil() as u64)
     }
 

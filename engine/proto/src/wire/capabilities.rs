@@ -9,6 +9,8 @@ const RESET: u64 = 1;
 const PATH_SIZE: u64 = 2;
 const PARITY: u64 = 3;
 const ANNOUNCEMENTS: u64 = 4;
+const ABANDONMENT: u64 = 5;
+const TIMESTAMPS: u64 = 6;
 
 /// The default is the empty list.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,6 +22,10 @@ pub struct Capabilities {
     /// Parity for fragmented messages.
     pub parity: bool,
     pub announcements: bool,
+    /// Giving up a reliable message that is half sent.
+    pub abandonment: bool,
+    /// Both ends' clocks beside acknowledgements, and the server's reports of when datagrams arrived.
+    pub timestamps: bool,
 }
 
 impl Capabilities {
@@ -29,6 +35,8 @@ impl Capabilities {
         path_size: Some(MAX_DATAGRAM as u16),
         parity: true,
         announcements: true,
+        abandonment: true,
+        timestamps: true,
     };
 
     /// Skips unknown ids and the unknown end of a value, and stops at an entry that is cut short.
@@ -44,6 +52,8 @@ impl Capabilities {
                 }
                 PARITY => listed.parity = true,
                 ANNOUNCEMENTS => listed.announcements = true,
+                ABANDONMENT => listed.abandonment = true,
+                TIMESTAMPS => listed.timestamps = true,
                 _ => {}
             }
         }
@@ -59,12 +69,14 @@ impl Capabilities {
             out.put_varint(PATH_SIZE);
             out.put_sized(&limit.to_be_bytes());
         }
-        if self.parity {
-            out.put_varint(PARITY);
-            out.put_sized(&[]);
-        }
-        if self.announcements {
-            out.put_varint(ANNOUNCEMENTS);
+        let bare = [
+            (PARITY, self.parity),
+            (ANNOUNCEMENTS, self.announcements),
+            (ABANDONMENT, self.abandonment),
+            (TIMESTAMPS, self.timestamps),
+        ];
+        for (id, _) in bare.into_iter().filter(|(_, is_listed)| *is_listed) {
+            out.put_varint(id);
             out.put_sized(&[]);
         }
     }

@@ -1,11 +1,18 @@
 //! The clear header of a data datagram.
 
+use std::time::Duration;
+
 use super::bytes::Reader;
 
 pub const HEADER: usize = 8;
 pub const TAG: usize = 16;
 /// What every data datagram costs before its first item.
 pub const OVERHEAD: usize = HEADER + TAG;
+
+/// How long [`Urgency::Soon`] may wait: just over a 30 Hz tick, so that the ack rides with the game.
+pub const ACK_DELAY: Duration = Duration::from_millis(35);
+/// Bounds what the peer must remember when it asks for no acknowledgements.
+pub const MAX_UNACKNOWLEDGED: u32 = 32;
 
 const PAIR: u8 = 0x04;
 const MEASURE: u8 = 0x08;
@@ -18,7 +25,7 @@ pub enum Urgency {
     None,
     /// With whatever is sent next.
     Lazy,
-    /// Within `ACK_DELAY`.
+    /// Within [`ACK_DELAY`].
     Soon,
     /// At once.
     Prompt,

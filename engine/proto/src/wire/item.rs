@@ -25,6 +25,8 @@ const EXTENSION: u8 = 0x40;
 const WIDE_FRAGMENT: u8 = 0x40;
 pub(super) const PARITY: u8 = 0x41;
 const IDLENESS: u8 = 0x42;
+const ABANDON_SEGMENT: u8 = 0x43;
+const ARRIVAL: u8 = 0x44;
 /// An extension that stays undefined.
 const UNDEFINED: u8 = 0x60;
 const MESSAGE: u8 = 0x80;
@@ -71,6 +73,11 @@ pub enum Item<'a> {
     Response(u64),
     /// The server's clock, in microseconds.
     Clock(u64),
+    /// When the datagram with these low 24 bits of a number arrived, on that clock.
+    Arrival {
+        number: u32,
+        micros: u64,
+    },
     Announcement(Announcement<'a>),
     /// How often a client's game has stopped or resumed polling.
     Idleness(u32),
@@ -82,10 +89,18 @@ pub enum Item<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Segment<'a> {
     pub channel: Channel,
-    /// Whether it holds whole messages, or else a part of one.
-    pub whole: bool,
+    pub holds: Holds,
     pub offset: u64,
     pub data: &'a [u8],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holds {
+    Messages,
+    /// A part of one message.
+    Part,
+    /// One byte that means nothing, and ends an unfinished message for good.
+    Abandonment,
 }
 
 /// Which piece of an unreliable message a fragment is.
@@ -113,7 +128,7 @@ impl<'a> Item<'a> {
             ack::KIND => Item::Ack(Ack::read(reader)?),
             kind @ (WHOLE_SEGMENT | PART_SEGMENT) => Item::Segment(Segment {
                 channel: Channel(reader.u8()?),
-                whole: kind == WHOLE_SEGMENT,
+                holds: if kind == WHOLE_SEGMENT { Holds::Messages } else { Holds::Part },
                 offset: reader.varint()?,
                 data: reader.sized().filter(|data| !data.is_empty())?,
             }),
@@ -140,6 +155,8 @@ impl<'a> Item<'a> {
                 (WIDE_FRAGMENT, data) => Piece::read_wide(data).unwrap_or(Item::Skipped),
                 (PARITY, data) => Item::Parity(data),
                 (IDLENESS, data) => Reader(data).varint32().map_or(Item::Skipped, Item::Idleness),
+                (ABANDON_SEGMENT, data) => Segment::read_abandonment(data).unwrap_or(Item::Skipped),
+                (ARRIVAL, data) => read_arrival(data).unwrap_or(Item::Skipped),
                 (announcement::KIND, data) => {
                     Announcement::read(data).map_or(Item::Skipped, Item::Announcement)
                 }
@@ -176,8 +193,8 @@ impl<'a> Item<'a> {
                 numbers(&[CLOSE, cause, data_left.into()], &[code.into()]);
                 out.put_sized(text);
             }
-            Item::Segment(Segment { channel, whole, offset, data }) => {
-                Segment::begin(out, channel, whole, offset, data.len());
+            Item::Segment(Segment { channel, holds, offset, data }) => {
+                Segment::begin(out, channel, holds, offset, data.len());
                 out.extend_from_slice(data);
             }
             Item::Ack(ack) => {
@@ -190,6 +207,10 @@ impl<'a> Item<'a> {
             Item::Recovered(count) => numbers(&[RECOVERED], &[count.into()]),
             Item::Credit { channel, limit } => numbers(&[CREDIT, channel.0], &[limit]),
             Item::Clock(micros) => numbers(&[CLOCK], &[micros]),
+            Item::Arrival { number, micros } => {
+                let [_, high, middle, low] = number.to_be_bytes();
+                numbers(&[ARRIVAL, 3 + varint_len(micros) as u8, high, middle, low], &[micros]);
+            }
             Item::Challenge(token) => {
                 out.extend([CHALLENGE].into_iter().chain(token.to_be_bytes()))
             }
@@ -205,10 +226,24 @@ impl<'a> Item<'a> {
 
 impl Segment<'_> {
     /// Writes all of the item but its `len` bytes of data.
-    pub fn begin(out: &mut Vec<u8>, channel: Channel, whole: bool, offset: u64, len: usize) {
-        out.extend_from_slice(&[if whole { WHOLE_SEGMENT } else { PART_SEGMENT }, channel.0]);
+    pub fn begin(out: &mut Vec<u8>, channel: Channel, holds: Holds, offset: u64, len: usize) {
+        if holds == Holds::Abandonment {
+            out.push(ABANDON_SEGMENT);
+            out.put_varint((1 + varint_len(offset) + len) as u64);
+            out.push(channel.0);
+            return out.put_varint(offset);
+        }
+        let kind = if holds == Holds::Messages { WHOLE_SEGMENT } else { PART_SEGMENT };
+        out.extend_from_slice(&[kind, channel.0]);
         out.put_varint(offset);
         out.put_varint(len as u64);
+    }
+
+    fn read_abandonment(contents: &[u8]) -> Option<Item<'_>> {
+        let mut reader = Reader(contents);
+        let (channel, offset) = (Channel(reader.u8()?), reader.varint()?);
+        let data = reader.bytes(1)?;
+        Some(Item::Segment(Segment { channel, holds: Holds::Abandonment, offset, data }))
     }
 
     /// The most data that a segment at `offset` can carry in `room`.
@@ -270,6 +305,11 @@ impl Piece {
     pub(crate) fn later_capacity(room: usize) -> usize {
         capacity(room, 2)
     }
+}
+
+fn read_arrival(contents: &[u8]) -> Option<Item<'_>> {
+    let mut reader = Reader(contents);
+    Some(Item::Arrival { number: reader.u24()?, micros: reader.varint()? })
 }
 
 /// How many bytes an unfragmented unreliable message takes.

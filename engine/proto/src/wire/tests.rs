@@ -12,7 +12,7 @@ use super::bytes::{Reader, Writer, capacity, sized_len, varint_len};
 use super::capabilities::Capabilities;
 use super::handshake::{HELLO_LEN, Handshake, Identity, Step, TransportParameters};
 use super::header::{Header, OVERHEAD, Urgency, expand};
-use super::item::{Close, Item, Piece, Segment, message_len};
+use super::item::{Close, Holds, Item, Piece, Segment, message_len};
 use super::parity::{self, Parity};
 use super::reset::ResetToken;
 use super::{MAX_DATAGRAM, MIN_DATAGRAM};
@@ -79,7 +79,9 @@ proptest! {
         for item in [
             Item::Message { channel, key: 0, data },
             Item::Message { channel, key: a, data },
-            Item::Segment(Segment { channel, whole: flag, offset: b, data }),
+            Item::Segment(Segment { channel, holds: if flag { Holds::Messages } else { Holds::Part }, offset: b, data }),
+            Item::Segment(Segment { channel, holds: Holds::Abandonment, offset: b, data: &data[..1] }),
+            Item::Arrival { number: a & 0xff_ffff, micros: b },
             Item::Fragment(Piece::First { count: small.into(), channel, key: a }, data),
             Item::WideFragment(Piece::First { count: 4 * u16::from(small) + 4, channel, key: a }, data),
             Item::WideFragment(Piece::Later { distance: 8 * u16::from(small) }, data),

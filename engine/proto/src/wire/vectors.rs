@@ -13,7 +13,7 @@ use super::bytes::{Reader, Writer};
 use super::capabilities::Capabilities;
 use super::handshake::{Handshake, RequestHash, Step, TransportParameters};
 use super::header::{HEADER, Header, Urgency, expand};
-use super::item::{Item, max_unreliable};
+use super::item::{Holds, Item, Segment, max_unreliable};
 use crate::connection::{Connection, Side};
 use crate::context::{Context, ProtocolConfig, ThreadState};
 use crate::entropy::Entropy;
@@ -114,6 +114,7 @@ fn every_vector_in_the_wire_document_is_what_the_engine_does() {
     checks(page);
     reset(page);
     announcements(page);
+    abandonment_and_timestamps(page);
     page.expect("idleness", &written(|out| Item::Idleness(3).write(out)));
     sealing(page, &open);
     talk(page, &open, &[1, 2, 3, 4, 5, 6]);
@@ -284,6 +285,15 @@ fn announcements(page: &mut Vectors) {
     assert_eq!(Item::read(&mut Reader(&page.get("announcement.later"))), Some(Item::Skipped));
 }
 
+fn abandonment_and_timestamps(page: &mut Vectors) {
+    let capabilities = Capabilities { abandonment: true, timestamps: true, ..Default::default() };
+    page.expect("capabilities.timely", &written(|out| capabilities.write(out)));
+    let segment =
+        Segment { channel: Channel::ORDERED, holds: Holds::Abandonment, offset: 14, data: &[0] };
+    page.expect("abandonment", &written(|out| Item::Segment(segment).write(out)));
+    page.expect("arrival", &written(|out| Item::Arrival { number: 9, micros: 1000 }.write(out)));
+}
+
 fn seal(secret: &Secret, connection: u32, number: u64, urgency: Urgency, items: &[u8]) -> Vec<u8> {
     let mut out = written(|out| Header::begin(out, connection, number));
     out[0] = Header::flags(urgency, false, false);
@@ -314,7 +324,7 @@ fn talk(page: &mut Vectors, established: &Established, order: &[u64]) {
     let (mut shard, now) = (Surroundings::new(&Config::default()), Time(1_000_000));
     let (sending, receiving) = (established.sending.clone(), established.receiving.clone());
     let established = &mut Established { sending, receiving, ticket: None, ..*established };
-    established.peer.capabilities = Capabilities::SUPPORTED;
+    established.peer.capabilities = Capabilities { timestamps: false, ..Capabilities::SUPPORTED };
     let cx = &mut Context { now, ..shard.context() };
     let mut server =
         Connection::new(Side::Server, PlayerId::SERVER, established, route(), now, cx.protocol);

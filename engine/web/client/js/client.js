@@ -64,6 +64,16 @@ export class Client extends Connection {
   }
 
   /**
+   * Drops what a channel has queued and not sent. That includes the rest of a large message, of
+   * which the server's game then gets nothing.
+   * @param {number} channel
+   */
+  cancel(channel) {
+    this.#session.cancel_channel(channel);
+    this.sent(undefined);
+  }
+
+  /**
    * Closes once the reliable data has arrived, and resolves then. The server is told the code and
    * the first 255 bytes of the text.
    */

@@ -1,6 +1,6 @@
 /** @import { Session } from "./wasm/drumfire.js" */
 /** @import { Disconnected, LinkStats, Options, Transport } from "./types.js" */
-/** @import { NotQueued } from "./values.g.js" */
+/** @import { NotQueued, Progress } from "./values.g.js" */
 import { DrumfireError } from "./error.js";
 import { load } from "./load.js";
 
@@ -114,7 +114,7 @@ export class Connection {
   }
 
   /**
-   * The first tick that will see a message sent now, unless it is lost or unusually late.
+   * The first tick that will see a message sent now, or on a lossy link its repeat.
    * @param {number} rate The server's ticks a second.
    */
   arrivalTick(rate) {
@@ -130,11 +130,21 @@ export class Connection {
   }
 
   /**
-   * How many more bytes can leave within a tick, after those already waiting.
+   * How many more bytes can be sent in a tick and arrive promptly.
    * @param {number} tick Its length in milliseconds.
+   * @param {number} [channel] With it, the answer follows the channels' priorities and weights.
+   * Without, it leaves out all transfers.
    */
-  sendable(tick) {
-    return this.#session.sendable(tick);
+  sendable(tick, channel) {
+    return this.#session.sendable(tick, channel);
+  }
+
+  /**
+   * How far the reliable message has come that the server is in the middle of on this channel.
+   * @param {number} channel
+   */
+  progress(channel) {
+    return /** @type {Progress | undefined} */ (this.#session.progress(channel));
   }
 
   /**

@@ -6,7 +6,7 @@ import type { ClientEvent, MemberId, RoomEvent } from "./values.g.js";
 export * from "./index.js";
 export type {
   Bytes, ClientEvent, Denial, Departure, Dismissal, Entry, Key, LinkStats, Listing, Member, MemberId,
-  Owner, Page, Reason, Refusal, RoomEvent, RoomLimit, SendFailure,
+  Owner, Page, Progress, Reason, Refusal, RoomEvent, RoomLimit, SendFailure,
 } from "./values.g.js";
 
 export type Message = Extract<ClientEvent, { type: "message" }>;

@@ -122,7 +122,7 @@ export interface LinkStats {
   loss: number;
   /** The same for the datagrams that the server sent. */
   incomingLoss: number;
-  /** The bytes a second that congestion control allows. */
+  /** The bytes a second that the link is taken to carry. */
   rate: number;
   /** The most bytes that this end now puts in a datagram. */
   datagramSize: number;
@@ -130,6 +130,12 @@ export interface LinkStats {
   parity: number;
   /** The share of recent fragmented messages received that needed their parity. */
   repaired: number;
+}
+
+/** How much has arrived of a large message, in bytes. */
+export interface Progress {
+  received: number;
+  total: number;
 }
 
 export interface Member {

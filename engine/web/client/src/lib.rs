@@ -13,7 +13,7 @@ pub mod rooms;
 
 pub use drumfire_proto::{
     Channel, ChannelSpec, ConfigError, Delivery, Event, Events, Frame, LinkStats, Message,
-    ParseKeyError, Pass, PublicKey, Reason, Refusal, SendError,
+    ParseKeyError, Pass, Progress, PublicKey, Reason, Refusal, SendError,
 };
 
 pub use crate::client::Client;

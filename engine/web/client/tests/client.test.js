@@ -53,6 +53,28 @@ for (const transport of TRANSPORTS) {
   });
 }
 
+test("a large message is watched as it comes, and one is cancelled half sent", async (t) => {
+  const page = await open(t, (await serve(t, "echo")).url);
+  const seen = await page.evaluate(async () => {
+    const settings = { "link.simulate": "rtt=10ms,rate=4mbit" };
+    const client = await Client.connect("/", { settings });
+    const pause = () => new Promise((resolve) => setTimeout(resolve, 10));
+    const room = () => [client.sendable(50, Channel.ORDERED) > 0, client.sendable(50) > 0];
+    const before = room();
+    client.send(Channel.ORDERED, new Uint8Array(300_000).fill(1));
+    const during = room();
+    let progress;
+    while (!(progress = client.progress(Channel.ORDERED))) await pause();
+    await next(client, "message");
+    client.send(Channel.ORDERED, new Uint8Array(1_000_000).fill(1));
+    await pause();
+    client.cancel(Channel.ORDERED);
+    client.send(Channel.ORDERED, "after");
+    return { before, during, total: progress.total, last: (await next(client, "message")).data.length };
+  });
+  assert.deepEqual(seen, { before: [true, true], during: [false, true], total: 300_000, last: 5 });
+});
+
 test("a pinned key and the game's name are checked", async (t) => {
   const [ours, other] = [keys(t), keys(t)];
   const server = await serve(t, "echo", { "serve.key_file": ours.serverKey, "game.id": "dune" });

@@ -143,6 +143,9 @@ impl ShardContext {
             Command::Control(Control::PauseChannel(channel, paused)) => {
                 player.connection.set_channel_paused(*channel, *paused);
             }
+            Command::Control(Control::Cancel(channel)) => {
+                self.call(player, |connection, cx| connection.cancel(*channel, cx))
+            }
             Command::Control(Control::Close(reason)) => self.call(player, |connection, cx| {
                 connection.close((**reason).clone(), cx);
                 connection.ignore_peer(cx);

@@ -85,7 +85,7 @@ impl CongestionFeedback {
             self.reports.iter_mut().flat_map(|reports| reports.rate_updates.drain(..))
         {
             if let Some(player) = slots.find(id) {
-                player.connection.apply_rate_update(rate_update);
+                player.connection.apply_rate_update(rate_update, context.now);
                 context.mark_ready_by_flush(player);
             }
         }

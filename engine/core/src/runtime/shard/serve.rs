@@ -109,7 +109,7 @@ impl Shard {
             self.pacing.fire_by(slot, opens_at);
         } else if !player.among_transfers {
             player.among_transfers = true;
-            self.transfers.push(slot, player.connection.path_stats().backlog);
+            self.transfers.push(slot, player.connection.backlog());
         }
         // A turn that was all the transfer's goes on in the transfers' queue.
         let continues_there = has_more && allowed == turn;
@@ -123,7 +123,9 @@ impl Shard {
     fn finish_turn(&mut self, slot: usize) {
         let (Some(player), context) = (self.slots.at(slot), &mut self.context) else { return };
         let path_stats = player.connection.path_stats();
-        context.port().player_table.entry(slot).publish(&path_stats);
+        let entry = context.port().player_table.entry(slot);
+        entry.publish(&path_stats);
+        entry.publish_channels(&mut player.connection);
         if context.now >= player.next_rtt_sample {
             player.next_rtt_sample = context.now + RTT_SAMPLING;
             self.rtts.push(path_stats.rtt);
@@ -131,7 +133,7 @@ impl Shard {
         if !player.watches.is_empty() && context.announce_writable(player) {
             self.timers.fire_by(slot, context.now + SYN);
         }
-        player.is_backlogged = path_stats.backlog > 0;
+        player.is_backlogged = player.connection.backlog() > 0;
         if player.is_backlogged {
             context.tick_wait.note_transfer(path_stats.rtt, context.now);
         }

@@ -13,9 +13,15 @@ use crate::time::{Time, nanos};
 /// Names for whole sets of terms. `docs/guide/links.md` lists them.
 pub const PRESETS: [(&str, &str); 5] = [
     ("wifi", "rtt=20ms,jitter=4ms,loss=0.2%,rate=50mbit,queue=250kb,stall=100ms/2s"),
-    ("dsl", "rtt=30ms,down.rate=16mbit,up.rate=1mbit,queue=100kb"),
-    ("lte", "rtt=50ms,jitter=8ms,down.rate=30mbit,up.rate=8mbit,swing=10,queue=500kb"),
-    ("3g", "rtt=120ms,jitter=20ms,down.rate=3mbit,up.rate=600kbit,swing=5,queue=200kb"),
+    ("dsl", "rtt=30ms,loss=0.1%,down.rate=16mbit,up.rate=1mbit,queue=100kb"),
+    (
+        "lte",
+        "rtt=50ms,jitter=8ms,loss=0.5%,burst=2,down.rate=30mbit,up.rate=8mbit,swing=10,queue=500kb",
+    ),
+    (
+        "3g",
+        "rtt=120ms,jitter=20ms,loss=1%,burst=2,down.rate=3mbit,up.rate=600kbit,swing=5,queue=200kb",
+    ),
     ("satellite", "rtt=600ms,jitter=10ms,loss=0.5%,burst=2,down.rate=20mbit,up.rate=2mbit"),
 ];
 

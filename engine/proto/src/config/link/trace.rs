@@ -50,6 +50,16 @@ impl Trace {
         Ok(Trace(times))
     }
 
+    /// The text of a trace for each stretch of so many milliseconds. Less than half of one is left out.
+    pub fn stretches(&self, length: u32) -> impl Iterator<Item = String> {
+        (0..self.0[self.0.len() - 1].saturating_add(length / 2) / length).map(move |index| {
+            let start = index * length;
+            let times = self.0.iter().filter_map(|time| time.checked_sub(start));
+            let times = times.take_while(|time| *time < length).chain([length]);
+            times.map(|time| format!("{time}\n")).collect()
+        })
+    }
+
     fn period(&self) -> u64 {
         u64::from(self.0[self.0.len() - 1]) * MILLISECOND
     }

@@ -1,7 +1,7 @@
 //! The controller on scripted reports. The simulator's tests close the loop.
 
 use super::*;
-use crate::congestion::{SYN, Tally};
+use crate::congestion::Tally;
 
 const MTU: u32 = 1200;
 /// What 20 Mbit/s delivers in one report, and what a link that has all but stopped does.
@@ -12,120 +12,151 @@ fn ms(millis: u32) -> Duration {
     Duration::from_millis(millis.into())
 }
 
-/// A backlogged connection whose base round trip is 40 ms, and whose pairs show 20 Mbit/s.
+/// A download that has had 20 Mbit/s at 40 ms for a second.
 struct Flow {
     udt: Udt,
     feedback: Feedback,
+    now: Time,
+    allowance: Allowance,
 }
 
 impl Flow {
     fn new() -> Flow {
         let feedback = Feedback {
-            current: Allowance { rate: 0, window: 4 * FULL },
-            mtu: MTU,
-            max_window: 5 * FULL,
+            current: Allowance {
+                transfer: Limit { rate: 0, window: 4 * FULL },
+                ..Default::default()
+            },
+            limits: Limits { mtu: MTU, max_window: 4 << 20 },
             smoothed_rtt: ms(40),
             least_rtt: ms(40),
             capacity: 100 * FULL,
-            tally: Tally { backlogged: true, ..Tally::default() },
+            tally: Tally {
+                fills_window: true,
+                has_transfer: true,
+                elapsed: SYN,
+                ..Tally::default()
+            },
             ..Feedback::default()
         };
-        Flow { udt: Udt::new(Time::ZERO, &feedback), feedback }
-    }
-
-    /// After a second in which each report has round trips of 40 to 60 ms.
-    fn unsteady(bytes: u32) -> Flow {
-        let mut flow = Flow::new();
-        (0..100).for_each(|_| flow.report(40, 60, bytes));
+        let udt = Udt::new(Arc::default(), &feedback);
+        let mut flow = Flow { udt, feedback, now: Time::ZERO, allowance: Allowance::default() };
+        flow.repeat(100, 40, FULL);
         flow
     }
 
-    fn report(&mut self, low: u32, high: u32, bytes: u32) {
-        self.feedback.newest_sent += 1;
-        let tally = &mut self.feedback.tally;
-        tally.last_ack += SYN;
-        tally.newest_acked = self.feedback.newest_sent;
-        (tally.rtt_range, tally.received_bytes) = (Some((ms(low), ms(high))), bytes);
-        self.udt.update(self.feedback.tally.last_ack, &self.feedback, &mut 0);
+    fn repeat(&mut self, reports: u32, rtt: u32, bytes: u32) {
+        for _ in 0..reports {
+            self.feedback.newest_sent += 1;
+            self.feedback.in_flight = self.udt.window as u32;
+            let tally = &mut self.feedback.tally;
+            self.now += tally.elapsed;
+            tally.newest_acked = self.feedback.newest_sent;
+            tally.rtt_range = Some((ms(rtt), ms(rtt)));
+            tally.forward_rtt = Some(ms(rtt));
+            tally.received = bytes.div_ceil(MTU);
+            tally.received_bytes = bytes;
+            self.allowance = self.udt.update(self.now, &self.feedback, &mut 0);
+        }
     }
 
-    /// Repeats a report until the controller acts on it, and returns the share of the window left.
-    fn until_it_acts(&mut self, rtt: u32, bytes: u32) -> f64 {
-        let before = self.udt.window;
-        for _ in 0..50 {
-            self.report(rtt, rtt, bytes);
-            if self.udt.window != before || self.udt.delay.base() > 0.06 {
-                break;
+    /// Repeats a report until the phase is as wanted, and returns when that was.
+    fn until(&mut self, rtt: u32, wanted: fn(Phase) -> bool) -> Time {
+        for _ in 0..2000 {
+            self.repeat(1, rtt, FULL / 4);
+            if wanted(self.udt.phase) {
+                return self.now;
             }
         }
-        self.udt.window / before
+        panic!("{:?}", self.udt);
     }
 }
 
 #[test]
-fn one_watch_takes_no_more_than_half_of_the_window() {
-    assert_eq!(Flow::new().until_it_acts(200, TRICKLE), 0.5);
-}
-
-#[test]
-fn a_cut_that_went_too_far_is_taken_back_once_the_queue_has_gone() {
+fn a_standing_queue_cuts_the_window_to_what_the_path_holds_and_spares_the_game() {
     let mut flow = Flow::new();
-    assert!(flow.until_it_acts(200, TRICKLE) <= 0.5);
-    flow.report(40, 40, FULL);
-    assert!(flow.udt.window > 0.75 * f64::from(4 * FULL), "{:?}", flow.udt);
+    flow.repeat(40, 70, FULL);
+    let Allowance { transfer, game, .. } = flow.allowance;
+    assert!(
+        (3 * FULL..5 * FULL).contains(&transfer.window) && game.window == 4 << 20,
+        "{:?}",
+        flow.udt
+    );
+    assert!(matches!(flow.udt.phase, Phase::Drain { holds_game: false }));
 }
 
 #[test]
-fn the_trickle_between_an_unsteady_links_bursts_is_not_taken_for_its_rate() {
-    let mut flow = Flow::unsteady(FULL);
-    let before = flow.udt.window;
-    (0..7).for_each(|_| flow.report(120, 130, TRICKLE));
-    assert_eq!(flow.udt.window, before);
-    (0..7).for_each(|_| flow.report(120, 130, TRICKLE));
-    assert!(flow.udt.window < before);
-}
-
-#[test]
-fn a_slow_link_keeps_less_slack_than_a_fast_one() {
-    let [slow, fast] = [MTU / 2, FULL].map(|bytes| Flow::unsteady(bytes).udt.delay.slack());
-    assert!(slow < 0.015 && fast > 0.02, "{slow} and {fast}");
-}
-
-#[test]
-fn the_window_falls_to_two_datagrams_and_no_further() {
-    let mut flow = Flow::new();
-    flow.feedback.capacity = 0;
-    (0..200).for_each(|report| flow.report(100 + 10 * report, 100 + 10 * report, MTU / 8));
-    assert_eq!(flow.udt.window, f64::from(2 * MTU), "{:?}", flow.udt);
-}
-
-#[test]
-fn a_deep_fade_is_given_time_to_pass_before_it_is_taken_for_a_competitor() {
-    let mut flow = Flow::new();
-    (flow.feedback.max_window, flow.udt.window) = (u32::MAX, 1e7);
-    let competes = [100, 150, 220, 330, 500, 750, 1100, 1600].map(|rtt| {
-        flow.until_it_acts(rtt, TRICKLE);
-        flow.udt.competing.is_some()
-    });
-    assert_eq!(competes.iter().position(|it| *it), Some(7));
-}
-
-#[test]
-fn a_delay_is_taken_for_a_longer_route_only_after_a_deep_cut_has_left_it() {
-    let mut flow = Flow::new();
-    let left = [(); 3].map(|()| flow.until_it_acts(70, (flow.udt.window / 5.0) as u32));
-    assert!(left[0] > 0.7 && left[1] > 0.7 && left[2] <= 0.5, "{left:?}");
-    assert!(flow.udt.delay.base() < 0.041);
-    flow.until_it_acts(70, (flow.udt.window / 7.0) as u32);
-    assert!(flow.udt.delay.base() > 0.069, "{:?}", flow.udt);
-}
-
-#[test]
-fn a_longer_route_is_recognised_though_the_first_cuts_saw_only_part_of_it() {
-    let mut flow = Flow::new();
-    (flow.feedback.max_window, flow.udt.window) = (u32::MAX, 1e6);
-    for rtt in [52, 80, 120, 120, 120] {
-        flow.until_it_acts(rtt, TRICKLE);
+fn a_long_queue_holds_the_game_back_if_it_grows_on_the_forward_path() {
+    for (growth, is_forward, is_held) in
+        [(3, Some(true), true), (0, Some(true), false), (3, Some(false), false), (3, None, false)]
+    {
+        let mut flow = Flow::new();
+        for report in 0..40 {
+            let rtt = ms(300 + growth * report);
+            flow.feedback.tally.rtt_range = Some((rtt, rtt));
+            flow.feedback.tally.forward_rtt =
+                is_forward.map(|is_forward| if is_forward { rtt } else { ms(40) });
+            flow.now += SYN;
+            flow.allowance = flow.udt.update(flow.now, &flow.feedback, &mut 0);
+        }
+        assert_eq!(flow.allowance.game.window < 4 << 20, is_held, "{growth}, {is_forward:?}");
     }
-    assert!(flow.udt.competing.is_none() && flow.udt.delay.base() > 0.119, "{:?}", flow.udt);
+}
+
+#[test]
+fn checks_begin_at_the_same_times_on_every_connection() {
+    for head_start in [0, 7, 23, 41] {
+        let mut flow = Flow::new();
+        flow.repeat(head_start, 40, FULL);
+        let began = flow.until(70, |phase| matches!(phase, Phase::Check(_)));
+        assert_eq!(began, began.round_up(seconds(flow.udt.tuned.check_period)));
+    }
+}
+
+#[test]
+fn a_queue_that_outlasts_a_check_is_a_longer_route_once_and_then_a_competitor() {
+    let mut flow = Flow::new();
+    flow.until(120, |phase| matches!(phase, Phase::Check(_)));
+    flow.until(120, |phase| matches!(phase, Phase::Startup));
+    assert!((flow.udt.path.base - 0.12).abs() < 0.001, "{:?}", flow.udt);
+    flow.until(200, |phase| matches!(phase, Phase::Compete(_)));
+    flow.repeat(1, 40, FULL);
+    assert!(flow.udt.phase.grows() && flow.udt.path.base == 0.04, "{:?}", flow.udt);
+}
+
+#[test]
+fn a_link_that_all_but_stops_never_earns_a_larger_window() {
+    for silence in [300, 1000, 3000] {
+        let mut flow = Flow::new();
+        let before = flow.udt.window;
+        flow.feedback.tally.elapsed = ms(silence);
+        for _ in 0..12 {
+            flow.repeat(1, silence, TRICKLE);
+            assert!(flow.udt.window <= before, "{:?}", flow.udt);
+        }
+    }
+}
+
+#[test]
+fn whatever_the_peer_reports_the_allowance_stays_within_its_limits() {
+    for seed in 0..300 {
+        let (mut flow, mut rng) = (Flow::new(), fastrand::Rng::with_seed(seed));
+        let mut any = move || rng.u32(..) >> rng.u32(..32);
+        for _ in 0..200 {
+            let feedback = &mut flow.feedback;
+            feedback.least_rtt = Duration::from_micros(any().into());
+            feedback.smoothed_rtt = Duration::from_micros(any().into());
+            feedback.capacity = any();
+            feedback.loss = (any() % 101) as f32 / 100.0;
+            feedback.tally.elapsed = Duration::from_micros(any().into());
+            feedback.tally.lost_bytes = any();
+            feedback.tally.newest_lost = feedback.newest_sent;
+            flow.repeat(1, any() / 1000, any());
+            let Allowance { transfer, game, .. } = flow.allowance;
+            assert!(
+                1 <= transfer.window && transfer.window <= game.window && game.window <= 4 << 20
+            );
+            assert!(flow.udt.window.is_finite() && flow.udt.headroom.is_finite(), "{:?}", flow.udt);
+        }
+    }
 }

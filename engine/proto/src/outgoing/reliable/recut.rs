@@ -37,6 +37,7 @@ impl SendStream {
                 SegmentData::Part { data, len, first } => {
                     cut_part(data, len, first, most, &mut push)
                 }
+                SegmentData::Abandonment => push(SegmentData::Abandonment, 1),
                 SegmentData::Packed(position) => {
                     let start = (position - self.packed_base) as usize;
                     cut_packed(&self.packed[start..][..old.len.into()], position, most, &mut push);

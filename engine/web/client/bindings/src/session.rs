@@ -85,9 +85,17 @@ impl Session {
         Ok(self.connection().queued(Input("channel", channel).channel()?))
     }
 
-    pub fn sendable(&self, tick: JsValue) -> Thrown<usize> {
-        let tick = Input("tick", tick).milliseconds()?;
-        Ok(self.connection().link().map_or(0, |link| link.sendable(tick)))
+    pub fn sendable(&self, tick: JsValue, channel: JsValue) -> Thrown<usize> {
+        let (client, tick) = (self.connection(), Input("tick", tick).milliseconds()?);
+        let sendable = match channel.is_undefined() {
+            true => client.link().map(|link| link.sendable(tick)),
+            false => client.sendable(Input("channel", channel).channel()?, tick),
+        };
+        Ok(sendable.unwrap_or(0))
+    }
+
+    pub fn progress(&self, channel: JsValue) -> Thrown<JsValue> {
+        Ok(self.connection().progress(Input("channel", channel).channel()?).to_js())
     }
 
     pub fn server_time(&self) -> Option<f64> {
@@ -135,6 +143,11 @@ impl Session {
             Ok(())
         })?;
         sent(self.client()?.send_message(message))
+    }
+
+    pub fn cancel_channel(&mut self, channel: JsValue) -> Thrown<()> {
+        self.client()?.cancel(Input("channel", channel).channel()?);
+        Ok(())
     }
 
     pub fn close(&mut self, code: JsValue, text: JsValue, at_once: bool) -> Thrown<()> {

@@ -5,7 +5,7 @@ use drumfire_browser::rooms::{
     Denial, Departure, Dismissal, Entry, Key, Listing, Member, MemberId, Owner, Page, Room,
     RoomLimit,
 };
-use drumfire_browser::{Client, LinkStats, Reason, Refusal, SendError};
+use drumfire_browser::{Client, LinkStats, Progress, Reason, Refusal, SendError};
 use js_sys::{Map, Uint8Array};
 use wasm_bindgen::JsValue;
 
@@ -69,7 +69,7 @@ interfaces! {
         loss: link.loss(),
         /// The same for the datagrams that the server sent.
         incomingLoss: link.incoming_loss(),
-        /// The bytes a second that congestion control allows.
+        /// The bytes a second that the link is taken to carry.
         rate: link.rate() as f64,
         /// The most bytes that this end now puts in a datagram.
         datagramSize: link.datagram_size(),
@@ -77,6 +77,12 @@ interfaces! {
         parity: link.parity(),
         /// The share of recent fragmented messages received that needed their parity.
         repaired: link.repaired(),
+    }
+
+    /// How much has arrived of a large message, in bytes.
+    interface Progress for Progress as progress {
+        received: progress.received,
+        total: progress.total,
     }
 
     interface Member for Member as member {
