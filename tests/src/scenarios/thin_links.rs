@@ -35,9 +35,12 @@ fn least(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().fold(f64::INFINITY, f64::min)
 }
 
-/// The p95 age, less the one-way delay and one snapshot's time on the link.
-fn staleness(outcome: &Outcome, len: usize, kbit: f64) -> f64 {
-    percentile(&outcome.ages, 95) - ONE_WAY_MILLIS - on_the_wire(len) as f64 * 8.0 / kbit
+/// The worst p95 age, less the one-way delay and one snapshot's time on the link. Each run comes with
+/// its snapshots' size and its link's kbit/s.
+fn staleness(runs: &[(Outcome, usize, f64)]) -> f64 {
+    worst(runs.iter().map(|(outcome, len, kbit)| {
+        percentile(&outcome.ages, 95) - ONE_WAY_MILLIS - on_the_wire(*len) as f64 * 8.0 / kbit
+    }))
 }
 
 /// How far the mean of some rates is from the truth, in percent.
@@ -66,7 +69,7 @@ fn too_many_snapshots(seed: u64, config: &Config) -> Vec<Figure> {
         at_most(
             "1.1 to 3 times a link of 50 to 1,000 kbit/s: p95 age over the least, ms",
             150.0,
-            worst(runs.iter().map(|(outcome, len, kbit)| staleness(outcome, *len, *kbit))),
+            staleness(&runs),
         ),
         at_most("the worst age in the 3 s before, in which the link is found, ms", 2000.0, first),
         at_least("and payload, % of the link", 65.0, least(runs.iter().map(|run| run.0.payload()))),
@@ -132,7 +135,7 @@ fn budget_on_thin_links(seed: u64, config: &Config) -> Vec<Figure> {
         at_most(
             "snapshots sized by the budget on those links: p95 age over the least, ms",
             150.0,
-            worst(runs.iter().map(|(outcome, len, kbit)| staleness(outcome, *len, *kbit))),
+            staleness(&runs),
         ),
         at_most(
             "and the budget's error, %",

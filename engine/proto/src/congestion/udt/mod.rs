@@ -165,13 +165,16 @@ impl Udt {
         self.tuned.max_datagram_time / 4.0
     }
 
+    /// How much of the delay that game traffic meets is put down to its own datagram.
+    fn own_time(&self) -> f64 {
+        self.path.datagram_time.min(2.0 * self.fill_time())
+    }
+
     /// The longest queue that game traffic may cause.
     fn game_target(&self) -> f64 {
         let (tuned, path) = (&*self.tuned, &self.path);
         let jitter = tuned.margin_per_jitter * (path.full_jitter - path.datagram_time / 2.0);
-        tuned.game_queue
-            + jitter.max(path.margin / 2.0)
-            + path.datagram_time.min(2.0 * self.fill_time())
+        tuned.game_queue + jitter.max(path.margin / 2.0) + self.own_time()
     }
 
     /// What the pairs show, unless there are none or the path delivers more than that.
@@ -190,19 +193,17 @@ impl Udt {
         let (tuned, path) = (&*self.tuned, &self.path);
         let by_window = |queue: f64| self.window / (path.round_trip() + path.margin + queue);
         match self.phase {
-            // Nothing has spoken against the first estimate, however long the path is.
-            Phase::Startup
-                if self.is_game_free(feedback) && self.route_doubted_until == Time::ZERO =>
-            {
-                by_window(tuned.game_queue)
-                    .max(path.rate())
-                    .max(tuned.first_window / tuned.game_queue)
+            Phase::Startup => {
+                // The first estimate holds until something speaks against it, however long the path is.
+                let is_unchallenged =
+                    self.is_game_free(feedback) && self.route_doubted_until == Time::ZERO;
+                let first =
+                    if is_unchallenged { tuned.first_window / tuned.game_queue } else { 0.0 };
+                // Nothing has shown yet that the path carries its window promptly.
+                by_window(tuned.game_queue).max(path.rate()).max(first)
             }
-            // Nothing has shown yet that the path carries its window promptly.
-            Phase::Startup => by_window(tuned.game_queue).max(path.rate()),
             Phase::Probe { .. } | Phase::Compete(_) => {
-                by_window(tuned.target_queue + path.datagram_time.min(2.0 * self.fill_time()))
-                    .max(path.rate())
+                by_window(tuned.target_queue + self.own_time()).max(path.rate())
             }
             Phase::Drain { .. } => tuned.drain_gain() * path.rate(),
             Phase::Check(_) => by_window(0.0).min(path.rate()),
